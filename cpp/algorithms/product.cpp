@@ -1,0 +1,193 @@
+// The product in stages: survey the operands, choose a form, pack blocks, and run the kernel of
+// kernels/product.h on each tile. Until the last step, out.lo holds an upper bound on -lo.
+#include "algorithms/product.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "algorithms/survey.h"
+#include "base/buffer.h"
+#include "base/rounding.h"
+#include "base/threads.h"
+#include "kernels/dispatch.h"
+
+namespace ivmf {
+namespace {
+
+// Packed blocks are shared by all threads and sized for the last-level cache. One task's rows of
+// the left block and one panel of the right block fit together in the second-level cache.
+constexpr Index kBlockDepth = 256, kBlockSide = 1536;
+constexpr Index kTaskRows = 48, kTaskCols = 384;
+constexpr Index kLargestTile = 256;
+
+struct Plan {
+  ProductForm form;
+  bool transpose;  // compute outᵀ = bᵀ aᵀ
+};
+
+Plan choose_plan(Survey a, Survey b, Index rows, Index cols) {
+  // Tiles are wide, so a narrow result would be mostly padding.
+  const bool narrow = cols < 32 && cols < rows;
+  if (!a.finite || !b.finite) return {kUnbounded, narrow};
+  if ((a.point && b.point) || (a.non_negative && b.non_negative)) return {kPairedEnds, narrow};
+  if (a.point && (cols > 8 || !narrow)) return {kPointLeft, false};
+  if (b.point && (rows > 8 || narrow)) return {kPointLeft, true};
+  return {kAnySigns, narrow};
+}
+
+// Both packers write the layouts that ProductKernel describes, padded with zeros.
+template <class T>
+void pack_left(IntervalView<const T> a, ProductForm form, const ProductKernel<T>& kernel, T* ends,
+               std::uint8_t* planes) {
+  const Index step = 2 * kernel.rows;
+  if (a.rows() < kernel.rows) {
+    std::fill_n(ends, step * a.cols(), T(0));
+    std::fill_n(planes, step * a.cols(), 0);
+  }
+  const std::uint8_t upper_plane = kernel.cols;
+  for (Index k = 0; k < a.cols(); ++k, ends += step, planes += step) {
+    for (Index i = 0; i < a.rows(); ++i) {
+      const T lo = a.lo(i, k), hi = a.hi(i, k);
+      ends[2 * i] = form == kPairedEnds ? lo : std::abs(lo);
+      ends[2 * i + 1] = form == kPairedEnds ? hi : std::abs(hi);
+      planes[2 * i] = upper_plane * (lo >= 0);
+      planes[2 * i + 1] = upper_plane * (hi >= 0);
+    }
+  }
+}
+
+template <class T>
+void pack_right(IntervalView<const T> b, Index width, T* packed) {
+  if (b.cols() < width) std::fill_n(packed, 2 * width * b.rows(), T(0));
+  for (Index k = 0; k < b.rows(); ++k, packed += 2 * width) {
+    for (Index j = 0; j < b.cols(); ++j) {
+      packed[j] = -b.lo(k, j);
+      packed[width + j] = b.hi(k, j);
+    }
+  }
+}
+
+// Which ends of the sum over k a block holds: the first starts from zero, the last restores lo.
+struct Stage {
+  Index depth;
+  bool first, last;
+};
+
+template <class T>
+void run_tile(const ProductKernel<T>& kernel, Stage stage, const T* ends,
+              const std::uint8_t* planes, const T* right, IntervalView<T> out) {
+  alignas(64) T minus_lo[kLargestTile], hi[kLargestTile];
+  const Index width = kernel.cols;
+  std::fill_n(minus_lo, kernel.rows * width, T(0));
+  std::fill_n(hi, kernel.rows * width, T(0));
+  for (Index i = 0; i < out.rows() && !stage.first; ++i) {
+    for (Index j = 0; j < out.cols(); ++j) {
+      minus_lo[i * width + j] = out.lo(i, j);
+      hi[i * width + j] = out.hi(i, j);
+    }
+  }
+  kernel.add_terms(stage.depth, ends, planes, right, minus_lo, hi, width);
+  for (Index i = 0; i < out.rows(); ++i) {
+    for (Index j = 0; j < out.cols(); ++j) {
+      out.lo(i, j) = stage.last ? 0 - minus_lo[i * width + j] : minus_lo[i * width + j];
+      out.hi(i, j) = hi[i * width + j];
+    }
+  }
+}
+
+template <class T>
+class BlockedProduct {
+ public:
+  BlockedProduct(ProductForm form, Index rows, Index depth, Index cols)
+      : form_(form),
+        kernel_(kernels_for<T>().product[form]),
+        ends_(packed_size(rows, kernel_.rows, depth)),
+        planes_(packed_size(rows, kernel_.rows, depth)),
+        right_(packed_size(cols, kernel_.cols, depth)) {}
+
+  // Every thread of the team calls this with the same arguments.
+  void add_block(IntervalView<const T> a, IntervalView<const T> b, Stage stage,
+                 IntervalView<T> out) const {
+    const Index rows = out.rows(), cols = out.cols(), depth = stage.depth;
+    const Index height = kernel_.rows, width = kernel_.cols;
+#pragma omp for schedule(static) nowait
+    for (Index i = 0; i < rows; i += height) {
+      pack_left(a.block(i, 0, std::min(height, rows - i), depth), form_, kernel_,
+                ends_.data() + 2 * i * depth, planes_.data() + 2 * i * depth);
+    }
+#pragma omp for schedule(static)
+    for (Index j = 0; j < cols; j += width) {
+      pack_right(b.block(0, j, depth, std::min(width, cols - j)), width,
+                 right_.data() + 2 * j * depth);
+    }
+#pragma omp for collapse(2) schedule(dynamic)
+    for (Index top = 0; top < rows; top += kTaskRows) {
+      for (Index left = 0; left < cols; left += kTaskCols) {
+        for (Index j = left; j < std::min(left + kTaskCols, cols); j += width) {
+          for (Index i = top; i < std::min(top + kTaskRows, rows); i += height) {
+            run_tile(kernel_, stage, ends_.data() + 2 * i * depth, planes_.data() + 2 * i * depth,
+                     right_.data() + 2 * j * depth,
+                     out.block(i, j, std::min(height, rows - i), std::min(width, cols - j)));
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  static Index packed_size(Index side, Index tile_side, Index depth) {
+    return 2 * round_up(std::min(side, kBlockSide), tile_side) * std::min(depth, kBlockDepth);
+  }
+
+  ProductForm form_;
+  ProductKernel<T> kernel_;
+  Buffer<T> ends_;
+  Buffer<std::uint8_t> planes_;
+  Buffer<T> right_;
+};
+
+template <class T>
+void multiply(IntervalView<const T> a, IntervalView<const T> b, ProductForm form,
+              IntervalView<T> out, int threads) {
+  const Index rows = a.rows(), depth = a.cols(), cols = b.cols();
+  const BlockedProduct<T> blocked(form, rows, depth, cols);
+#pragma omp parallel num_threads(team_size(threads, 0.25 * rows * depth * cols))
+  {
+    const RoundUpward rounding;
+    for (Index i = 0; i < rows; i += kBlockSide) {
+      for (Index j = 0; j < cols; j += kBlockSide) {
+        const Index height = std::min(kBlockSide, rows - i), width = std::min(kBlockSide, cols - j);
+        for (Index k = 0; k < depth; k += kBlockDepth) {
+          const Stage stage{std::min(kBlockDepth, depth - k), k == 0, k + kBlockDepth >= depth};
+          blocked.add_block(a.block(i, k, height, stage.depth), b.block(k, j, stage.depth, width),
+                            stage, out.block(i, j, height, width));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+void product(IntervalView<const T> a, IntervalView<const T> b, IntervalView<T> out, int threads) {
+  if (a.cols() == 0) {
+    for (Index i = 0; i < out.rows(); ++i) {
+      for (Index j = 0; j < out.cols(); ++j) out.lo(i, j) = out.hi(i, j) = 0;
+    }
+    return;
+  }
+  const Plan plan = choose_plan(survey(a, threads), survey(b, threads), out.rows(), out.cols());
+  if (plan.transpose) {
+    multiply(b.transposed(), a.transposed(), plan.form, out.transposed(), threads);
+  } else {
+    multiply(a, b, plan.form, out, threads);
+  }
+}
+
+template void product(IntervalView<const float>, IntervalView<const float>, IntervalView<float>,
+                      int);
+template void product(IntervalView<const double>, IntervalView<const double>, IntervalView<double>,
+                      int);
+
+}  // namespace ivmf

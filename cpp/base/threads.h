@@ -1,0 +1,38 @@
+// What the core needs from OpenMP, with the serial answers for a build without it.
+#pragma once
+
+#include <algorithm>
+
+#include "base/view.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#include <pthread.h>
+#endif
+
+namespace ivmf {
+
+#ifdef _OPENMP
+inline constexpr bool kOpenMP = true;
+inline int available_threads() { return std::min(omp_get_max_threads(), omp_get_num_procs()); }
+inline int thread_number() { return omp_get_thread_num(); }
+
+// A forked child inherits libgomp's record of its workers but not the workers, and would wait for
+// them forever. Retiring them before each fork lets both processes start new ones.
+inline void make_threads_survive_fork() {
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+}
+#else
+inline constexpr bool kOpenMP = false;
+inline int available_threads() { return 1; }
+inline int thread_number() { return 0; }
+inline void make_threads_survive_fork() {}
+#endif
+
+// How many of `threads` are worth waking for about `operations` arithmetic steps.
+inline int team_size(int threads, double operations) {
+  constexpr double kOperationsPerThread = 1 << 16;
+  return static_cast<int>(std::clamp<double>(operations / kOperationsPerThread, 1, threads));
+}
+
+}  // namespace ivmf

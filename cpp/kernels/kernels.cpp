@@ -1,0 +1,19 @@
+// Compiled once per instruction set. Each copy exports one symbol: its table, IVMF_KERNELS.
+#include "kernels/assignment.h"
+#include "kernels/product.h"
+
+namespace ivmf {
+namespace {
+
+template <class T>
+constexpr TypedKernels<T> typed_kernels() {
+  return {.product = {product_kernel<T, kPairedEnds>(), product_kernel<T, kPointLeft>(),
+                      product_kernel<T, kAnySigns>(), product_kernel<T, kUnbounded>()}};
+}
+
+}  // namespace
+
+constinit const Kernels IVMF_KERNELS = {
+    .f32 = typed_kernels<float>(), .f64 = typed_kernels<double>(), .relax = relax};
+
+}  // namespace ivmf

@@ -1,0 +1,88 @@
+// Vectors as wide as the instruction set that this translation unit is compiled for.
+//
+// Like every header that kernels.cpp includes for its code, this one keeps to an anonymous
+// namespace and uses no std:: template. The linker merges inline functions across translation
+// units, and could otherwise give the AVX-512 copy of one to a processor without AVX-512.
+#pragma once
+
+#include "kernels/table.h"
+
+#define IVMF_INLINE inline __attribute__((always_inline))
+#define IVMF_UNROLL _Pragma("GCC unroll 32")
+
+namespace ivmf {
+namespace {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32, kRegisters = 16;
+#else
+constexpr int kVectorBytes = 16, kRegisters = 16;
+#endif
+
+template <class T, int Bytes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Bytes)));
+};
+template <class T, int Bytes = kVectorBytes>
+using Vector = typename VectorOf<T, Bytes>::type;
+
+template <class T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+
+constexpr double kInfinity = __builtin_inf();
+
+template <class T>
+IVMF_INLINE Vector<T> load(const T* from) {
+  Vector<T> v;
+  __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class T>
+IVMF_INLINE void store(T* to, Vector<T> v) {
+  __builtin_memcpy(to, &v, sizeof v);
+}
+
+template <class T>
+IVMF_INLINE Vector<T> splat(T x) {
+  Vector<T> v;
+  IVMF_UNROLL for (int lane = 0; lane < kLanes<T>; ++lane) v[lane] = x;
+  return v;
+}
+
+template <class V>
+IVMF_INLINE V max(V a, V b) {
+  return a > b ? a : b;
+}
+
+template <class V>
+IVMF_INLINE V min(V a, V b) {
+  return a < b ? a : b;
+}
+
+// Folds the lanes together with `combine`, halving the vector at each step.
+template <class T, int Bytes = kVectorBytes, class Combine>
+IVMF_INLINE T fold(Vector<T, Bytes> v, Combine combine) {
+  if constexpr (Bytes == 2 * sizeof(T)) {
+    return combine(v[0], v[1]);
+  } else {
+    Vector<T, Bytes / 2> halves[2];
+    __builtin_memcpy(halves, &v, Bytes);
+    return fold<T, Bytes / 2>(combine(halves[0], halves[1]), combine);
+  }
+}
+
+template <class T>
+IVMF_INLINE T sum_lanes(Vector<T> v) {
+  return fold<T>(v, [](auto a, auto b) { return a + b; });
+}
+
+template <class T>
+IVMF_INLINE T min_lane(Vector<T> v) {
+  return fold<T>(v, [](auto a, auto b) { return min(a, b); });
+}
+
+}  // namespace
+}  // namespace ivmf

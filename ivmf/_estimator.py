@@ -1,0 +1,91 @@
+"""What every estimator shares: checked settings, a seed, checkpoints and saving."""
+
+import os
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ivmf._runtime import checkpoint, communicator
+from ivmf._runtime.archive import write_archive
+
+# Settings that change how a fit is run or shown, but not its result.
+_COSMETIC = {"n_jobs", "verbose"}
+
+
+class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Base class of the models.
+
+    `_stored` names the fitted attributes that `save` writes, beside the number and names of the
+    features. They are the file format: arrays, scalars, containers, and the dataclasses that
+    ivmf/io/models.py lists.
+    """
+
+    _stored: ClassVar[tuple[str, ...]] = ()
+
+    def _check_features(self, X: Any, shape: tuple[int, ...], *, reset: bool) -> None:
+        """Record, or compare with the record, the number of columns and a DataFrame's names."""
+        stand_in = X if hasattr(X, "columns") else np.empty((0, shape[1]))
+        validate_data(self, stand_in, reset=reset, skip_check_array=True)
+
+    def _check_number(self, name: str, least: float, *, integer: bool = False) -> None:
+        value = getattr(self, name)
+        kind, noun = (Integral, "an integer") if integer else (Real, "a number")
+        if not isinstance(value, kind) or not least <= float(value) < np.inf:
+            raise ValueError(f"{name} must be {noun} of at least {least:g}, not {value!r}")
+
+    def _check_choice(self, name: str, choices: Iterable[Any]) -> None:
+        value, allowed = getattr(self, name), list(choices)
+        if value not in allowed:
+            raise ValueError(
+                f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}"
+            )
+
+    def _begin_fit(self, *data: NDArray[Any]) -> int:
+        """Claim the active checkpoint, if any, for `data`, and return the seed of this fit."""
+        random = check_random_state(getattr(self, "random_state", 0))
+        seed = communicator.current().broadcast(int(random.randint(2**63, dtype=np.int64)))
+        if saver := checkpoint.current():
+            settings = {k: v for k, v in self._settings().items() if k not in _COSMETIC}
+            return saver.claim({"the model": type(self).__name__} | settings, data, seed)
+        return seed
+
+    def _settings(self) -> dict[str, Any]:
+        """Return the parameters as plain data. A generator has been used up, and is left out."""
+        settings: dict[str, Any] = self.get_params()
+        for name, value in settings.items():
+            if isinstance(value, np.random.RandomState):
+                settings[name] = None
+            elif hasattr(value, "iloc"):
+                settings[name] = value.to_dict() if value.ndim == 1 else value.to_numpy()
+        return settings
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(hasattr(self, name) for name in self._stored)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model, atomically, to a ``.npz`` file that `ivmf.load` opens.
+
+        Parameters
+        ----------
+        path : path
+            The file's whole name.
+
+        Examples
+        --------
+        >>> import tempfile, ivmf
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ivmf.ISVD(1).fit([[1, 2], [2, 4]]).save(f"{folder}/model.npz")
+        ...     ivmf.load(f"{folder}/model.npz")
+        ISVD(n_components=1)
+        """
+        check_is_fitted(self)
+        names = (*self._stored, "n_features_in_", "feature_names_in_")
+        fitted = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        content = {"model": type(self).__name__, "settings": self._settings(), "fitted": fitted}
+        write_archive(path, "model", content)

@@ -1,0 +1,92 @@
+"""Row and column labels, and their positions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ivmf._typing import Integers, Labels
+
+MAX_SIDE = 2**31 - 1
+
+
+def as_labels(values: ArrayLike, name: str) -> Labels:
+    """Return `values` as an integer array, or as an object array of strings or of huge integers."""
+    labels = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+    if labels.dtype.kind in "UT":
+        return labels.astype(object)
+    if labels.dtype == object:
+        kinds = set(map(type, labels.flat))
+        if kinds and all(issubclass(kind, str) for kind in kinds):
+            return labels
+        if all(issubclass(kind, int | np.integer) for kind in kinds):
+            fits = not labels.size or (labels.min() >= -(2**63) and labels.max() < 2**63)
+            return labels.astype(np.int64) if fits else labels
+        if all(issubclass(kind, int | float | np.number) for kind in kinds):
+            labels = labels.astype(float)
+    if labels.dtype.kind in "iu":
+        return labels
+    # Whole numbers turn into floats when they share an array with the values.
+    if labels.dtype.kind == "f":
+        exact = (labels == np.rint(labels)) & (np.abs(labels) < 2 / np.finfo(labels.dtype).eps)
+        if exact.all():
+            return labels.astype(np.int64)
+        found = f"{labels[~exact].flat[0]} at position {np.argmin(exact)}"
+    else:
+        found = " and ".join(sorted({type(label).__name__ for label in labels.flat}))
+    raise ValueError(
+        f"{name} must be all integers or all strings, with none missing, but holds {found}: "
+        "convert them, for instance with .astype(str)"
+    )
+
+
+def factorize(labels: Labels) -> tuple[Labels, Integers]:
+    """Return the distinct labels, sorted, and each label's position among them."""
+    if labels.dtype == object:
+        distinct = sorted(set(labels.tolist()))
+        return np.array(distinct, dtype=object), _look_up(distinct, labels)
+    if labels.size and labels.min() >= 0 and labels.max() < 4 * labels.size:
+        # Ids as they usually come are small enough to index a table, which saves a sort.
+        present = np.zeros(int(labels.max()) + 1, dtype=bool)
+        present[labels] = True
+        return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[labels]
+    known, positions = np.unique(labels, return_inverse=True)
+    return known, positions.astype(np.int32)
+
+
+def _look_up(known: list[Any], labels: Labels) -> Integers:
+    position = {label: index for index, label in enumerate(known)}
+    found = (position.get(label, -1) for label in labels.tolist())
+    return np.fromiter(found, dtype=np.int32, count=len(labels))
+
+
+def _kind(labels: Labels) -> str:
+    first = labels[0]
+    if isinstance(first, int | np.integer):
+        return "integers"
+    return "strings" if isinstance(first, str) else f"{type(first).__name__} values"
+
+
+def locate(known: Labels, labels: Labels, what: str) -> Integers:
+    """Return the position of each label among the `known` ones, and -1 for a new one."""
+    if len(labels) and _kind(labels) != _kind(known):
+        raise TypeError(
+            f"the {what} labels are {_kind(known)}, such as {known[:1].tolist()[0]!r}, but "
+            f"{_kind(labels)} were given, such as {labels[:1].tolist()[0]!r}: convert them"
+        )
+    if labels.dtype == object or np.result_type(known, labels).kind in "fO":
+        return _look_up(known.tolist(), labels)
+    order = np.argsort(known, kind="stable")
+    nearest = order[np.minimum(np.searchsorted(known, labels, sorter=order), len(known) - 1)]
+    return np.where(known[nearest] == labels, nearest, -1).astype(np.int32)
+
+
+def as_positions(values: ArrayLike, size: int, what: str) -> Integers:
+    """Return `values` as 32-bit positions below `size`."""
+    positions = as_labels(values, f"{what} positions")
+    if positions.dtype == object:
+        raise TypeError(f"{what} positions must be integers, not {positions.flat[0]!r}")
+    if positions.size and not 0 <= positions.min() <= positions.max() < size:
+        outside = positions[(positions < 0) | (positions >= size)].flat[0]
+        raise IndexError(f"{what} position {outside} is outside 0 to {size - 1}")
+    return positions.astype(np.int32, copy=False)

@@ -1,0 +1,78 @@
+"""The loop that every iterative fit runs in. It shows progress and keeps checkpoints."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ivmf._runtime import checkpoint, communicator
+
+SECONDS_BETWEEN_LINES = 10
+
+
+@dataclass(kw_only=True)
+class State:
+    """All that one step hands to the next.
+
+    A subclass adds fields that are arrays, numbers, or lists and dicts of them. Anything else that
+    a step reads must follow from the data, the settings and the seed, or a resumed fit will differ.
+    """
+
+    iteration: int = 0
+    converged: bool = False
+    losses: list[float] = field(default_factory=list)
+
+
+@contextmanager
+def _progress(name: str, state: State, total: int, verbose: bool) -> Iterator[Callable[[], None]]:
+    """Yield a function to call after each step: it moves a bar, or without a terminal logs."""
+
+    def loss() -> str:
+        return f"loss {state.losses[-1]:.6g}" if state.losses else "running"
+
+    if not verbose or communicator.current().rank > 0:
+        yield lambda: None
+    elif sys.stderr.isatty():
+        from tqdm import tqdm
+
+        with tqdm(desc=name, total=total, initial=state.iteration) as bar:
+
+            def advance() -> None:
+                bar.set_postfix_str(loss(), refresh=False)
+                bar.update()
+
+            yield advance
+    else:
+        next_line = 0.0
+
+        def log() -> None:
+            nonlocal next_line
+            if time.monotonic() >= next_line or state.converged or state.iteration == total:
+                next_line = time.monotonic() + SECONDS_BETWEEN_LINES
+                print(f"{name}: step {state.iteration} of {total}, {loss()}", file=sys.stderr)
+
+        yield log
+
+
+def iterate(name: str, state: State, max_iter: int, *, verbose: bool = False) -> Iterator[int]:
+    """Yield step numbers until ``state.converged`` is set or `max_iter` steps are done.
+
+    The body of the loop updates `state` and never breaks. Inside `checkpointing`, once the
+    estimator has claimed the checkpoint, the fields of `state` are replaced with the saved ones
+    before the first step, so the body must read them from `state`. `name` is shown with the
+    progress and identifies the loop, so each loop of a fit has its own.
+    """
+    saver = checkpoint.current()
+    if saver and not saver.manifest:
+        saver = None
+    if saver:
+        vars(state).update(saver.stages.get(name, {}))
+        saver.stages[name] = vars(state)
+    with _progress(name, state, max_iter, verbose) as show:
+        while state.iteration < max_iter and not state.converged:
+            yield state.iteration
+            state.iteration += 1
+            show()
+            if saver:
+                saver.after_step()

@@ -1,0 +1,42 @@
+"""How many threads the core uses, and keeping BLAS out of their way."""
+
+import functools
+from contextlib import AbstractContextManager
+from numbers import Integral
+from typing import Any
+
+from ivmf import _core
+from ivmf._runtime import cgroup
+
+_cpu_limit = functools.cache(cgroup.cpu_limit)
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Return the number of threads for scikit-learn's ``n_jobs``.
+
+    ``None`` and -1 mean all that ``OMP_NUM_THREADS``, threadpoolctl, the affinity mask and the
+    cgroup quota allow; -2 is one fewer.
+    """
+    available = max(1, int(min(_core.available_threads(), _cpu_limit())))
+    if n_jobs is None:
+        return available
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
+    return int(n_jobs) if n_jobs > 0 else max(1, available + 1 + n_jobs)
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (the controller only sees libraries that are loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def blas_threads(count: int) -> AbstractContextManager[Any]:
+    """Limit BLAS to `count` threads in a ``with`` block.
+
+    Idle BLAS threads spin against the core's, and threaded BLAS changes the order of sums.
+    """
+    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=count, user_api="blas")
+    return limit

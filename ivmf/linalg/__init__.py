@@ -1,0 +1,7 @@
+"""Linear algebra for interval matrices. The enclosing product is ``IntervalArray.__matmul__``."""
+
+from ivmf.linalg.alignment import align
+from ivmf.linalg.assignment import linear_assignment
+from ivmf.linalg.endpoint import endpoint_matmul
+
+__all__ = ["align", "endpoint_matmul", "linear_assignment"]

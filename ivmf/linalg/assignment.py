@@ -1,0 +1,48 @@
+"""The linear assignment problem."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ivmf import _core
+from ivmf._ends import name_place
+from ivmf._typing import Integers
+
+
+def linear_assignment(cost: ArrayLike, maximize: bool = False) -> tuple[Integers, Integers]:
+    """Pair rows with columns at the least total cost, by the Jonker-Volgenant method.
+
+    Parameters
+    ----------
+    cost : array_like of shape (n, m)
+        ``inf`` forbids a pair (``-inf`` when maximizing).
+    maximize : bool, default=False
+        Find the greatest total instead.
+
+    Returns
+    -------
+    rows, cols : ndarray of shape (min(n, m),)
+        The pairs, sorted by row, as `scipy.optimize.linear_sum_assignment` returns them.
+
+    Examples
+    --------
+    >>> linear_assignment([[4, 1, 3], [2, 0, 5]])
+    (array([0, 1]), array([1, 0]))
+    """
+    given = np.asarray(cost).astype(np.float64, casting="same_kind", copy=False)
+    if given.ndim != 2:
+        raise ValueError(f"cost must be a matrix, not of shape {given.shape}")
+    costs = -given if maximize else given
+    if not costs.min(initial=0) > -np.inf:
+        index = tuple(np.argwhere(~(costs > -np.inf))[0].tolist())
+        raise ValueError(
+            f"cost is {given[index]} at {name_place(index)}: give a number, or "
+            f"{'-inf' if maximize else 'inf'} to forbid the pair"
+        )
+    tall = costs.shape[0] > costs.shape[1]
+    partners = _core.assign(np.require(costs.T if tall else costs, requirements="CA"))
+    if partners is None:
+        raise ValueError("cost is infeasible: every complete assignment has an infinite cost")
+    if tall:
+        order = np.argsort(partners)
+        return partners[order], order
+    return np.arange(len(partners)), partners
