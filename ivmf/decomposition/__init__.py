@@ -1,0 +1,1 @@
+"""Factorizations of matrices whose cells are ranges, with both ends read as data."""

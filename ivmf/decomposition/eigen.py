@@ -1,0 +1,85 @@
+"""The leading eigenpairs of a symmetric matrix, to the accuracy of a dense solver.
+
+Lanczos needs a few hundred matrix-vector products where a dense solver reduces the whole matrix.
+It can overlook copies of a repeated eigenvalue, so its answer is used only once a Cholesky
+factorization has shown that nothing larger is left over.
+"""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas, eigh_tridiagonal, lapack
+
+from ivmf._runtime.threads import blas_threads
+
+Array = NDArray[np.float64]
+
+_EPS = float(np.finfo(np.float64).eps)
+_STEPS_BETWEEN_CHECKS = 10
+
+
+def leading_eigenpairs(A: Array, rank: int) -> tuple[Array, Array]:
+    """Return the `rank` largest eigenvalues of `A`, descending, and their vectors as columns."""
+    if len(A) >= max(128, 8 * rank):
+        # SciPy's BLAS has its own threads, which spin against NumPy's for longer than a small
+        # problem takes.
+        with blas_threads(1) if len(A) < 2000 else nullcontext():
+            found = _lanczos(A, rank)
+            if found is not None and _nothing_larger_remains(A, *found):
+                return found
+    values, vectors = np.linalg.eigh(A)
+    return values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+
+
+def _lanczos(A: Array, rank: int) -> tuple[Array, Array] | None:
+    """Return `rank` eigenpairs with residuals at the level of rounding, or None on failure."""
+    size = len(A)
+    A = np.asfortranarray(A.T)
+    max_steps = min(3 * size // 4, 500 + 20 * rank)
+    basis = np.empty((max_steps, size))
+    alpha, beta = np.empty(max_steps), np.empty(max_steps)
+    w = np.random.default_rng(0).standard_normal(size)
+    q, length, norm = np.zeros(size), blas.dnrm2(w), 0.0
+
+    for steps in range(1, max_steps + 1):
+        previous, q = q, np.divide(w, length, out=basis[steps - 1])
+        # beta q_next = A q - alpha q - beta_previous q_previous
+        w = blas.dsymv(1.0, A, q, -length, previous)
+        alpha[steps - 1] = diagonal = blas.ddot(w, q)
+        w = blas.daxpy(q, w, size, -diagonal)
+        Q = basis[:steps].T
+        w = blas.dgemv(-1.0, Q, blas.dgemv(1.0, Q, w, trans=1), 1.0, w)
+        beta[steps - 1] = length = blas.dnrm2(w)
+        norm = max(norm, abs(diagonal), length)
+
+        exhausted = length <= 16 * _EPS * norm
+        if steps >= rank and (exhausted or steps % _STEPS_BETWEEN_CHECKS == 0):
+            # The residual of a Ritz pair is beta times the last entry of its eigenvector of T.
+            # The smallest pair usually converges last, and alone is far cheaper to test.
+            T, tolerance = (alpha[:steps], beta[: steps - 1]), 16 * _EPS * norm
+            _, z = eigh_tridiagonal(*T, select="i", select_range=(steps - rank, steps - rank))
+            if length * abs(z[-1, 0]) <= tolerance:
+                values, Z = eigh_tridiagonal(*T)
+                values, Z = values[::-1][:rank], Z[:, ::-1][:, :rank]
+                if length * np.abs(Z[-1]).max() <= tolerance:
+                    return values, Q @ Z
+        if exhausted:
+            break
+    return None
+
+
+def _nothing_larger_remains(A: Array, values: Array, vectors: Array) -> bool:
+    """Tell whether every other eigenvalue of `A` lies below the last of `values`."""
+    last = values[-1]
+    if last <= _EPS * values[0] or last <= 0:
+        return False
+    # That is so exactly if I - (A - V diag(values) V') / last is positive definite. Deflation has
+    # removed the large entries, so single precision with a small margin can decide it.
+    rest = (vectors * values) @ vectors.T
+    rest -= A
+    test = np.divide(rest, last, out=np.empty(A.shape, np.float32), casting="same_kind")
+    test[np.diag_indices_from(test)] += 1 - 1e-5
+    return bool(lapack.spotrf(test.T, lower=True, clean=False, overwrite_a=True)[1] == 0)

@@ -1,0 +1,160 @@
+"""Principal components of rows that are boxes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ivmf.decomposition.base import Decomposer
+from ivmf.decomposition.eigen import leading_eigenpairs
+from ivmf.decomposition.rows import Array, IntervalRows, Rows
+from ivmf.decomposition.spectra import require_gram_memory, truncated_svd
+from ivmf.decomposition.svd import check_rank
+from ivmf.interval import IntervalArray
+
+# The variance inside a cell, as a share of its squared radius.
+_INNER_VARIANCE = {"centers": 0.0, "vertices": 1.0, "complete": 1 / 3}
+
+
+class IntervalPCA(Decomposer):
+    """Principal component analysis of ranges, with orthogonal axes.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+    method : {"centers", "vertices", "complete"}, default="centers"
+        What a row stands for: its midpoint, the corners of its box, or a uniform spread through
+        the box. On points all three are ordinary PCA.
+    standardize : bool, default=False
+        Divide each column by its standard deviation under that method, with divisor ``n_rows``.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal axes. As in scikit-learn, the largest entry of each is positive.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance along each axis, with divisor ``n_rows - 1``, and its share of the total.
+    loadings_ : ndarray of shape (n_features, n_components)
+        The correlation of each column with each component.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is subtracted from each column, and what it is then divided by.
+
+    Examples
+    --------
+    >>> from ivmf import IntervalArray, IntervalPCA
+    >>> X = IntervalArray([[0, 1], [4, 1]], [[2, 1], [6, 1]])
+    >>> pca = IntervalPCA(1).fit(X)
+    >>> pca.transform(X)
+    array([[-2.],
+           [ 2.]])
+    >>> pca.transform_interval(X)
+    IntervalArray([[[-3, -1]],
+                   [[1, 3]]], shape=(2, 1))
+    """
+
+    _stored = (
+        "components_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "loadings_",
+        "mean_",
+        "scale_",
+    )
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        method: Literal["centers", "vertices", "complete"] = "centers",
+        standardize: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.standardize = standardize
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the axes of `X`, of shape (n_rows, n_features), whose cells must be finite."""
+        self._check_choice("method", _INNER_VARIANCE)
+        self._check_choice("standardize", [False, True])
+        rows = IntervalRows.of(self._read(X, reset=True))
+        n_rows = rows.shape[0]
+        rank = check_rank("n_components", self.n_components, rows.shape)
+        if n_rows == 1:
+            raise ValueError("1 sample has no variance: IntervalPCA needs at least 2 rows")
+
+        mean, between, within = _column_moments(rows, _INNER_VARIANCE[self.method])
+        # What is left of a constant column is rounding, which standardizing would blow up.
+        varies = np.sqrt((between + within) / n_rows) > 4 * np.finfo(float).eps * np.abs(mean)
+        deviation = np.sqrt(np.where(varies, between + within, 0) / n_rows)
+        scale = np.where(varies, deviation, 1 / rows.unit) if self.standardize else None
+        divisor = 1.0 if scale is None else scale
+        squares, V = _axes(_centred(rows.mid, mean, scale), within / divisor / divisor, rank)
+
+        spread, unit = deviation / divisor, rows.unit if scale is None else 1.0
+        self.components_ = V.T
+        self.explained_variance_ = squares / (n_rows - 1) * unit * unit
+        self.explained_variance_ratio_ = squares / (n_rows * float(spread @ spread) or np.inf)
+        self.loadings_ = V * np.sqrt(squares / n_rows) / np.where(varies, spread, np.inf)[:, None]
+        self.mean_ = mean * rows.unit
+        self.scale_ = np.ones_like(mean) if scale is None else scale * rows.unit
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return the scores of the rows' midpoints, of shape (n_rows, n_components)."""
+        return self._transform(self._read(X, reset=False))
+
+    def _transform(self, cells: IntervalArray) -> Array:
+        mid = Rows.of(cells.lo).mean_with(Rows.of(cells.hi))
+        return _centred(mid, self.mean_, None) @ (self.components_ / self.scale_).T
+
+    def transform_interval(self, X: Any) -> IntervalArray:
+        """Enclose the scores of every point of each row's box; shape (n_rows, n_components)."""
+        return (self._read(X, reset=False) - self.mean_) @ (self.components_ / self.scale_).T
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Take scores back to points in the original columns."""
+        return np.asarray(self._read_scores(X) @ (self.components_ * self.scale_) + self.mean_)
+
+
+def _column_moments(X: IntervalRows, inner_variance: float) -> tuple[Array, Array, Array]:
+    """Return each column's mean, and its sums of squares between midpoints and within cells."""
+    mid, n_rows = X.mid, X.shape[0]
+    rough = mid.sum(lambda span: mid[span].sum(axis=0)) / n_rows
+
+    def moments(span: slice) -> Array:
+        offsets = mid[span] - rough
+        widths = X.hi[span] - X.lo[span] if inner_variance else offsets[:0]
+        squares = [np.einsum("ij,ij->j", block, block) for block in (offsets, widths)]
+        return np.stack([offsets.sum(axis=0), *squares])
+
+    # The offsets' own mean corrects the rounding of the first pass.
+    drift, between, widths = mid.sum(moments)
+    between = np.maximum(between - drift**2 / n_rows, 0)
+    return rough + drift / n_rows, between, inner_variance * widths / 4
+
+
+def _centred(X: Rows, mean: Array, scale: Array | None) -> Rows:
+    def read(rows: slice, cols: slice) -> Array:
+        block = X.read(rows, cols) - mean[cols]
+        return block if scale is None else np.divide(block, scale[cols], out=block)
+
+    return replace(X, read=read)
+
+
+def _axes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
+    """Return the leading eigenpairs of ``X.T @ X + diag(within)``."""
+    if within.any():
+        require_gram_memory(X.shape[1], 6, 'use method="centers", which does not form it')
+        scatter = X.gram()
+        scatter[np.diag_indices_from(scatter)] += within
+        squares, V = leading_eigenpairs(scatter, rank)
+    else:
+        s, V = truncated_svd(X, rank)
+        # Axes without variance come back as zeros, which QR replaces with orthonormal ones.
+        squares, V = s**2, V if s.all() else np.linalg.qr(V)[0]
+    # The first of the largest entries decides, so that rounding does not break a tie.
+    is_largest = np.abs(V) >= (1 - 1e-9) * np.abs(V).max(axis=0)
+    signs = np.sign(V[is_largest.argmax(axis=0), np.arange(rank)])
+    return X.processes.broadcast((np.maximum(squares, 0), V * signs))

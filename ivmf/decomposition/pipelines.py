@@ -1,0 +1,118 @@
+"""ISVD0 to ISVD4 and their linear-programming competitor, as published.
+
+Li, Di Mauro, Candan and Sapino, "Matrix Factorization with Interval-Valued Data", IEEE TKDE,
+doi:10.1109/TKDE.2019.2942310. The input is ``X = [L, H]``. Products are the paper's endpoint
+products: with one real operand, the cell-wise minimum and maximum of the two ends' products.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from ivmf.decomposition.factors import Decomposition, Ends, Target, reciprocal, to_target
+from ivmf.decomposition.rows import Array, IntervalRows, Rows
+from ivmf.decomposition.spectra import Spectra, Spectrum
+from ivmf.linalg import align
+
+Alignment = Literal["optimal", "stable", "greedy"]
+
+_SMALLEST_INVERTED = 0.1
+
+
+def isvd0(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
+    """Average, then decompose."""
+    X, (S, V) = spectra.X, spectra.of_midpoint.leading(rank)
+    U = X.mid @ (V.mid * reciprocal(S.mid))
+    return to_target(X, Ends(U, U), S, V, target)
+
+
+def isvd1(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
+    """Decompose each end, then align."""
+    X = spectra.X
+    S, V = _align(X, spectra.of_ends.leading(rank), alignment)
+    return to_target(X, _project_each_end(X, S, V), S, V, target)
+
+
+def isvd2(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
+    """Decompose the Gram matrix, align, and find U end by end."""
+    X = spectra.X
+    S, V = _align(X, spectra.of_gram.leading(rank), alignment)
+    return to_target(X, _project_each_end(X, S, V), S, V, target)
+
+
+def isvd3(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
+    """Decompose the Gram matrix, align, and solve for U."""
+    X = _operand(spectra.X, target)
+    S, V = _align(X, spectra.of_gram.leading(rank), alignment)
+    return to_target(X, _solve_for_U(X, S, V), S, V, target)
+
+
+def isvd4(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
+    """Decompose the Gram matrix, align, solve for U, and solve again for V."""
+    X = _operand(spectra.X, target)
+    S, V = _align(X, spectra.of_gram.leading(rank), alignment)
+    U = _solve_for_U(X, S, V)
+    return to_target(X, U, S, _solve_for_V(X, U, S), target)
+
+
+def lp(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
+    """Bound the Gram matrix's eigenpairs, which leaves nothing to align, and find U end by end."""
+    X, (S, V) = spectra.X, spectra.of_linear_programs.leading(rank)
+    return to_target(X, _project_each_end(X, S, V), S, V, target)
+
+
+def _align(X: IntervalRows, spectrum: Spectrum, alignment: Alignment) -> Spectrum:
+    """Reorder and flip the lower end's vectors to match the upper end's."""
+    S, V = spectrum
+    if V.lo is V.hi:
+        return spectrum
+    order, signs = X.processes.broadcast(align(V.lo, V.hi, method=alignment))
+    return Spectrum(Ends(S.lo[order], S.hi), _fill_in(Ends(V.lo[:, order] * signs, V.hi)))
+
+
+def _project_each_end(X: IntervalRows, S: Ends, V: Ends) -> Ends:
+    """U_lo = L V_lo / s_lo and U_hi = H V_hi / s_hi."""
+    lo, hi = X.lo @ (V.lo * reciprocal(S.lo)), X.hi @ (V.hi * reciprocal(S.hi))
+    lo[:, S.lo == 0], hi[:, S.hi == 0] = hi[:, S.lo == 0], lo[:, S.hi == 0]  # as in _fill_in
+    return Ends(lo, hi)
+
+
+def _fill_in(V: Ends) -> Ends:
+    """Give an end that has run out of rank the other's vectors, which its zero core cancels."""
+    return Ends(np.where(V.lo.any(axis=0), V.lo, V.hi), np.where(V.hi.any(axis=0), V.hi, V.lo))
+
+
+def _solve_for_U(X: IntervalRows, S: Ends, V: Ends) -> Ends:
+    """U = X inverse(V)' inverse(S)."""
+    V_mid = V.mid
+    weights = V_mid @ (_inverse_of_gram(V_mid.T @ V_mid) * reciprocal(S.mid))
+    return _endpoint_product(X, lambda end: end @ weights)
+
+
+def _solve_for_V(X: IntervalRows, U: Ends, S: Ends) -> Ends:
+    """V = X' inverse(U)' inverse(S)."""
+    U_mid = U.mid
+    weights = _inverse_of_gram(X.processes.sum(U_mid.T @ U_mid)) * reciprocal(S.mid)
+    return _endpoint_product(X, lambda end: end.transpose_times(U_mid) @ weights)
+
+
+def _inverse_of_gram(gram: Array) -> Array:
+    """Given F'F, return the W for which F W is the transposed, truncated pseudo-inverse of F."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values >= _SMALLEST_INVERTED**2
+    return np.asarray((vectors[:, kept] / values[kept]) @ vectors[:, kept].T)
+
+
+def _endpoint_product(X: IntervalRows, product: Callable[[Rows], Array]) -> Ends:
+    lo = product(X.lo)
+    return Ends(lo, lo if X.is_point else product(X.hi)).sorted()
+
+
+def _operand(X: IntervalRows, target: Target) -> IntervalRows:
+    """Targets b and c keep only a product's midpoint, which is the product of the midpoint."""
+    mid = X.mid
+    return X if target == "a" else replace(X, lo=mid, hi=mid)

@@ -1,0 +1,120 @@
+"""The interval SVD as a function: check the arguments, then run one of the pipelines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, get_args
+
+from ivmf.decomposition import pipelines
+from ivmf.decomposition.factors import Decomposition, Target
+from ivmf.decomposition.joint import MAX_ITER, TOL, joint
+from ivmf.decomposition.pipelines import Alignment
+from ivmf.decomposition.rows import IntervalRows
+from ivmf.decomposition.spectra import Spectra
+
+Method = Literal["joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp"]
+
+
+def isvd(
+    X: Any,
+    rank: int,
+    *,
+    method: Method = "joint",
+    target: Target = "b",
+    alignment: Alignment = "optimal",
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    verbose: bool = False,
+) -> Decomposition:
+    """Factor a matrix of ranges as ``U diag(S) Vᵀ``.
+
+    On a matrix of points every method gives the truncated SVD.
+
+    Parameters
+    ----------
+    X : IntervalArray, array or DataFrame of shape (n_rows, n_columns)
+        Finite cells. An array of shape (n_rows, n_columns, 2) holds lower and upper ends. A memory
+        map is read in blocks.
+    rank : int
+        From 1 to ``min(n_rows, n_columns)``.
+    method : {"joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp"}, default="joint"
+        "joint" fits both ends at once, with oblique factors, and suits data of any sign. On
+        non-negative data its H-mean is at least that of "isvd4". The others are as in [1]_:
+        "isvd0" decomposes the midpoint, "isvd1" to "isvd4" suit non-negative data, and "lp" small
+        matrices of narrow ranges.
+    target : {"a", "b", "c"}, default="b"
+        Which factors are intervals: all three, only `S`, or none. "joint" has only "b".
+    alignment : {"optimal", "stable", "greedy"}, default="optimal"
+        How "isvd1" to "isvd4" pair the two ends' vectors; see :func:`ivmf.linalg.align`.
+    max_iter : int, default=2000
+        The most steps that "joint" takes. It warns if they were too few.
+    tol : float, default=1e-5
+        "joint" stops at a step that gains less than this share of its residual.
+    verbose : bool, default=False
+        Show the progress of "joint".
+
+    Returns
+    -------
+    Decomposition
+
+    References
+    ----------
+    .. [1] Li, Di Mauro, Candan and Sapino, "Matrix Factorization with Interval-Valued Data",
+       IEEE TKDE, doi:10.1109/TKDE.2019.2942310.
+
+    Examples
+    --------
+    >>> from ivmf import IntervalArray, isvd
+    >>> X = IntervalArray([[3, 0], [0, 1]], [[4, 0], [0, 2]])
+    >>> S = isvd(X, 2).S
+    >>> S.lo.round(6), S.hi.round(6)
+    (array([3., 1.]), array([4., 2.]))
+    """
+    settings = Settings(method, target, alignment, max_iter, tol, verbose)
+    rows = IntervalRows.of(X)
+    rank = check_rank("rank", rank, rows.shape)
+    return settings.decompose(Spectra(rows, rank), rank)[0]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `isvd`, checked."""
+
+    method: Method = "joint"
+    target: Target = "b"
+    alignment: Alignment = "optimal"
+    max_iter: int = MAX_ITER
+    tol: float = TOL
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        for name, kind in {"method": Method, "target": Target, "alignment": Alignment}.items():
+            if (value := getattr(self, name)) not in get_args(kind):
+                choices = ", ".join(map(repr, get_args(kind)))
+                raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+        if self.method == "joint" and self.target != "b":
+            raise ValueError(
+                f"method 'joint' has only target 'b': for target {self.target!r}, choose one of "
+                "the methods 'isvd0' to 'isvd4'"
+            )
+        if not (isinstance(self.max_iter, Integral) and self.max_iter >= 1):
+            raise ValueError(f"max_iter must be an integer of at least 1, not {self.max_iter!r}")
+        if not (isinstance(self.tol, Real) and self.tol >= 0):
+            raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}")
+
+    def decompose(self, spectra: Spectra, rank: int) -> tuple[Decomposition, int]:
+        """Return the factors and the number of steps taken, which is 1 for a direct method."""
+        if self.method == "joint":
+            return joint(spectra, rank, self.alignment, self.max_iter, self.tol, self.verbose)
+        return getattr(pipelines, self.method)(spectra, rank, self.target, self.alignment), 1
+
+
+def check_rank(name: str, rank: Any, shape: tuple[int, int]) -> int:
+    """Return `rank`, if a matrix of this shape can have it."""
+    if not isinstance(rank, Integral) or not 1 <= int(rank) <= min(shape):
+        raise ValueError(
+            f"{name} must be an integer from 1 to {min(shape)} for a matrix of {shape[0]} "
+            f"sample(s) (rows) and {shape[1]} feature(s) (columns), not {rank!r}"
+        )
+    return int(rank)

@@ -1,0 +1,112 @@
+"""The interval SVD as a scikit-learn transformer."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import polar
+
+from ivmf.decomposition.base import Decomposer
+from ivmf.decomposition.factors import Ends, Target, midpoint
+from ivmf.decomposition.joint import MAX_ITER, TOL
+from ivmf.decomposition.pipelines import Alignment
+from ivmf.decomposition.rows import Array, IntervalRows, Rows
+from ivmf.decomposition.spectra import Spectra
+from ivmf.decomposition.svd import Method, Settings, check_rank
+from ivmf.interval import IntervalArray
+
+
+class ISVD(Decomposer):
+    """Reduce rows of ranges to a few coordinates for each end, by the interval SVD.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The rank.
+    method, target, alignment, max_iter, tol, verbose
+        As in :func:`ivmf.isvd`.
+
+    Attributes
+    ----------
+    decomposition_ : Decomposition
+        The factors of the fitted matrix.
+    components_ : ndarray of shape (n_components, n_features)
+        The orthonormal rows that are nearest to the columns of the midpoint of ``V``.
+    n_iter_ : int
+        The steps that "joint" took; 1 for the other methods.
+
+    Examples
+    --------
+    >>> from ivmf import ISVD, IntervalArray
+    >>> X = IntervalArray([[3, 4], [6, 8]], [[6, 8], [12, 16]])
+    >>> ISVD(1).fit_transform(X).round(6)
+    array([[ 5., 10.],
+           [10., 20.]])
+    """
+
+    _stored = ("decomposition_", "components_", "n_iter_")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        method: Method = "joint",
+        target: Target = "b",
+        alignment: Alignment = "optimal",
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.target = target
+        self.alignment = alignment
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Decompose `X`, of shape (n_rows, n_features), whose cells must be finite."""
+        settings = Settings(
+            self.method, self.target, self.alignment, self.max_iter, self.tol, self.verbose
+        )
+        cells = self._read(X, reset=True)
+        rows = IntervalRows.of(cells)
+        rank = check_rank("n_components", self.n_components, rows.shape)
+        self._begin_fit(cells.lo, cells.hi)
+        self.decomposition_, self.n_iter_ = settings.decompose(Spectra(rows, rank), rank)
+        V = midpoint(self.decomposition_.V)
+        W, live = np.zeros_like(V), V.any(axis=0)
+        if live.any():
+            W[:, live] = polar(V[:, live])[0]
+        self.components_ = rows.processes.broadcast(W.T)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return ``[lo @ W, hi @ W]``, of shape (n_rows, 2 n_components); W is `components_`.T.
+
+        Euclidean distance between these rows is the interval distance between the projected rows.
+        """
+        return self._transform(self._read(X, reset=False))
+
+    def _transform(self, cells: IntervalArray) -> Array:
+        return np.hstack([Rows.of(end) @ self.components_.T for end in (cells.lo, cells.hi)])
+
+    def transform_interval(self, X: Any) -> IntervalArray:
+        """Enclose ``x @ W`` for every point x of each row's box; shape (n_rows, n_components)."""
+        return self._read(X, reset=False) @ self.components_.T
+
+    def inverse_transform(self, X: Any) -> IntervalArray:
+        """Take the output of `transform` back to ranges. Ends that cross meet at their mean."""
+        lo, hi = np.hsplit(self._read_scores(X), 2)
+        return Ends(lo @ self.components_, hi @ self.components_).repaired()
+
+    @property
+    def _n_features_out(self) -> int:
+        return 2 * len(self.components_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Name the columns of `transform`: ``isvd0_lo``, ``isvd1_lo``, ..., ``isvd0_hi``, ..."""
+        stems = super().get_feature_names_out(input_features)[: len(self.components_)]
+        return np.concatenate([stems + "_lo", stems + "_hi"])
