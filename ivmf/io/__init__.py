@@ -1,0 +1,1 @@
+"""Reading and writing files. Import the modules by name: most of them load pandas."""

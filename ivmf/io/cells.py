@@ -1,0 +1,287 @@
+"""The cell grammar: what `<10`, `30-39`, `4±0.5` or `BDL` means.
+
+The grammar looks only at a cell's *shape*, its text with the digits blanked out. A million
+different cells have a handful of shapes, so the regular expressions run once a shape, and NumPy
+cuts the numbers out of all cells of that shape at once.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Mapping
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+class Kind(IntEnum):
+    """What a cell holds. The order matters: code compares kinds."""
+
+    MISSING = 0
+    VALUE = 1  # a number, a bound or a range
+    INFINITE = 2  # only valid as one end of a pair of columns
+    BELOW = 3  # words for "beyond a limit", which the user has to supply
+    ABOVE = 4
+    UNDETECTED = 5  # below, unless there is only an upper limit, as for cycle counts in qPCR
+    BEYOND = 6  # on whichever side has a limit
+    GARBLED = 7  # meant as a number, but not one: `12 mg`, `#DIV/0!`, another notation
+    QUALIFIER = 8  # a lone `<`, `>` or `=`
+    CODE = 9  # text that is mostly digits: a date, a serial number, `1O.5`
+    TEXT = 10
+
+
+# Notations, as bits of `Cells.marks`, which say what the cell could be written in ...
+POINT = 1  # 1,234.5 is a number
+COMMA = 2  # 1.234,5 is a number
+PAIR = 4  # 1.5,2.5 is a range
+NOTATIONS = POINT | COMMA | PAIR
+# ... and the characters on which the notations disagree.
+HAS_POINT = 8
+HAS_COMMA = 16
+
+
+class Cells(NamedTuple):
+    """Parsed cells. Those that are not values have the ends `[-inf, inf]`.
+
+    A qualifier has the ends that it would give to a value of 0.
+    """
+
+    lo: NDArray[np.float64]
+    hi: NDArray[np.float64]
+    kind: NDArray[np.uint8]
+    marks: NDArray[np.uint8]
+
+    def take(self, index: Any) -> Cells:
+        """Index all four arrays alike."""
+        return Cells(self.lo[index], self.hi[index], self.kind[index], self.marks[index])
+
+
+_BLOCK = 1 << 16  # cells parsed at a time, so that the working arrays stay in cache
+_LONGEST = 120  # longer cells are text, which bounds the cost of backtracking
+
+# Numbers that a workbook stores as numbers get this decimal mark, which every notation accepts.
+_STORED_POINT = "\x01"
+_TO_ASCII = str.maketrans(
+    {chr(0xFEE0 + code): chr(code) for code in range(33, 127)}  # full-width forms
+    | dict.fromkeys("\u00a0\u2009\u202f\u3000", " ")
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+    | dict.fromkeys("≤≦⩽", "<")
+    | dict.fromkeys("≥≧⩾", ">")
+    | dict.fromkeys("€£¥", "$")
+    | {"±": "+/-", "∞": "inf", "…": "..", "\u2019": "'"}
+)
+_TO_SHAPE = bytes.maketrans(
+    f"23456789{string.ascii_uppercase}\t\r\n".encode(),
+    f"11111111{string.ascii_lowercase}   ".encode(),
+)
+_TO_FLOAT = bytes.maketrans(f",{_STORED_POINT}".encode(), b"..")
+
+_LIMIT = r"(?:l?lo[dq]|uloq|[mr]?dl|ql|rl|limit)"
+_WORDS = [
+    (re.compile(pattern), kind)
+    for pattern, kind in [
+        (r"|na|n/a|#n/a|n\.a\.|<na>|-?nan|null|none|missing|[*?.]|-{1,3}", Kind.MISSING),
+        (r"[+-]?inf(?:inity)?", Kind.INFINITE),
+        (rf"(?:<=?|below) *{_LIMIT}|b\.?d\.?l\.?|blq|bql|bloq?|blod", Kind.BELOW),
+        (rf"(?:>=?|above) *{_LIMIT}|alq|aql|tntc", Kind.ABOVE),
+        (r"n[./]?d\.?|not detected|non-?detect|undetected", Kind.UNDETECTED),
+        (r"undetermined|undet\.?", Kind.BEYOND),
+        (r"'?(?:[<>]=?|==?)'?", Kind.QUALIFIER),
+        (r"#(?:div/0|value|ref|num|null)!|#name\?", Kind.GARBLED),
+        (r"[-<>= ]*(?:\$ ?[\d.,]+|\d[\d.,]*(?: ?[%$]| [a-z?/]{1,6}))", Kind.GARBLED),
+        (r"[-+<>=(.]*\d[\d\W]*(?:[a-z][\d\W]*)?", Kind.CODE),
+    ]
+]
+
+
+def _number(notation: int, *, grouped: bool) -> str:
+    decimal, thousands = (",", "[.' ]") if notation == COMMA else (r"\.", "[,' ]")
+    whole = rf"(?:1\d{{0,2}}(?:{thousands}\d{{3}})+|\d+)" if grouped else r"\d+"
+    mark = f"[{decimal}{_STORED_POINT}]"
+    return rf"[+-]?(?:{whole}(?:{mark}\d+|{mark}(?!\.))?|{mark}\d+)(?:e[+-]?\d+)?"
+
+
+def _forms(notation: int) -> list[re.Pattern[str]]:
+    """The ways to write a value. The group names say what each number in it is."""
+    number, bare = _number(notation, grouped=notation != PAIR), _number(notation, grouped=False)
+    lo, hi = f"(?P<lo>{number})", f"(?P<hi>{number})"
+    between = " *(?:;|, ) *" if notation == COMMA else " *[;,] *"
+    forms = [
+        f"=? *(?P<point>{number})",
+        f"(?:<=?|=<) *{hi}",
+        f"(?:>=?|=>) *{lo}",
+        rf"{lo} *\+",
+        rf"{lo} *(?:-|to|\.\.\.?) *{hi}",
+        rf"(?P<mid>{number}) *\+/?- *(?P<rad>(?![+-]){number})",
+        rf"[\[(] *(?:-inf|(?P<lo>{bare})){between}(?:\+?inf|(?P<hi>{bare})) *[\])]",
+    ]
+    if notation == PAIR:
+        forms.append(rf"{lo} *, *(?!0\d){hi}")
+    return [re.compile(f" *{form} *") for form in forms]
+
+
+_FORMS = {notation: _forms(notation) for notation in (POINT, COMMA, PAIR)}
+
+
+class _Meaning(NamedTuple):
+    """What all cells of one shape have in common."""
+
+    kind: Kind
+    marks: int = NOTATIONS
+    lo: float = -np.inf
+    hi: float = np.inf
+    numbers: tuple[tuple[str, list[int]], ...] = ()  # each number's role and character positions
+    decimals: int | None = None  # of `mid ± rad`, where a float can hold them all
+
+
+@lru_cache(maxsize=1 << 14)
+def _meaning(shape: str, notation: int) -> _Meaning:
+    if len(shape) > _LONGEST:
+        return _Meaning(Kind.TEXT if shape.strip() else Kind.MISSING)
+    matches = {
+        key: match
+        for key, forms in _FORMS.items()
+        if (match := next(filter(None, (form.fullmatch(shape) for form in forms)), None))
+    }
+    if not matches:
+        word = shape.strip()
+        kind = next((kind for pattern, kind in _WORDS if pattern.fullmatch(word)), Kind.TEXT)
+        if kind == Kind.QUALIFIER:
+            return _Meaning(kind, lo=-np.inf if "<" in word else 0, hi=np.inf if ">" in word else 0)
+        if kind == Kind.INFINITE:
+            end = -np.inf if "-" in word else np.inf
+            return _Meaning(kind, lo=end, hi=end)
+        return _Meaning(kind)
+
+    separates = POINT in matches and shape.strip()[0] in "[("
+    marks = sum(matches) | HAS_POINT * ("." in shape.replace("..", ""))
+    marks |= HAS_COMMA * ("," in shape and not separates)
+    if notation not in matches:
+        return _Meaning(Kind.GARBLED, marks)
+    match, thousands = matches[notation], ".' " if notation == COMMA else ",' "
+    written = {role: text for role, text in match.groupdict().items() if text}
+    numbers = tuple(
+        (role, [at for at in range(*match.span(role)) if shape[at] not in thousands])
+        for role in written
+    )
+    decimals = None
+    if "mid" in written and "e" not in shape and sum(len(at) for _, at in numbers) <= 15:
+        mark = "," if notation == COMMA else "."
+        decimals = max(len(text.partition(mark)[2]) for text in written.values())
+    return _Meaning(Kind.VALUE, marks, numbers=numbers, decimals=decimals)
+
+
+def _spell(cell: object) -> str:
+    """The text of a cell that a workbook or a Parquet file stores as something else."""
+    if isinstance(cell, str):
+        return cell.replace("\0", "?")
+    if isinstance(cell, pd.Interval):
+        return f"[{_spell(cell.left)}; {_spell(cell.right)}]"
+    if isinstance(cell, (float, np.floating)):
+        return repr(float(cell)).replace(".", _STORED_POINT)
+    return "" if cell is None or cell is pd.NA else str(cell)
+
+
+def _parse_distinct(texts: NDArray[Any], notation: int) -> Cells:
+    listed = texts.tolist()
+    if pd.api.types.infer_dtype(texts, skipna=False) != "string":
+        listed = [_spell(cell) for cell in listed]
+    joined = "\0".join(listed)
+    if joined.count("\0") >= len(listed):
+        joined = "\0".join(map(_spell, listed))
+    if not joined.isascii():
+        joined = joined.translate(_TO_ASCII)
+    encoded = joined.encode("ascii", "replace")
+
+    # Every digit becomes 1, except a leading zero: 0,125 has no thousands and 1,05 is no range.
+    blanked = np.frombuffer(encoded.translate(_TO_SHAPE), np.uint8).copy()
+    is_digit = blanked | 1 == ord("1")
+    blanked[1:] |= is_digit[1:] & is_digit[:-1]
+    codes, shapes = pd.factorize(np.array(blanked.tobytes().decode().split("\0"), dtype=object))
+    meanings = [_meaning(shape, notation) for shape in shapes]
+    cells = Cells(
+        np.array([meaning.lo for meaning in meanings], np.float64),
+        np.array([meaning.hi for meaning in meanings], np.float64),
+        np.array([meaning.kind for meaning in meanings], np.uint8),
+        np.array([meaning.marks for meaning in meanings], np.uint8),
+    ).take(codes)
+
+    characters = np.frombuffer(encoded.translate(_TO_FLOAT), np.uint8)
+    starts = np.append(0, np.flatnonzero(characters == 0) + 1)
+    by_shape = np.argsort(codes.astype(np.uint16), kind="stable")  # a radix sort; see _BLOCK
+    groups = np.split(by_shape, np.cumsum(np.bincount(codes))[:-1])
+    for meaning, members in zip(meanings, groups, strict=True):
+        if meaning.numbers:
+            _fill(cells, members, meaning, characters, starts[members])
+    return cells
+
+
+def _fill(
+    cells: Cells,
+    members: NDArray[np.intp],
+    meaning: _Meaning,
+    characters: NDArray[np.uint8],
+    starts: NDArray[np.intp],
+) -> None:
+    """Set the ends of all cells of one shape. NumPy's conversion is correctly rounded."""
+    with np.errstate(all="ignore"):
+        ends = {
+            role: characters[starts[:, None] + at].view(f"S{len(at)}")[:, 0].astype(np.float64)
+            for role, at in meaning.numbers
+        }
+        if "mid" in ends:
+            ends = {"lo": ends["mid"] - ends["rad"], "hi": ends["mid"] + ends["rad"]}
+            if meaning.decimals is not None:  # 0.3±0.1 starts at 0.2, not at 0.19999999999999998
+                ends = {role: end.round(meaning.decimals) for role, end in ends.items()}
+    for role, end in ends.items():
+        if role != "hi":
+            cells.lo[members] = end
+        if role != "lo":
+            cells.hi[members] = end
+        cells.kind[members[~np.isfinite(end)]] = Kind.GARBLED
+
+
+def _parse_block(block: NDArray[Any], notation: int, words: Mapping[str, Kind]) -> Cells:
+    if pd.api.types.infer_dtype(block, skipna=False) == "floating":
+        values = block.astype(np.float64)
+        missing = np.isnan(values)
+        kind = np.select([missing, np.isinf(values)], [Kind.MISSING, Kind.INFINITE], Kind.VALUE)
+        lo, hi = np.where(missing, -np.inf, values), np.where(missing, np.inf, values)
+        return Cells(lo, hi, kind.astype(np.uint8), np.full(len(block), NOTATIONS, np.uint8))
+    codes, texts = pd.factorize(block)
+    texts = np.append(texts.astype(object, copy=False), np.array([""], object))  # for code -1: null
+    cells = _parse_distinct(texts, notation)
+    if words:
+        for at in range(len(texts)):
+            if (own := words.get(str(texts[at]).strip().casefold())) is not None:
+                cells.lo[at], cells.hi[at] = -np.inf, np.inf
+                cells.kind[at], cells.marks[at] = own, NOTATIONS
+    return cells.take(codes)
+
+
+def parse(texts: Any, notation: int = POINT, words: Mapping[str, Kind] | None = None) -> Cells:
+    """Parse an array of cells. `words` gives the kind of further words, in lower case.
+
+    Nothing is refused here, not even a reversed range: the caller knows the place.
+    """
+    array = texts if isinstance(texts, np.ndarray) else np.array(texts, dtype=object)
+    flat, shape = array.reshape(-1), array.shape
+    cells = Cells(
+        np.empty(shape), np.empty(shape), np.empty(shape, np.uint8), np.empty(shape, np.uint8)
+    )
+    step = _BLOCK - 1  # with the null, shape codes then fit 16 bits
+    for start in range(0, flat.size, step):
+        block = _parse_block(flat[start : start + step], notation, words or {})
+        for whole, part in zip(cells, block, strict=True):
+            whole.reshape(-1)[start : start + step] = part
+    return cells
+
+
+def is_measurement(cells: Cells) -> NDArray[np.bool_]:
+    """Which cells were meant as a measurement, readable or not."""
+    return (cells.kind >= Kind.VALUE) & (cells.kind <= Kind.GARBLED)
