@@ -73,6 +73,7 @@ _TO_ASCII = str.maketrans(
     | dict.fromkeys("≤≦⩽", "<")
     | dict.fromkeys("≥≧⩾", ">")
     | dict.fromkeys("€£¥", "$")
+    | dict.fromkeys("µμ°℃", "u")  # to the grammar, any letter of a unit
     | {"±": "+/-", "∞": "inf", "…": "..", "\u2019": "'"}
 )
 _TO_SHAPE = bytes.maketrans(
@@ -93,7 +94,7 @@ _WORDS = [
         (r"undetermined|undet\.?", Kind.BEYOND),
         (r"'?(?:[<>]=?|==?)'?", Kind.QUALIFIER),
         (r"#(?:div/0|value|ref|num|null)!|#name\?", Kind.GARBLED),
-        (r"[-<>= ]*(?:\$ ?[\d.,]+|\d[\d.,]*(?: ?[%$]| [a-z?/]{1,6}))", Kind.GARBLED),
+        (r"[-<>= ]*(?:\$ ?[\d.,]+|\d[\d.,]*(?: ?[%$]| [a-z/]{1,6}))", Kind.GARBLED),
         (r"[-+<>=(.]*\d[\d\W]*(?:[a-z][\d\W]*)?", Kind.CODE),
     ]
 ]
@@ -196,7 +197,7 @@ def _parse_distinct(texts: NDArray[Any], notation: int) -> Cells:
         joined = "\0".join(map(_spell, listed))
     if not joined.isascii():
         joined = joined.translate(_TO_ASCII)
-    encoded = joined.encode("ascii", "replace")
+    encoded = joined.encode("ascii", "backslashreplace")
 
     # Every digit becomes 1, except a leading zero: 0,125 has no thousands and 1,05 is no range.
     blanked = np.frombuffer(encoded.translate(_TO_SHAPE), np.uint8).copy()

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from ivmf.io.cells import Cells, Kind, is_measurement, parse
 from ivmf.io.labels import is_id_name, tidy
 
+HEAD = 60  # the records that decide the separator and the header
+
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*(?:[^\W\d]\d?/\d*[^\W\d]|[%‰°µμ℃€$]).*|units?|pp[mbt]"
     r"|[kcmnu]?[gmls]|[nmu]mol|nm|kpa|hpa|min|h|days?|years?|eur|usd|count",
@@ -71,7 +73,7 @@ def find_layout(
     for at, record in enumerate(head):
         filled = [field for field in map(tidy, record.fields) if field]
         fits = len(record.fields) >= width - 1 and not any(map(tidy, record.fields[width:]))
-        if wordy[at] and fits and 2 * len(filled) > numeric.sum() and len(filled) > (width > 2):
+        if wordy[at] and fits and 2 * len(filled) > numeric[1:].sum() and len(filled) > (width > 2):
             candidates[at] = (not filled[0].endswith(":"), len(set(filled)))
         elif not text[at].any() or (fits and len(filled) >= min(3, width) and not wordy[at]):
             break
@@ -126,16 +128,21 @@ def _names(fields: Sequence[Any], below: NDArray[np.object_]) -> list[str]:
     return blanks + names if any(map(tidy, below[:, -1])) else names + blanks
 
 
+def is_end_word(cell: object) -> bool:
+    """Whether a header cell says only which end of a range its column holds."""
+    return bool(_END.fullmatch(tidy(cell)))
+
+
 def _is_ends(row: Any) -> bool:
     """Whether a row is `min, max, min, max`, under names that each span two columns."""
-    return sum(bool(_END.fullmatch(tidy(cell))) for cell in row) >= max(2, len(row) // 2)
+    return sum(map(is_end_word, row)) >= max(2, len(row) // 2)
 
 
 def _join_ends(upper: Any, lower: Any) -> list[str]:
     names, spanning = [], ""
     for name, end in zip(map(tidy, upper), map(tidy, lower), strict=True):
         spanning = name or spanning
-        names.append(f"{spanning} {end}".strip() if _END.fullmatch(end) else name or end)
+        names.append(f"{spanning} {end}".strip() if is_end_word(end) else name or end)
     return names
 
 
@@ -152,7 +159,7 @@ def _names_columns(
     if kind[0] == Kind.TEXT and is_id_name(corner):
         return True
     if long or len(grid) == 1:
-        return not corner
+        return not corner and bool(kind.any())
     if not numeric.any():
         return True
     is_point = cells.lo == cells.hi

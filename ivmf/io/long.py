@@ -17,7 +17,7 @@ from ivmf.io.limits import Limit, Limits, Tokens
 from ivmf.io.measure import factorize, measure, parse_columns
 from ivmf.io.notation import allowed_notations
 from ivmf.io.report import Report
-from ivmf.io.source import Source, open_source
+from ivmf.io.source import Source, open_source, without_unused
 from ivmf.observations import Observations
 
 Column = int | str | None
@@ -97,10 +97,7 @@ def read_observations(
         maybe = np.isin(head, (Kind.MISSING, Kind.QUALIFIER)).mean(0) > 0.5
         ends = sorted({variable.lo, variable.hi})
         used = ends + sorted(set(np.flatnonzero(maybe).tolist()) - {rows_at, cols_at, *ends})
-        repetitive = 2 * len(set(map(str, source.head[:, variable.lo]))) < len(source.head)
-        dtypes = dict.fromkeys([rows_at, cols_at], "category")
-        grid = source.read(dtypes | dict.fromkeys(used, "category" if repetitive else "object"))
-        grid = _without_total(grid, source)
+        grid = _without_total(source.read([rows_at, cols_at, *used]), [rows_at, cols_at], source)
         rows, row_labels = _ids(grid[rows_at], names[rows_at])
         cols, col_labels = _ids(grid[cols_at], names[cols_at])
 
@@ -179,7 +176,7 @@ def read_pairs(
             source = open_source(path, header=True, **options)
         names = titles(source.names, source.head.shape[1])
         roles = _roles(source, {"row": row, "col": col}, Limits())
-        grid = source.read({chosen.lo: "category" for chosen in roles.values()})
+        grid = source.read([chosen.lo for chosen in roles.values()])
         pairs = []
         for chosen, labels in zip(roles.values(), known, strict=True):
             column, name = grid[chosen.lo], names[chosen.lo]
@@ -267,13 +264,13 @@ def _roles(source: Source, keys: dict[str, Column], limits: Limits) -> dict[str,
     return {role: chosen[role] for role in keys}
 
 
-def _without_total(grid: pd.DataFrame, source: Source) -> pd.DataFrame:
-    """Drop a last line such as `Total,,1234`, which has a label but not both ids."""
-    last = [tidy(cell) for cell in grid.iloc[-1]]
-    if len(grid) < 2 or "" not in last or not any(map(TOTAL.fullmatch, last)):
+def _without_total(grid: pd.DataFrame, ids: list[int], source: Source) -> pd.DataFrame:
+    """Drop a last line such as `Total,,1234`, which has no ids."""
+    last = [tidy(grid[at].iloc[-1]) for at in ids]
+    if len(grid) < 2 or "" not in last or any(c and not TOTAL.fullmatch(c) for c in last):
         return grid
     source.skipped.append(f"line {grid.index[-1]} (totals)")
-    return grid.iloc[:-1]
+    return grid.iloc[:-1].pipe(without_unused)
 
 
 def _ids(
@@ -281,11 +278,9 @@ def _ids(
 ) -> tuple[NDArray[np.integer], NDArray[Any]]:
     """Each line's position among the sorted ids of a column, and those ids."""
     codes, distinct = factorize(column)
-    present = np.zeros(len(distinct), bool)
-    present[codes] = True  # the categories may include those of skipped lines
-    texts = read_texts(distinct[present])
+    texts = read_texts(distinct)
     if "" in texts:
-        at = np.argmax(codes == np.flatnonzero(present)[texts.index("")])
+        at = np.argmax(codes == texts.index(""))
         raise ValueError(
             f"line {column.index[at]}, column {name!r}: the id is empty; fill it in or remove "
             "the line"
@@ -293,6 +288,4 @@ def _ids(
     labels, inverse = np.unique(
         np.array(texts, object) if text else as_ids(texts), return_inverse=True
     )
-    positions = np.zeros(len(distinct), np.int32)
-    positions[present] = inverse
-    return positions[codes], labels
+    return inverse.astype(np.int32)[codes], labels

@@ -93,7 +93,7 @@ def read_table(
             path, header=header, words=limits.words, sep=sep, encoding=encoding, sheet=sheet
         )
         names = titles(source.names, source.head.shape[1])
-        grid = source.read(dict.fromkeys(range(len(names)), object))
+        grid = source.read()
         cells = parse_columns(grid, POINT, limits.words)
         forced = {position(key, names, "text") for key in listed(text)}
         labels, variables, texts = _assign(source, grid, cells, index_col, forced)
@@ -204,7 +204,7 @@ def _holds_labels(source: Source, column: pd.Series[Any], first: Variable, cells
         if not all(text.isdecimal() for text in texts):
             return False
         return bool((np.diff(lo) == 1).all()) or any(t[0] == "0" and t != "0" for t in texts)
-    if (np.isfinite(lo) & np.isfinite(hi) & (lo != hi)).any() and column.is_unique:
+    if (np.isfinite(lo) & np.isfinite(hi)).any() and (lo != hi).mean() > 0.5 and column.is_unique:
         raise ValueError(
             f"the first column, {first.name!r}, holds ranges that are all different; pass "
             "index_col=0 if they label the rows, or index_col=False if they are data"

@@ -19,6 +19,7 @@ from ivmf._runtime.atomic import atomic_write
 from ivmf.io.cells import Kind, parse
 from ivmf.io.columns import would_pair
 from ivmf.io.files import FilePath
+from ivmf.io.header import is_end_word
 from ivmf.io.labels import TOTAL, guard, is_id_name
 
 _CELLS_AT_A_TIME = 1 << 20
@@ -89,11 +90,16 @@ def _header(frame: pd.DataFrame, labels: list[str]) -> list[str]:
         corner = ""  # only a blank marks labels such as 30-39 as labels
     cells = parse(names)
     # Rising numbers, such as years or positions, pass for a header beside a blank or an id.
-    rising = (cells.lo == cells.hi).all() and (cells.lo[1:] > cells.lo[:-1]).all()
+    rising = (
+        (cells.kind == Kind.VALUE).all()
+        and (cells.lo == cells.hi).all()
+        and (cells.lo[1:] > cells.lo[:-1]).all()
+    )
     plain = rising and (is_id_name(corner) or (not corner and _are_plain(labels)))
     paired = would_pair(names)
+    hidden = [at in paired or name[:1] == "'" or is_end_word(name) for at, name in enumerate(names)]
     return [guard(corner, always=corner.startswith("'"))] + [
-        guard(name, always=at in paired or name[:1] == "'" or (kind != Kind.TEXT and not plain))
+        guard(name, always=hidden[at] or (kind != Kind.TEXT and not plain))
         for at, (name, kind) in enumerate(zip(names, cells.kind, strict=True))
     ]
 
