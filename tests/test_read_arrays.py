@@ -52,6 +52,30 @@ def test_a_sparse_matrix_keeps_its_shape_and_its_stored_zero(tmp_path, name, sav
     assert (reports[0].shape, reports[0].measured, reports[0].missing) == ((3, 4), 2, 10)
 
 
+@pytest.mark.parametrize("matrix", [LO, LO @ LO.T, np.eye(3, k=1) - np.eye(3, k=-1)])
+def test_matrix_market_agrees_with_scipy_in_every_symmetry(tmp_path, matrix):
+    scipy.io.mmwrite(tmp_path / "x.mtx", matrix)
+    assert np.array_equal(read_array(tmp_path / "x.mtx").lo, matrix)
+    scipy.io.mmwrite(tmp_path / "x.mtx", scipy.sparse.coo_array(matrix))
+    cells = read_array(tmp_path / "x.mtx")
+    assert np.array_equal(cells.lo, matrix[cells.rows, cells.cols])
+    assert len(cells) == np.count_nonzero(matrix)
+
+
+def test_a_mistyped_matrix_market_entry_is_refused(tmp_path):
+    (tmp_path / "x.mtx").write_text("%%MatrixMarket matrix array real general\n1 1\n1O.5\n")
+    with pytest.raises(ValueError, match=r"1O\.5"):
+        read_array(tmp_path / "x.mtx")
+
+
+def test_a_matlab_file_that_crashes_scipy_is_refused(tmp_path):
+    scipy.io.savemat(tmp_path / "x.mat", {"X": LO})
+    content = (tmp_path / "x.mat").read_bytes()
+    (tmp_path / "x.mat").write_bytes(content.replace(b"\x09\0\0\0\x30", b"\x0e\0\0\0\x30"))
+    with pytest.raises(ValueError, match="'X' is damaged"):
+        read_array(tmp_path / "x.mat")
+
+
 def test_nothing_is_unpickled(tmp_path, monkeypatch):
     objects = np.array([[{}, {}], [{}, {}]])
     np.save(tmp_path / "x.npy", objects)

@@ -51,6 +51,7 @@ SAVED = {
     "padded title": "Soil survey,,,\nExported:,2024-01-15,,\nRows,3,,\n,,,\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "units": CLEAN.replace("site\n", "site\n,mg/kg,ppm,\n"),
+    "no units": CLEAN.replace("site\n", "site\n,-,-,\n"),
     "groups": ",Metals,,\n" + CLEAN,
     "empty rows": CLEAN.replace("\nB", "\n\n  \n,,,\nB") + ",,,\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -144,7 +145,7 @@ def test_the_first_column_is_labels_only_for_a_reason(read, content, labels):
 @pytest.mark.parametrize(
     ("content", "message", "options", "cell"),
     [
-        ('id,x\na,"1,5"\nb,"2,7"\n', "'1,5' is ambiguous.*decimal=','", {"decimal": ","}, (1.5, 1.5)),
+        ('id,x\na,"1,5"\nb,"2,7"\n', "ambiguous.*decimal=','", {"decimal": ","}, (1.5, 1.5)),
         ('id,x\na,"1,5"\nb,"2,7"\n', "decimal='.' for a range", {"decimal": "."}, (1, 5)),
         ('id,x\na,"1,500"\nb,7\n', "thousands=','", {"thousands": ","}, (1500, 1500)),
         ("id;x\na;1.500\nb;7\n", "thousands point", {"decimal": ","}, (1500, 1500)),
@@ -177,6 +178,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         (CLEAN.replace("12.5", "9-3"), "row 'B', column 'lead'.*lower bound 9 .* upper bound 3"),
         ("id,x_l,x_u\na,82,80\n", "row 'a'.*lower bound 82"),
         ("id,x,y\na,1 mg,2\nb,3 mg,4\n", "'1 mg'.*text='x'"),
+        ("id,x,y\na,(5),2\nb,6-,4\n", "'.5.' is not a number"),
+        ("id,x,y\na,5,2\nb,6*,4\nc,7*,4\n", "'6.' is not a number"),
         (CLEAN + "D,1", "line 5 has 2 field"),
         (CLEAN + "D,1,2,x,y\n", "line 5 has 5 field"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 1 has 2 fields"),
@@ -193,6 +196,11 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
 def test_a_fault_is_named_with_its_place(read, content, message):
     with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
         read(content)
+
+
+def test_a_first_row_without_values_is_not_taken_for_units(read):
+    table = read("id,x,y\nA/Texas,n/a,BDL\nb,1,2\nc,3,4\n", below=1)
+    assert table.index.tolist() == ["A/Texas", "b", "c"]
 
 
 def test_a_stand_in_touches_no_other_cell(read, tmp_path):
@@ -235,6 +243,7 @@ def test_the_report_says_what_was_understood(read):
     ]
 
 
+ANQING = (0.6729806773120997, 14.8270193226879)
 DAVIS = "davis/drug-target_interaction_affinities_Kd__Davis_et_al.2011v1.txt"
 
 
@@ -246,7 +255,7 @@ DAVIS = "davis/drug-target_interaction_affinities_Kd__Davis_et_al.2011v1.txt"
         ("faces/face_iGAP.csv", (27, 6), "FRA1", (155, 157)),
         ("abalone/abalone.csv", (24, 7), 1, (0.275, 0.66)),
         ("cars/Cars.csv", (27, 5), "Alfa145", (27806, 33596)),
-        ("china-temp/ChinaTemp.csv", (899, 5), "AnQing_1974", (0.6729806773120997, 14.8270193226879)),
+        ("china-temp/ChinaTemp.csv", (899, 5), "AnQing_1974", ANQING),
         ("h3n2-hi/h3map2004_hitable.csv", (273, 79), "BI/15793/68", (354, 354)),
         ("la-paloma/LPdata.csv", (96, 15), 0, (33.3, 33.3)),
         (DAVIS, (68, 442), 0, (43, 43)),

@@ -1,24 +1,19 @@
-"""Read the array formats of NumPy, MATLAB and Matrix Market. Nothing is ever unpickled."""
+"""Read a matrix that NumPy, MATLAB or a sparse library has saved."""
 
 from __future__ import annotations
 
-import math
 import os
-import zipfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
 import scipy.sparse
 
 from ivmf.interval import IntervalArray
+from ivmf.io.arrayfiles import READERS, is_matrix
 from ivmf.io.files import FilePath, decoding, naming, require_size
 from ivmf.io.report import Report
 from ivmf.observations import Observations
-
-_MATLAB_NUMBERS = ("double", "single", "int", "uint", "sparse", "logical")
 
 
 def is_array_file(path: FilePath) -> bool:
@@ -29,7 +24,7 @@ def is_array_file(path: FilePath) -> bool:
     >>> is_array_file("X.npy"), is_array_file("X.csv")
     (True, False)
     """
-    return os.fspath(path).lower().endswith(tuple(_READERS))
+    return os.fspath(path).lower().endswith(tuple(READERS))
 
 
 def read_array(
@@ -77,9 +72,9 @@ def read_array(
     data: IntervalArray | Observations
     with naming(path):
         name = os.fspath(path).lower()
-        reader = next((read for end, read in _READERS.items() if name.endswith(end)), None)
+        reader = next((read for end, read in READERS.items() if name.endswith(end)), None)
         if reader is None:
-            raise ValueError(f"an array file's name ends in one of {', '.join(_READERS)}")
+            raise ValueError(f"an array file's name ends in one of {', '.join(READERS)}")
         ends = reader(path, variable)
         for end in ends:
             _check(end)
@@ -100,12 +95,8 @@ def read_array(
 def _check(array: Any) -> None:
     if getattr(array, "dtype", np.dtype(object)).kind not in "biuf":
         raise ValueError("the array must hold real numbers")
-    if not _is_matrix(array.shape):
+    if not is_matrix(array.shape):
         raise ValueError(f"the array has shape {array.shape}; it must be (n, m) or (n, m, 2)")
-
-
-def _is_matrix(shape: tuple[int, ...]) -> bool:
-    return len(shape) >= 2 and shape[2:] in ((), (2,)) and 0 not in shape
 
 
 def _from_sparse(path: FilePath, ends: list[Any], rule: str | None) -> Observations:
@@ -136,80 +127,3 @@ def _from_lines(array: Any, keys: Mapping[str, Any], rule: str | None) -> Observ
         columns.append(column)
     rows, cols, values = columns
     return Observations(rows, cols, values, duplicates=rule)
-
-
-def _choose(shapes: Mapping[str, tuple[int, ...]], variable: str | None) -> list[str]:
-    """The name of the array to read, or of its two ends."""
-    if variable in shapes:
-        return [variable]
-    if variable is None:
-        if "lo" in shapes and shapes["lo"] == shapes.get("hi") and len(shapes["lo"]) == 2:
-            return ["lo", "hi"]
-        # MATLAB stores vectors, such as class labels, as matrices of one column.
-        matrices = [name for name, shape in shapes.items() if _is_matrix(shape)]
-        matrices = [name for name in matrices if 1 not in shapes[name]] or matrices
-        if len(matrices) == 1:
-            return matrices
-    listed = ", ".join(f"{name!r} {shape}" for name, shape in list(shapes.items())[:12])
-    raise ValueError(f"say which array to read with variable=; it has {listed or 'none'}")
-
-
-def _read_npy(path: FilePath, _: str | None) -> list[Any]:
-    with decoding(path, "a NumPy array"):
-        return [np.lib.format.open_memmap(Path(path), mode="r")]
-
-
-def _read_npz(path: FilePath, variable: str | None) -> list[Any]:
-    with decoding(path, "a NumPy archive"), zipfile.ZipFile(path) as archive:
-        require_size(path, sum(member.file_size for member in archive.infolist()), "bytes", 1)
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
-        shapes = {name.removesuffix(".npy"): _member_shape(archive, name) for name in names}
-        if {"format", "shape", "data"} <= shapes.keys():
-            for shape in shapes.values():
-                require_size(path, math.prod(shape), "cells")
-            matrix = scipy.sparse.load_npz(path)
-            require_size(path, sum(matrix.shape), "rows and columns")
-            return [matrix.tocoo() if matrix.format == "dia" else matrix]
-    chosen = _choose(shapes, variable)
-    require_size(path, math.prod(shapes[chosen[0]]), "cells")
-    with decoding(path, "a NumPy archive"), np.load(path, allow_pickle=False) as arrays:
-        return [arrays[name] for name in chosen]
-
-
-def _member_shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
-    with archive.open(name) as member:
-        if np.lib.format.read_magic(member) == (1, 0):
-            return np.lib.format.read_array_header_1_0(member)[0]
-        return np.lib.format.read_array_header_2_0(member)[0]
-
-
-def _read_mat(path: FilePath, variable: str | None) -> list[Any]:
-    what = "a MATLAB file of version 7 or older (save it with -v7)"
-    with decoding(path, what):
-        found = scipy.io.whosmat(os.fspath(path))
-    found = [entry for entry in found if entry[2].startswith(_MATLAB_NUMBERS)]
-    chosen = _choose({name: tuple(map(int, shape)) for name, shape, _ in found}, variable)
-    for name, shape, kind in found:
-        if name in chosen and kind != "sparse":
-            require_size(path, math.prod(map(int, shape)), "cells")
-    with decoding(path, what):
-        arrays = scipy.io.loadmat(os.fspath(path), variable_names=chosen)
-        return [arrays[name] for name in chosen]
-
-
-def _read_mtx(path: FilePath, _: str | None) -> list[Any]:
-    with decoding(path, "Matrix Market"):
-        n, m, entries, layout, *_rest = scipy.io.mminfo(os.fspath(path))
-    require_size(path, n + m, "rows and columns")
-    require_size(path, n * m if layout == "array" else entries, "cells", 24)
-    with decoding(path, "Matrix Market"):
-        return [scipy.io.mmread(os.fspath(path))]
-
-
-_READERS = {
-    ".npy": _read_npy,
-    ".npz": _read_npz,
-    ".mat": _read_mat,
-    ".mtx": _read_mtx,
-    ".mtx.gz": _read_mtx,
-}

@@ -95,6 +95,7 @@ _WORDS = [
         (r"'?(?:[<>]=?|==?)'?", Kind.QUALIFIER),
         (r"#(?:div/0|value|ref|num|null)!|#name\?", Kind.GARBLED),
         (r"[-<>= ]*(?:\$ ?[\d.,]+|\d[\d.,]*(?: ?[%$]| [a-z/]{1,6}))", Kind.GARBLED),
+        (r"\(\d[\d.,]*\)|\d[\d.,]*-", Kind.GARBLED),  # an accountant's negatives, or not
         (r"[-+<>=(.]*\d[\d\W]*(?:[a-z][\d\W]*)?", Kind.CODE),
     ]
 ]
@@ -272,15 +273,13 @@ def parse(texts: Any, notation: int = POINT, words: Mapping[str, Kind] | None = 
     """
     array = texts if isinstance(texts, np.ndarray) else np.array(texts, dtype=object)
     flat, shape = array.reshape(-1), array.shape
-    cells = Cells(
-        np.empty(shape), np.empty(shape), np.empty(shape, np.uint8), np.empty(shape, np.uint8)
-    )
+    arrays: list[Any] = [np.empty(shape, dtype) for dtype in (float, float, np.uint8, np.uint8)]
     step = _BLOCK - 1  # with the null, shape codes then fit 16 bits
     for start in range(0, flat.size, step):
         block = _parse_block(flat[start : start + step], notation, words or {})
-        for whole, part in zip(cells, block, strict=True):
+        for whole, part in zip(arrays, block, strict=True):
             whole.reshape(-1)[start : start + step] = part
-    return cells
+    return Cells(*arrays)
 
 
 def is_measurement(cells: Cells) -> NDArray[np.bool_]:

@@ -74,12 +74,6 @@ def pair_up(names: Sequence[str] | None, positions: Iterable[int]) -> list[Varia
     return sorted(variables, key=lambda variable: min(variable.lo, variable.hi))
 
 
-def would_pair(names: Sequence[str]) -> set[int]:
-    """The columns that a reader would merge with others."""
-    alone = {variable.lo for variable in pair_up(names, range(len(names))) if is_single(variable)}
-    return set(range(len(names))) - alone
-
-
 def is_single(variable: Variable) -> bool:
     """Whether a variable has one column of values, and not one for each end."""
     return variable.lo == variable.hi

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice, pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,29 +16,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ivmf._runtime.threads import thread_count
-from ivmf.io.cells import Kind, parse
-from ivmf.io.files import FilePath
+from ivmf.io.cells import HAS_COMMA, Kind, parse
 from ivmf.io.header import HEAD, Record, padded, usual_width
 
 _SEPARATORS = ("\t", ";", "|", ",", "::", " ")  # a tie goes to the earlier
 _PIECE = 1 << 21  # bytes that a thread splits at a time
-
-
-def read_bytes(path: FilePath, encoding: str) -> bytes:
-    """The file's text as UTF-8 with Unix line ends, which is what pandas reads fastest."""
-    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    remedy = "pass encoding= with the one it was saved in, such as 'cp1252' or 'utf-16'"
-    try:
-        with opener(path, "rt", encoding=encoding) as file:
-            data: bytes = file.read().encode()
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"it is not {encoding} text; {remedy}") from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"cannot be read as gzip: {error}") from error
-    if (at := data.find(b"\0")) >= 0:  # pandas would silently end the cell there
-        line = data.count(b"\n", 0, at) + 1
-        raise ValueError(f"line {line} holds a NUL character; remove it, or {remedy}")
-    return data.removeprefix("\ufeff".encode())
 
 
 def with_delimiter(data: bytes, sep: str) -> tuple[bytes, str]:
@@ -53,6 +33,7 @@ def with_delimiter(data: bytes, sep: str) -> tuple[bytes, str]:
 
 
 def records(data: bytes, delimiter: str, skip: int = 0) -> Iterator[Record]:
+    """The rows below line `skip` that are not empty."""
     after_quote = re.compile(rf'" +(?={re.escape(delimiter)}|$)')
     lines = (line.decode() for line in islice(io.BytesIO(data), skip, None))
     if delimiter == " ":
@@ -72,19 +53,19 @@ def records(data: bytes, delimiter: str, skip: int = 0) -> Iterator[Record]:
 
 def find_separator(data: bytes) -> str:
     """The separator that gives rows of one length, with the most cells that read as numbers."""
-    start = b"".join(islice(filter(bytes.strip, io.BytesIO(data)), HEAD))
+    start = b"".join(islice((line for line in io.BytesIO(data) if line.strip()), HEAD))
     scores = {",": (0.0, False)}
     for sep in _SEPARATORS:
         head: list[Record] = []
-        try:
+        with suppress(ValueError):  # a fault is reported later, if this separator wins
             head.extend(records(*with_delimiter(start, sep)))
-        except ValueError:
-            pass  # judged by the records before the fault, which is reported if this one wins
         if head:
             width, later = usual_width(head), head[len(head) // 2 :]
             regular = sum(len(record.fields) == width for record in later) / len(later)
             cells = parse(padded(later, min(width, 50)))
-            readable = float(np.mean(cells.kind < Kind.GARBLED) + np.mean(cells.marks > 15) / 4)
+            # A decimal comma is readable too, but less sure than a comma between fields.
+            readable = float(np.mean(cells.kind < Kind.GARBLED))
+            readable += float(np.mean(cells.marks >= HAS_COMMA)) / 4
             split = width > 1 or (readable > 0 and sep == ",")
             scores[sep] = (split * (2 * regular + min(readable, 1)), width > 1)
     return max(filter(scores.__contains__, _SEPARATORS), key=scores.__getitem__)
@@ -92,7 +73,7 @@ def find_separator(data: bytes) -> str:
 
 def _is_regular(piece: bytes, delimiter: str, width: int) -> bool:
     """Whether each line plainly has `width` fields. pandas would pad a short one in silence."""
-    if delimiter == " " and any(gap in b"\n" + piece for gap in (b"  ", b" \n", b"\n ")):
+    if delimiter == " " and b"  " in b" " + piece.replace(b"\n", b" "):
         return False
     others = bytes(set(range(256)) - set(f'{delimiter}"\n'.encode()))
     skeleton = piece.translate(None, others)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ivmf.io.cells import Cells, Kind, is_measurement, parse
+from ivmf.io.cells import NOTATIONS, Cells, Kind, is_measurement, parse
 from ivmf.io.labels import is_id_name, tidy
 
 HEAD = 60  # the records that decide the separator and the header
@@ -63,7 +63,7 @@ def find_layout(
     measured, text = is_measurement(cells), cells.kind >= Kind.QUALIFIER
     later = slice(len(head) // 2, None)
     numeric = (measured[later].sum(0) >= text[later].sum(0)) & (grid != "").any(0)
-    is_value = (cells.kind == Kind.VALUE) | (measured & (cells.marks > 7))
+    is_value = (cells.kind == Kind.VALUE) | (measured & (cells.marks > NOTATIONS))
     n_values = is_value[:, numeric].sum(1)
     n_words = (cells.kind[:, numeric] == Kind.TEXT).sum(1)
     n_texts = ((cells.kind >= Kind.GARBLED) & ~is_value)[:, numeric].sum(1)
@@ -96,11 +96,15 @@ def find_layout(
     names = _names(head[at].fields, grid[at + 1 :])
     skipped = _describe(head[:at], "title")
     start = at + 1
-    if at and _is_ends(names):
+    if at and _is_ends(names) and tidy(grid[at - 1, [*map(is_end_word, names)].index(True)]):
         names, skipped = _join_ends(grid[at - 1], names), skipped[:-1]
     elif start < len(head) and _is_ends(grid[start]):
         names, start = _join_ends(names, grid[start]), start + 1
-    if start < len(head) - 1 and not n_values[start] and _is_units(grid[start], numeric):
+    if (
+        start < len(head) - 1
+        and not n_values[start]
+        and _is_units(grid[start], cells.kind[start], numeric)
+    ):
         skipped += _describe([head[start]], "units")
         start += 1
     return Layout(names, width, start, skipped)
@@ -146,9 +150,15 @@ def _join_ends(upper: Any, lower: Any) -> list[str]:
     return names
 
 
-def _is_units(row: NDArray[np.object_], numeric: NDArray[np.bool_]) -> bool:
+def _is_units(
+    row: NDArray[np.object_], kind: NDArray[np.uint8], numeric: NDArray[np.bool_]
+) -> bool:
     """Other words under the header are left as data, to be refused there and not lost."""
-    return any(_UNIT.fullmatch(tidy(cell)) for cell in (row[0], *row[numeric]))
+    if ((kind >= Kind.VALUE) & (kind <= Kind.BEYOND))[numeric].any():
+        return False
+    if not numeric[0] and tidy(row[0]).casefold() in ("", "-", "unit", "units"):
+        return True
+    return any(_UNIT.fullmatch(tidy(cell)) for cell in row[numeric & (kind >= Kind.GARBLED)])
 
 
 def _names_columns(

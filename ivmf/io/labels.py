@@ -52,13 +52,13 @@ def position(key: object, names: Sequence[object], option: str) -> int:
     raise ValueError(f"{option}={key!r} names no column; the columns are {listed}")
 
 
-def tidy(cell: object) -> str:
+def tidy(cell: Any) -> str:
     """A cell as text: trimmed, and with accents in one form so that equal labels are equal."""
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell.strip())
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return str(int(cell))
-    return "" if pd.isna(cell) is True else str(cell)  # type: ignore[call-overload]
+    return "" if pd.isna(cell) is True else str(cell)
 
 
 def _is_guarded(text: str) -> bool:
@@ -79,11 +79,10 @@ def guard(text: str, *, always: bool = False) -> str:
 
 def read_texts(cells: Iterable[object]) -> list[str]:
     """The texts that cells stand for: the inverse of `guard`."""
-    texts = []
-    for cell in cells:
-        guarded = isinstance(cell, str) and _is_guarded(cell)
-        texts.append(str(cell)[1:] if guarded else tidy(cell))
-    return texts
+    return [
+        cell[1:] if isinstance(cell, str) and cell[:1] == "'" and _is_guarded(cell) else tidy(cell)
+        for cell in cells
+    ]
 
 
 def as_ids(texts: Sequence[str]) -> NDArray[Any]:

@@ -28,6 +28,7 @@ _ROLES = {
     "col": "col column item movie film product book song analyte parameter variable",
     "value": "value rating ratings score stars result measurement concentration",
 }
+_LOST = (Kind.MISSING, Kind.INFINITE, Kind.GARBLED)
 _TIMES = {"time", "timestamp", "date", "datetime", "ts"}
 
 
@@ -50,7 +51,7 @@ def read_observations(
     sheet: str | int | None = None,
     report: Callable[[Report], object] | None = None,
 ) -> Observations:
-    """Read a long file, such as ratings: a row id, a column id and a value on each line.
+    r"""Read a long file, such as ratings: a row id, a column id and a value on each line.
 
     Ids are integers if every one is written as a plain integer, and otherwise strings.
 
@@ -75,7 +76,7 @@ def read_observations(
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "ratings.txt")
-    ...     _ = path.write_text("ann 7 4\\nann 9 >=5\\nbob 9 2-3\\n")
+    ...     _ = path.write_text("ann 7 4\nann 9 >=5\nbob 9 2-3\n")
     ...     read_observations(path).matrix_shape
     (2, 2)
     """
@@ -142,7 +143,7 @@ def read_pairs(
     encoding: str = "utf-8-sig",
     sheet: str | int | None = None,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Read the (row, column) ids to predict, in the file's order. Other columns are ignored.
+    r"""Read the (row, column) ids to predict, in the file's order. Other columns are ignored.
 
     Parameters
     ----------
@@ -162,7 +163,7 @@ def read_pairs(
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "pairs.csv")
-    ...     _ = path.write_text("user,item\\n7,3\\n")
+    ...     _ = path.write_text("user,item\n7,3\n")
     ...     [ids.tolist() for ids in read_pairs(path, ["7", "007"], [1, 2, 3])]
     [['7'], [3]]
     """
@@ -265,10 +266,16 @@ def _roles(source: Source, keys: dict[str, Column], limits: Limits) -> dict[str,
 
 
 def _without_total(grid: pd.DataFrame, ids: list[int], source: Source) -> pd.DataFrame:
-    """Drop a last line such as `Total,,1234`, which has no ids."""
-    last = [tidy(grid[at].iloc[-1]) for at in ids]
-    if len(grid) < 2 or "" not in last or any(c and not TOTAL.fullmatch(c) for c in last):
+    """Drop a last line such as `Total,,1234`. An id that other lines share is just an id."""
+    last = {at: grid[at].iloc[-1] for at in grid}
+    named = [at for at in ids if TOTAL.fullmatch(tidy(last[at]))]
+    if len(grid) < 2 or not any((grid[at] == last[at]).sum() == 1 for at in named):
         return grid
+    if all(map(tidy, last.values())):
+        raise ValueError(
+            f"line {grid.index[-1]} looks like a line of totals; remove it, or move it up if it "
+            "is data"
+        )
     source.skipped.append(f"line {grid.index[-1]} (totals)")
     return grid.iloc[:-1].pipe(without_unused)
 
@@ -279,13 +286,17 @@ def _ids(
     """Each line's position among the sorted ids of a column, and those ids."""
     codes, distinct = factorize(column)
     texts = read_texts(distinct)
-    if "" in texts:
-        at = np.argmax(codes == texts.index(""))
-        raise ValueError(
-            f"line {column.index[at]}, column {name!r}: the id is empty; fill it in or remove "
-            "the line"
-        )
-    labels, inverse = np.unique(
-        np.array(texts, object) if text else as_ids(texts), return_inverse=True
-    )
+    ids = np.array(texts, object) if text else as_ids(texts)
+    if ids.dtype == object:
+        # NA can be a name, but not among numbers.
+        words = [id_ for id_ in texts if not id_.isdecimal()]
+        lost = 0 < len(words) < len(texts) and np.isin(parse(words[:20]).kind, _LOST).all()
+        if "" in words or lost:
+            id_ = words[0] if lost else ""
+            at = int(np.argmax(codes == texts.index(id_)))
+            raise ValueError(
+                f"line {column.index[at]}, column {name!r}: the "
+                f"id is {repr(id_) if id_ else 'empty'}; correct it or remove the line"
+            )
+    labels, inverse = np.unique(ids, return_inverse=True)
     return inverse.astype(np.int32)[codes], labels

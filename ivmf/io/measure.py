@@ -79,8 +79,8 @@ def measure(
             f"{quote(bad)} is not a number, a bound or a range; correct it, or say what it means "
             f"with missing= or stand_in={remedy(owners[locate(bad)[1]])}"
         )
-    by_variable = [owners[at].name for at in used], np.arange(len(used))[:, None]
-    limits.apply(values, *(ids or by_variable), quote)
+    columns, column_of = ids or ([owners[at].name for at in used], np.arange(len(used))[:, None])
+    limits.apply(values, columns, column_of, quote)
 
     lo = values.lo[_as_slice(np.searchsorted(used, [variable.lo for variable in variables]))]
     hi = values.hi[_as_slice(np.searchsorted(used, [variable.hi for variable in variables]))]

@@ -34,7 +34,8 @@ def settle(
 ) -> Cells:
     """Read cells, given as `POINT` reads them, in the one notation that fits them all.
 
-    `quote` gives the place and text of the first cell in a mask.
+    Fields are separated by `semicolons` in the countries that write 1.234,5. `quote` gives the
+    place and text of the first cell in a mask.
     """
     marks = cells.marks
     if allowed in (POINT, COMMA, PAIR):
@@ -42,7 +43,6 @@ def settle(
     seen = int(np.bitwise_or.reduce(marks, axis=None))
     fitting = allowed & int(np.bitwise_and.reduce(marks, axis=None))
     if not seen & HAS_COMMA:
-        # Semicolons come from the countries that write 1.234 for a thousand and more.
         if semicolons and seen & HAS_POINT and fitting & COMMA and fitting & POINT:
             raise ValueError(
                 f"{quote(marks & HAS_POINT > 0)} could have a decimal point or a thousands "
@@ -59,6 +59,8 @@ def settle(
         )
     if fitting == PAIR:
         return reparse(PAIR)
+    if semicolons and fitting & COMMA:
+        fitting &= ~PAIR
     if fitting & PAIR:
         # Nobody means [1, 234.5] by 1,234.5. A few reversed ranges may be typing errors.
         pairs = reparse(PAIR).take(commas)

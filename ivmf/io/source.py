@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ivmf.io.cells import Kind
-from ivmf.io.delimited import find_separator, load_columns, read_bytes, records, with_delimiter
-from ivmf.io.files import FilePath, decoding, require_size
+from ivmf.io.delimited import find_separator, load_columns, records, with_delimiter
+from ivmf.io.files import FilePath, decoding, read_bytes, require_size
 from ivmf.io.header import HEAD, Layout, Record, find_layout, padded
 from ivmf.io.labels import tidy
 from ivmf.io.workbook import sheet_records

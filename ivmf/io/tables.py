@@ -37,7 +37,7 @@ def read_table(
     sheet: str | int | None = None,
     report: Callable[[Report], object] | None = None,
 ) -> pd.DataFrame:
-    """Read a table of numbers, bounds such as `<10`, and ranges such as `30-39`.
+    r"""Read a table of numbers, bounds such as `<10`, and ranges such as `30-39`.
 
     Parameters
     ----------
@@ -81,7 +81,7 @@ def read_table(
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "wells.csv")
-    ...     _ = path.write_text("well,lead,depth\\nA,BDL,30-39\\nB,4,>=50\\n")
+    ...     _ = path.write_text("well,lead,depth\nA,BDL,30-39\nB,4,>=50\n")
     ...     table = read_table(path, below=0.5)
     >>> table["lead"].astype(str).to_dict()
     {'A': '[-inf, 0.5]', 'B': '[4.0, 4.0]'}
@@ -180,11 +180,14 @@ def _apart(pair: Variable, names: Sequence[str | int]) -> list[Variable]:
 
 
 def _is_text(grid: pd.DataFrame, cells: Cells, at: int) -> bool:
-    """A mistyped cell, or one unknown word many times over, does not make a column text."""
-    is_text = cells.kind[at] >= Kind.QUALIFIER
-    if not is_text.any():
+    """Mistyped cells, or one unknown word many times over, do not make a column text."""
+    kind = cells.kind[at]
+    if kind.max() < Kind.QUALIFIER:
         return False
-    return bool(grid[at][is_text].nunique() > is_measurement(cells.take(at)).sum())
+    measured = is_measurement(cells.take(at)).sum()
+    # Labels may well be 1, 2a and 2b. Elsewhere those are flagged or mistyped numbers.
+    is_text = kind >= (Kind.TEXT if at and measured else Kind.QUALIFIER)
+    return bool(grid[at][is_text].nunique() > measured)
 
 
 def _holds_labels(source: Source, column: pd.Series[Any], first: Variable, cells: Cells) -> bool:
@@ -213,7 +216,8 @@ def _holds_labels(source: Source, column: pd.Series[Any], first: Variable, cells
 
 
 def _index(column: pd.Series[Any], name: str | int) -> pd.Index[Any]:
-    return pd.Index(as_ids(read_texts(column)), name=name or None)
+    index: pd.Index[Any] = pd.Index(as_ids(read_texts(column)), name=name or None)
+    return index
 
 
 def _ends_in_total(

@@ -17,7 +17,7 @@ import pandas as pd
 
 from ivmf._runtime.atomic import atomic_write
 from ivmf.io.cells import Kind, parse
-from ivmf.io.columns import would_pair
+from ivmf.io.columns import is_single, pair_up
 from ivmf.io.files import FilePath
 from ivmf.io.header import is_end_word
 from ivmf.io.labels import TOTAL, guard, is_id_name
@@ -90,22 +90,16 @@ def _header(frame: pd.DataFrame, labels: list[str]) -> list[str]:
         corner = ""  # only a blank marks labels such as 30-39 as labels
     cells = parse(names)
     # Rising numbers, such as years or positions, pass for a header beside a blank or an id.
-    rising = (
-        (cells.kind == Kind.VALUE).all()
-        and (cells.lo == cells.hi).all()
-        and (cells.lo[1:] > cells.lo[:-1]).all()
-    )
-    plain = rising and (is_id_name(corner) or (not corner and _are_plain(labels)))
-    paired = would_pair(names)
-    hidden = [at in paired or name[:1] == "'" or is_end_word(name) for at, name in enumerate(names)]
-    return [guard(corner, always=corner.startswith("'"))] + [
-        guard(name, always=hidden[at] or (kind != Kind.TEXT and not plain))
-        for at, (name, kind) in enumerate(zip(names, cells.kind, strict=True))
-    ]
-
-
-def _are_plain(labels: list[str]) -> bool:
-    return len(set(labels)) == len(labels) and all(label and "." not in label for label in labels)
+    numbers = (cells.kind == Kind.VALUE).all() and (cells.lo == cells.hi).all()
+    rising = numbers and (cells.lo[1:] > cells.lo[:-1]).all()
+    unique = len(set(labels)) == len(labels) and all(label and "." not in label for label in labels)
+    clear = rising and (is_id_name(corner) or (not corner and unique))
+    alone = {variable.lo for variable in pair_up(names, range(len(names))) if is_single(variable)}
+    header = [guard(corner, always=corner.startswith("'"))]
+    for at, name in enumerate(names):
+        misleading = at not in alone or is_end_word(name) or name.startswith("'")
+        header.append(guard(name, always=misleading or not (clear or cells.kind[at] == Kind.TEXT)))
+    return header
 
 
 def _cells(column: pd.Series[Any]) -> list[str]:
