@@ -2,6 +2,13 @@
 
 from ivmf.linalg.alignment import align
 from ivmf.linalg.assignment import linear_assignment
+from ivmf.linalg.bounds import guaranteed_rank, singular_value_bounds
 from ivmf.linalg.endpoint import endpoint_matmul
 
-__all__ = ["align", "endpoint_matmul", "linear_assignment"]
+__all__ = [
+    "align",
+    "endpoint_matmul",
+    "guaranteed_rank",
+    "linear_assignment",
+    "singular_value_bounds",
+]
