@@ -70,6 +70,20 @@ def test_ids_are_integers_only_if_all_are_plain(save, ids, labels):
     assert read_observations(save(content)).row_labels.tolist() == labels
 
 
+def test_a_first_line_with_a_value_is_data_whatever_its_ids(save):
+    assert len(read_observations(save("bob,x,3\n1,5,4\n3,7,2\n4,7,2\n"))) == 4
+
+
+@pytest.mark.parametrize("last", ["a-longer-id-than-any-at-the-top", "id-of-12-ch", '"x,y"'])
+def test_a_large_file_agrees_with_pandas(save, last):
+    lines = [f"user-{at % 9973:05},{at // 9973},{at % 11 / 2}\n" for at in range(150_000)]
+    path = save("".join(lines) + f"{last},0,1\n")
+    observations, expected = read_observations(path), pd.read_csv(path, header=None)
+    assert observations.rows.tolist() == expected[0].tolist()
+    assert (observations.cols == expected[1]).all()
+    assert (observations.hi == expected[2]).all()
+
+
 def test_columns_can_be_chosen_by_name_or_position(save):
     path = save("a,b,c,d\n1,2,3,4\n")
     with pytest.raises(ValueError, match="'c' or 'd'; pass value="):

@@ -180,6 +180,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         ("id,x,y\na,1 mg,2\nb,3 mg,4\n", "'1 mg'.*text='x'"),
         ("id,x,y\na,(5),2\nb,6-,4\n", "'.5.' is not a number"),
         ("id,x,y\na,5,2\nb,6*,4\nc,7*,4\n", "'6.' is not a number"),
+        ("id,x,y\na,[1, 2],5\nb,[3, 4],6\n", r"'\[1' is not a number"),
         (CLEAN + "D,1", "line 5 has 2 field"),
         (CLEAN + "D,1,2,x,y\n", "line 5 has 5 field"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 1 has 2 fields"),
@@ -201,6 +202,10 @@ def test_a_fault_is_named_with_its_place(read, content, message):
 def test_a_first_row_without_values_is_not_taken_for_units(read):
     table = read("id,x,y\nA/Texas,n/a,BDL\nb,1,2\nc,3,4\n", below=1)
     assert table.index.tolist() == ["A/Texas", "b", "c"]
+
+
+def test_sodium_and_neodymium_are_column_names(read):
+    assert list(read("site,Na,Nd\na,1,2\nb,2,3\n")) == ["Na", "Nd"]
 
 
 def test_a_stand_in_touches_no_other_cell(read, tmp_path):

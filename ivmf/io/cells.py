@@ -96,6 +96,7 @@ _WORDS = [
         (r"#(?:div/0|value|ref|num|null)!|#name\?", Kind.GARBLED),
         (r"[-<>= ]*(?:\$ ?[\d.,]+|\d[\d.,]*(?: ?[%$]| [a-z/]{1,6}))", Kind.GARBLED),
         (r"\(\d[\d.,]*\)|\d[\d.,]*-", Kind.GARBLED),  # an accountant's negatives, or not
+        (r"\[[-\d.]+|[-\d.]+\]", Kind.GARBLED),  # [1, 2] without quotes, split at its comma
         (r"[-+<>=(.]*\d[\d\W]*(?:[a-z][\d\W]*)?", Kind.CODE),
     ]
 ]

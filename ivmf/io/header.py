@@ -65,9 +65,13 @@ def find_layout(
     numeric = (measured[later].sum(0) >= text[later].sum(0)) & (grid != "").any(0)
     is_value = (cells.kind == Kind.VALUE) | (measured & (cells.marks > NOTATIONS))
     n_values = is_value[:, numeric].sum(1)
-    n_words = (cells.kind[:, numeric] == Kind.TEXT).sum(1)
+    is_element = (grid == "Na") | (grid == "Nd")  # not NA and ND
+    n_words = ((cells.kind == Kind.TEXT) | is_element)[:, numeric].sum(1)
+    text |= is_element
     n_texts = ((cells.kind >= Kind.GARBLED) & ~is_value)[:, numeric].sum(1)
     wordy = (n_words > n_values) | ((n_values == 0) & (n_texts > 1))
+    if long:
+        wordy &= n_values == 0
 
     titles, candidates = 0, {}
     for at, record in enumerate(head):
