@@ -46,8 +46,10 @@ def ranges_by_group(
 
     if empty not in ("missing", "zero"):
         raise ValueError(f"empty must be 'missing' or 'zero', got {empty!r}")
-    long = pd.DataFrame({"row": pd.Index(rows), "group": pd.Index(groups)})
-    long["value"] = np.asarray(values, dtype=np.float64)
+    # As arrays, the three are matched by position even if they are Series with other indexes.
+    long = pd.DataFrame(
+        {"row": np.asarray(rows), "group": np.asarray(groups), "value": np.asarray(values, float)}
+    )
     for position in np.flatnonzero(long[["row", "group"]].isna().any(axis=1))[:1]:
         raise ValueError(f"value {position} has no row or no group label; label it or drop it")
     ends = long.groupby(["row", "group"])["value"].agg(["min", "max"]).unstack()

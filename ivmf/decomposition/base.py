@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ivmf._estimator import Estimator
 from ivmf._runtime import communicator
-from ivmf.decomposition.rows import Array, IntervalRows, finite_matrix
+from ivmf.decomposition.rows import Array, IntervalRows, check_cells
 from ivmf.interval import IntervalArray, as_matrix
 
 
@@ -20,7 +20,7 @@ class Decomposer(ClassNamePrefixFeaturesOutMixin, Estimator):  # type: ignore[mi
     A subclass has `components_`, `fit`, `transform` and `inverse_transform`.
     """
 
-    components_: Any
+    components_: Array
 
     def _read(self, X: Any, *, reset: bool) -> IntervalArray:
         """Convert data to fit (`reset`) or new rows, and check their columns and cells."""
@@ -29,12 +29,18 @@ class Decomposer(ClassNamePrefixFeaturesOutMixin, Estimator):  # type: ignore[mi
         cells = as_matrix(X)
         self._check_features(X, cells.shape, reset=reset)
         # A fit is the work of all processes, but any one of them may transform rows alone.
-        return finite_matrix(cells, X, communicator.current() if reset else communicator.SERIAL)
+        if reset:
+            check_cells(cells, X, communicator.current())
+        elif len(cells):
+            check_cells(cells, X, communicator.SERIAL)
+        return cells
 
     def _read_scores(self, scores: Any) -> Array:
         """Check the argument of `inverse_transform`."""
         check_is_fitted(self)
-        cells = finite_matrix(as_matrix(scores), scores, communicator.SERIAL)
+        cells = as_matrix(scores)
+        if len(cells):
+            check_cells(cells, scores, communicator.SERIAL)
         if cells.shape[1] != self._n_features_out or not cells.is_point:
             raise ValueError(
                 f"expected {self._n_features_out} columns of numbers, as transform returns them, "
@@ -45,10 +51,6 @@ class Decomposer(ClassNamePrefixFeaturesOutMixin, Estimator):  # type: ignore[mi
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-    def _approximate(self, cells: IntervalArray) -> IntervalArray:
-        """Return ``inverse_transform(transform(cells))``."""
-        return IntervalArray(self.inverse_transform(self._transform(cells)))
 
     def _transform(self, cells: IntervalArray) -> Array:
         """Transform rows that have been checked."""
@@ -77,8 +79,7 @@ class Decomposer(ClassNamePrefixFeaturesOutMixin, Estimator):  # type: ignore[mi
         rows = IntervalRows.of(cells)
 
         def approximate(span: slice) -> tuple[Array, Array]:
-            block = cells[span]
-            block = self._approximate(block) if len(block) else block
+            block = IntervalArray(self.inverse_transform(self._transform(cells[span])))
             return np.divide(block.lo, rows.unit), np.divide(block.hi, rows.unit)
 
         return rows.h_mean(approximate)

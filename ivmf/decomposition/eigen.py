@@ -18,7 +18,6 @@ from ivmf._runtime.threads import blas_threads
 Array = NDArray[np.float64]
 
 _EPS = float(np.finfo(np.float64).eps)
-_STEPS_BETWEEN_CHECKS = 10
 
 
 def leading_eigenpairs(A: Array, rank: int) -> tuple[Array, Array]:
@@ -43,11 +42,12 @@ def _lanczos(A: Array, rank: int) -> tuple[Array, Array] | None:
     alpha, beta = np.empty(max_steps), np.empty(max_steps)
     w = np.random.default_rng(0).standard_normal(size)
     q, length, norm = np.zeros(size), blas.dnrm2(w), 0.0
+    next_check = 2 * rank
 
     for steps in range(1, max_steps + 1):
         previous, q = q, np.divide(w, length, out=basis[steps - 1])
         # beta q_next = A q - alpha q - beta_previous q_previous
-        w = blas.dsymv(1.0, A, q, -length, previous)
+        w = blas.dsymv(1.0, A, q, -length, previous, lower=True)
         alpha[steps - 1] = diagonal = blas.ddot(w, q)
         w = blas.daxpy(q, w, size, -diagonal)
         Q = basis[:steps].T
@@ -55,20 +55,27 @@ def _lanczos(A: Array, rank: int) -> tuple[Array, Array] | None:
         beta[steps - 1] = length = blas.dnrm2(w)
         norm = max(norm, abs(diagonal), length)
 
-        exhausted = length <= 16 * _EPS * norm
-        if steps >= rank and (exhausted or steps % _STEPS_BETWEEN_CHECKS == 0):
+        tolerance = 16 * _EPS * norm
+        if steps < rank and length <= tolerance:
+            break
+        if steps >= next_check or length <= tolerance:
             # The residual of a Ritz pair is beta times the last entry of its eigenvector of T.
             # The smallest pair usually converges last, and alone is far cheaper to test.
-            T, tolerance = (alpha[:steps], beta[: steps - 1]), 16 * _EPS * norm
-            _, z = eigh_tridiagonal(*T, select="i", select_range=(steps - rank, steps - rank))
-            if length * abs(z[-1, 0]) <= tolerance:
-                values, Z = eigh_tridiagonal(*T)
-                values, Z = values[::-1][:rank], Z[:, ::-1][:, :rank]
-                if length * np.abs(Z[-1]).max() <= tolerance:
-                    return values, Q @ Z
-        if exhausted:
-            break
+            for count in (1, rank):
+                values, Z = _ritz_pairs(alpha[:steps], beta[: steps - 1], steps - rank, count)
+                residual = length * np.abs(Z[-1]).max()
+                if residual > tolerance:
+                    break
+            else:
+                return values[::-1], Q @ Z[:, ::-1]
+            next_check = steps + 4 + 2 * int(np.log10(residual / tolerance))
     return None
+
+
+def _ritz_pairs(alpha: Array, beta: Array, first: int, count: int) -> tuple[Array, Array]:
+    wanted = (first, first + count - 1)
+    values, Z = eigh_tridiagonal(alpha, beta, select="i", select_range=wanted, check_finite=False)
+    return np.asarray(values, np.float64), np.asarray(Z, np.float64)
 
 
 def _nothing_larger_remains(A: Array, values: Array, vectors: Array) -> bool:

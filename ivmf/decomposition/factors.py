@@ -23,13 +23,16 @@ class Ends(NamedTuple):
 
     @property
     def mid(self) -> Array:
+        """Halfway between the ends."""
         return self.lo if self.lo is self.hi else (self.lo + self.hi) / 2
 
     def map(self, function: Callable[[Array], Array]) -> Ends:
+        """Apply `function` to each end."""
         lo = function(self.lo)
         return Ends(lo, lo if self.lo is self.hi else function(self.hi))
 
     def sorted(self) -> Ends:
+        """Where the ends have crossed, swap them."""
         return self if self.lo is self.hi else Ends(np.minimum(*self), np.maximum(*self))
 
     def repaired(self) -> IntervalArray:
@@ -76,7 +79,7 @@ class Decomposition:
     def h_mean(self, X: Any) -> float:
         """Return ``ivmf.metrics.h_mean(X, self.reconstruct())`` without forming the matrix."""
         rows = IntervalRows.of(X)
-        shape, expected = (rows.lo.n_local, rows.shape[1]), (len(self.U), len(self.V))
+        shape, expected = (len(rows.lo.local), rows.shape[1]), (len(self.U), len(self.V))
         if shape != expected:
             raise ValueError(f"X has shape {shape}, but these are the factors of {expected}")
         return self._h_mean(rows)
@@ -114,7 +117,7 @@ def to_target(X: IntervalRows, U: Ends, S: Ends, V: Ends, target: Target) -> Dec
 
 def midpoint(factor: IntervalArray | Array) -> Array:
     """Return the midpoint of a factor of any target."""
-    return factor.mid if isinstance(factor, IntervalArray) else factor
+    return np.asarray(factor.mid if isinstance(factor, IntervalArray) else factor, np.float64)
 
 
 def reciprocal(values: Array) -> Array:

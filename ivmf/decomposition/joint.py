@@ -23,10 +23,12 @@ from ivmf.decomposition.rows import Array, IntervalRows
 from ivmf.decomposition.spectra import NEGLIGIBLE, Spectra
 from ivmf.interval import IntervalArray
 
-MAX_ITER = 2000
+MAX_ITER = 5000
 TOL = 1e-5
 
 _PENALTY = 2e-3
+# Below this share of the data, a residual can go on shrinking for ever, to no visible effect.
+_CLOSE_FIT = 1e-3
 
 
 @dataclass(kw_only=True)
@@ -49,7 +51,7 @@ def joint(
     X = spectra.X
     if X.is_point:
         return isvd0(spectra, rank, "b", alignment), 1
-    basis, C = _compress(X, np.hstack(spectra.of_ends.leading(rank).V))
+    basis, C = _compress(X, np.hstack(spectra.of_ends(rank).V))
     scale = float(np.linalg.norm(C))
     fit = _start(C / scale, rank)
     _alternate(X, C / scale, fit, max_iter, tol, verbose)
@@ -109,7 +111,7 @@ def _alternate(
             fit.S_before, fit.V_before, fit.streak = fit.S, fit.V, fit.streak + 1
             fit.weights, fit.S, fit.V, fit.residual = weights, S, V, residual
             fit.losses.append(loss)
-            fit.converged = gain <= tol * residual or residual <= NEGLIGIBLE
+            fit.converged = gain <= tol * max(residual, _CLOSE_FIT)
         fit.converged = X.processes.broadcast(fit.converged)
     if not fit.converged:
         warnings.warn(
@@ -127,7 +129,7 @@ def _sweep(C: Array, S: Array, V: Array, shrinkage: float) -> tuple[Array, Array
         # ‖s‖ <= (‖s‖² / size + size) / 2 turns the penalty into a ridge.
         normal = first * second
         normal.flat[:: len(normal) + 1] += shrinkage / np.maximum(sizes, _PENALTY * NEGLIGIBLE)
-        return np.linalg.inv(normal)
+        return np.asarray(np.linalg.inv(normal))
 
     D, sizes = _unit_columns(S)
     DD = D.T @ D

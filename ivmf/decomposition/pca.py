@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -62,6 +61,9 @@ class IntervalPCA(Decomposer):
         "mean_",
         "scale_",
     )
+
+    mean_: Array
+    scale_: Array
 
     def __init__(
         self,
@@ -140,7 +142,7 @@ def _centred(X: Rows, mean: Array, scale: Array | None) -> Rows:
         block = X.read(rows, cols) - mean[cols]
         return block if scale is None else np.divide(block, scale[cols], out=block)
 
-    return replace(X, read=read)
+    return X.derived(read)
 
 
 def _axes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:

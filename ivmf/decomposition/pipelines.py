@@ -25,7 +25,7 @@ _SMALLEST_INVERTED = 0.1
 
 def isvd0(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Average, then decompose."""
-    X, (S, V) = spectra.X, spectra.of_midpoint.leading(rank)
+    X, (S, V) = spectra.X, spectra.of_midpoint(rank)
     U = X.mid @ (V.mid * reciprocal(S.mid))
     return to_target(X, Ends(U, U), S, V, target)
 
@@ -33,35 +33,35 @@ def isvd0(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> 
 def isvd1(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose each end, then align."""
     X = spectra.X
-    S, V = _align(X, spectra.of_ends.leading(rank), alignment)
+    S, V = _align(X, spectra.of_ends(rank), alignment)
     return to_target(X, _project_each_end(X, S, V), S, V, target)
 
 
 def isvd2(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose the Gram matrix, align, and find U end by end."""
     X = spectra.X
-    S, V = _align(X, spectra.of_gram.leading(rank), alignment)
+    S, V = _align(X, spectra.of_gram(rank), alignment)
     return to_target(X, _project_each_end(X, S, V), S, V, target)
 
 
 def isvd3(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose the Gram matrix, align, and solve for U."""
     X = _operand(spectra.X, target)
-    S, V = _align(X, spectra.of_gram.leading(rank), alignment)
+    S, V = _align(X, spectra.of_gram(rank), alignment)
     return to_target(X, _solve_for_U(X, S, V), S, V, target)
 
 
 def isvd4(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose the Gram matrix, align, solve for U, and solve again for V."""
     X = _operand(spectra.X, target)
-    S, V = _align(X, spectra.of_gram.leading(rank), alignment)
+    S, V = _align(X, spectra.of_gram(rank), alignment)
     U = _solve_for_U(X, S, V)
     return to_target(X, U, S, _solve_for_V(X, U, S), target)
 
 
 def lp(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Bound the Gram matrix's eigenpairs, which leaves nothing to align, and find U end by end."""
-    X, (S, V) = spectra.X, spectra.of_linear_programs.leading(rank)
+    X, (S, V) = spectra.X, spectra.of_linear_programs(rank)
     return to_target(X, _project_each_end(X, S, V), S, V, target)
 
 

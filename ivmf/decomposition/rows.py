@@ -10,13 +10,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ivmf._ends import survey
 from ivmf._runtime import communicator
 from ivmf._runtime.communicator import SERIAL, Communicator
 from ivmf._typing import Floats
@@ -27,17 +25,19 @@ Array = NDArray[np.float64]
 
 _EVERY = slice(None)
 _CELLS_IN_CACHE = 2**17
-_CELLS_PER_GRAM_BLOCK = 2**21
+_CELLS_IN_VIEW = 2**22
+_LEAST_ROWS_PER_GRAM = 1024  # or adding up the blocks' results costs as much as computing them
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A real matrix, of which this process holds `n_local` of the `shape[0]` rows."""
+    """A real matrix of some `shape`, of which this process holds the rows `local`."""
 
     read: Callable[[slice, slice], Array]
-    n_local: int
+    local: range
     shape: tuple[int, int]
     processes: Communicator
+    is_view: bool = False  # reading copies nothing, so a product may take far larger blocks
 
     @classmethod
     def of(cls, array: Floats, processes: Communicator = SERIAL, unit: float = 1.0) -> Rows:
@@ -49,12 +49,20 @@ class Rows:
                 return block / unit
             return block if block.itemsize in block.strides else block.copy()  # as BLAS needs
 
-        return cls(read, len(array), (processes.sum(len(array)), array.shape[1]), processes)
+        counts = processes.gather(len(array))
+        first = sum(counts[: processes.rank])
+        is_view = array.dtype == np.float64 and array.flags.forc and unit == 1
+        local, shape = range(first, first + len(array)), (sum(counts), array.shape[1])
+        return cls(read, local, shape, processes, is_view)
+
+    def derived(self, read: Callable[[slice, slice], Array]) -> Rows:
+        """Return a matrix of the same shape and shards, whose cells `read` computes."""
+        return replace(self, read=read, is_view=False)
 
     def spans(self, cells: int = _CELLS_IN_CACHE) -> Iterator[slice]:
         """Cut the local rows into blocks. An empty shard has one, so that its sums have a shape."""
         step = max(cells // self.shape[1], 8)
-        return (slice(start, start + step) for start in range(0, max(self.n_local, 1), step))
+        return (slice(start, start + step) for start in range(0, len(self.local) or 1, step))
 
     def __getitem__(self, span: slice) -> Array:
         return self.read(span, _EVERY)
@@ -69,7 +77,7 @@ class Rows:
 
     def stack(self, block: Callable[[slice], Array], width: int) -> Array:
         """Collect `block(span)` for the local rows."""
-        result = np.empty((self.n_local, width))
+        result = np.empty((len(self.local), width))
         for span in self.spans():
             result[span] = block(span)
         return result
@@ -77,9 +85,13 @@ class Rows:
     def __matmul__(self, W: Array) -> Array:
         return self.stack(lambda span: self[span] @ W, W.shape[1])
 
+    @property
+    def _cells_per_product(self) -> int:
+        return _CELLS_IN_VIEW if self.is_view else _CELLS_IN_CACHE
+
     def transpose_times(self, U: Array) -> Array:
         """Return ``X.T @ U``, where `U` is sharded like the rows."""
-        return self.sum(lambda span: U[span].T @ self[span]).T
+        return self.sum(lambda span: U[span].T @ self[span], self._cells_per_product).T
 
     def gram(self, other: Rows | None = None) -> Array:
         """Return ``X.T @ X``, or ``X.T @ other``."""
@@ -88,7 +100,7 @@ class Rows:
             block = self[span]
             return block.T @ (block if other is None else other[span])
 
-        return self.sum(term, _CELLS_PER_GRAM_BLOCK)
+        return self.sum(term, max(self._cells_per_product, _LEAST_ROWS_PER_GRAM * self.shape[1]))
 
     def triangle(self, block: Callable[[slice], Array]) -> Array:
         """Return the R of the QR factorization of every process's `block(span)`, stacked."""
@@ -96,8 +108,8 @@ class Rows:
         for span in self.spans():
             parts.append(block(span))
             if sum(map(len, parts)) > 8 * parts[0].shape[1]:
-                parts = [np.linalg.qr(np.vstack(parts), mode="r")]
-        return np.linalg.qr(np.vstack(self.processes.gather(np.vstack(parts))), mode="r")
+                parts = [_qr_triangle(parts)]
+        return _qr_triangle(self.processes.gather(np.vstack(parts)))
 
     def mean_with(self, other: Rows) -> Rows:
         """Return the matrix halfway between this one and `other`."""
@@ -107,7 +119,7 @@ class Rows:
             block *= 0.5
             return block
 
-        return self if other is self else replace(self, read=read)
+        return self if other is self else self.derived(read)
 
     def without(self, V: Array) -> Rows:
         """Return the matrix with the orthonormal directions `V` projected out of its rows."""
@@ -117,7 +129,7 @@ class Rows:
             projection = (block @ V) @ V[cols].T
             return np.subtract(block[:, cols], projection, out=projection)
 
-        return replace(self, read=read)
+        return self.derived(read)
 
     @property
     def T(self) -> Rows:
@@ -130,7 +142,8 @@ class Rows:
             return strip.T[:, cols]
 
         n_rows, n_cols = self.shape
-        return Rows(read, n_cols, (n_cols, n_rows), SERIAL)
+        is_view = self.is_view and self.processes.size == 1
+        return Rows(read, range(n_cols), (n_cols, n_rows), SERIAL, is_view)
 
 
 @dataclass(frozen=True)
@@ -146,73 +159,84 @@ class IntervalRows:
     def of(cls, X: Any) -> IntervalRows:
         """Check any accepted input, or this process's shard of it, and prepare to read it."""
         processes = communicator.current()
-        cells = finite_matrix(as_matrix(X), X, processes)
-        least = processes.min(float(cells.lo.min(initial=0)))
-        greatest = processes.max(float(cells.hi.max(initial=0)))
+        cells = as_matrix(X)
+        least, greatest = check_cells(cells, X, processes)
         exponent = math.frexp(max(-least, greatest))[1] - 1
         unit = 2.0**exponent if abs(exponent) > 100 else 1.0
         lo, hi = Rows.of(cells.lo, processes, unit), Rows.of(cells.hi, processes, unit)
-        is_point = all(processes.gather(survey(cells.lo, cells.hi).point))
-        return cls(lo, lo if is_point else hi, unit, least >= 0)
+        is_point = cells.lo is cells.hi or all(np.array_equal(lo[s], hi[s]) for s in lo.spans())
+        return cls(lo, lo if all(processes.gather(is_point)) else hi, unit, least >= 0)
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The shape of the whole matrix, over all processes."""
         return self.lo.shape
 
     @property
     def processes(self) -> Communicator:
+        """The group that shares the rows."""
         return self.lo.processes
 
     @property
     def is_point(self) -> bool:
+        """Whether every cell, on every process, has zero width."""
         return self.lo is self.hi
 
     @property
     def mid(self) -> Rows:
+        """The midpoints, computed as they are read."""
         return self.lo.mean_with(self.hi)
 
     def h_mean(self, approximate: Callable[[slice], tuple[Array, Array]]) -> float:
         """Score an approximation, given as two new arrays for each block of rows."""
 
-        def squared_errors(span: slice) -> Array:
-            lo, hi = approximate(span)
-            lo -= self.lo[span]
-            hi -= self.hi[span]
-            return _sums_of_squares(lo, hi)
+        def squares(span: slice) -> Array:
+            data = self.lo[span], self.hi[span]
+            errors = [
+                np.subtract(a, b, out=a) for a, b in zip(approximate(span), data, strict=True)
+            ]
+            return np.array([[np.vdot(end, end) for end in ends] for ends in (errors, data)])
 
-        return _h_mean_of_norms(np.sqrt(self.lo.sum(squared_errors)), self._norms)
-
-    @cached_property
-    def _norms(self) -> Array:
-        return np.sqrt(self.lo.sum(lambda span: _sums_of_squares(self.lo[span], self.hi[span])))
+        return _h_mean_of_norms(*np.sqrt(self.lo.sum(squares)))
 
 
-def _sums_of_squares(*blocks: Array) -> Array:
-    return np.array([np.vdot(block, block) for block in blocks])
+def _qr_triangle(blocks: list[Array]) -> Array:
+    return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
-def finite_matrix(cells: IntervalArray, source: Any, processes: Communicator) -> IntervalArray:
-    """Return `cells`, or refuse them on every process. Labels come from `source`, if it has any."""
-    counts, widths = zip(*processes.gather(cells.shape), strict=True)
+def check_cells(cells: IntervalArray, source: Any, processes: Communicator) -> tuple[float, float]:
+    """Return the range that holds all cells and 0, or refuse the matrix on every process.
+
+    A faulty cell is named by the labels of `source`, if it has any.
+    """
+    least, greatest = float(cells.lo.min(initial=0)), float(cells.hi.max(initial=0))
+    counts, widths, leasts, greatests = zip(
+        *processes.gather((*cells.shape, least, greatest)), strict=True
+    )
     if len(set(widths)) > 1:
         raise ValueError(f"every shard needs the same columns, but they have {list(widths)}")
-    if widths[0] == 0 or (sum(counts) == 0):
-        shape = (sum(counts), widths[0])
+    if 0 in (shape := (sum(counts), widths[0])):
         raise ValueError(
             f"found {shape[0]} sample(s) and {shape[1]} feature(s) (shape={shape}) "
             "while a minimum of 1 is required."
         )
-    fault = None
-    if not survey(cells.lo, cells.hi).finite:
-        i = next(i for i in range(len(cells)) if not survey(cells.lo[i], cells.hi[i]).finite)
-        j = int(np.argmax(np.isinf(cells.lo[i]) | np.isinf(cells.hi[i])))
-        row, column = sum(counts[: processes.rank]) + i, j
-        if hasattr(source, "iloc"):
-            row, column = source.index.tolist()[i], source.columns.tolist()[j]
-        fault = f"row {row!r}, column {column!r}: [{cells.lo[i, j]:g}, {cells.hi[i, j]:g}]"
-    for first in filter(None, processes.gather(fault)):
+    if math.isinf(min(leasts)) or math.isinf(max(greatests)):
+        fault = _first_open_cell(cells, source, first_row=sum(counts[: processes.rank]))
         raise ValueError(
-            f"{first} is missing (NaN) or open-ended, and a decomposition needs finite cells: "
-            "estimate such cells first with a completion model such as ivmf.CMC, or drop them"
+            f"{next(filter(None, processes.gather(fault)))} is missing (NaN) or open-ended, and a "
+            "decomposition needs finite cells: estimate such cells first with a completion model "
+            "such as ivmf.CMC, or drop them"
         )
-    return cells
+    return min(leasts), max(greatests)
+
+
+def _first_open_cell(cells: IntervalArray, source: Any, first_row: int) -> str | None:
+    is_open = np.isinf(cells.lo.min(axis=1)) | np.isinf(cells.hi.max(axis=1))
+    if not is_open.any():
+        return None
+    i = int(is_open.argmax())
+    j = int(np.argmax(np.isinf(cells.lo[i]) | np.isinf(cells.hi[i])))
+    row, column = first_row + i, j
+    if hasattr(source, "iloc"):
+        row, column = source.index.tolist()[i], source.columns.tolist()[j]
+    return f"row {row!r}, column {column!r}: [{cells.lo[i, j]:g}, {cells.hi[i, j]:g}]"

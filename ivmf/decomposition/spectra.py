@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from ivmf._runtime.memory import require_memory
+from ivmf._typing import Floats
 from ivmf.decomposition.eigen import leading_eigenpairs
 from ivmf.decomposition.factors import Ends, column_signs, reciprocal
 from ivmf.decomposition.rows import Array, IntervalRows, Rows
@@ -27,11 +28,22 @@ class Spectrum(NamedTuple):
     V: Ends
 
     @classmethod
-    def of(cls, lower: tuple[Array, Array], upper: tuple[Array, Array]) -> Spectrum:
-        return cls(Ends(lower[0], upper[0]), Ends(lower[1], upper[1]))
+    def of(cls, lower: tuple[Floats, Floats], upper: tuple[Floats, Floats]) -> Spectrum:
+        """Combine the values and vectors of one end with those of the other."""
+        S, V = (Ends(np.asarray(lo), np.asarray(hi)) for lo, hi in zip(lower, upper, strict=True))
+        return cls(S, V)
 
-    def leading(self, rank: int) -> Spectrum:
-        return Spectrum(self.S.map(lambda s: s[:rank]), self.V.map(lambda V: V[:, :rank]))
+
+def _shared(compute: Callable[[Spectra], Spectrum]) -> Callable[[Spectra, int], Spectrum]:
+    """Make a method that computes its spectrum once, and returns the leading `rank` of it."""
+
+    def leading(self: Spectra, rank: int) -> Spectrum:
+        if compute.__name__ not in self.known:
+            self.known[compute.__name__] = compute(self)
+        S, V = self.known[compute.__name__]
+        return Spectrum(S.map(lambda s: s[:rank]), V.map(lambda vectors: vectors[:, :rank]))
+
+    return leading
 
 
 @dataclass(frozen=True)
@@ -40,23 +52,26 @@ class Spectra:
 
     X: IntervalRows
     max_rank: int
+    known: dict[str, Spectrum] = field(default_factory=dict)
 
-    @cached_property
+    @_shared
     def of_midpoint(self) -> Spectrum:
+        """The SVD of the midpoint, for both ends."""
         both = truncated_svd(self.X.mid, self.max_rank)
         return Spectrum.of(both, both)
 
-    @cached_property
+    @_shared
     def of_ends(self) -> Spectrum:
+        """The SVD of each end."""
         if self.X.is_point:
-            return self.of_midpoint
+            return self.of_midpoint(self.max_rank)
         return Spectrum.of(*(truncated_svd(end, self.max_rank) for end in (self.X.lo, self.X.hi)))
 
-    @cached_property
+    @_shared
     def of_gram(self) -> Spectrum:
         """The eigenvectors of both ends of the endpoint product ``X.T @ X``."""
         if self.X.is_point or self.X.is_nonnegative:
-            return self.of_ends  # the product is then [L'L, H'H]
+            return self.of_ends(self.max_rank)  # the product is then [L'L, H'H]
         ends = []
         for gram in _endpoint_gram(self.X):
             values, V = leading_eigenpairs(gram, self.max_rank)
@@ -65,17 +80,17 @@ class Spectra:
             ends.append((np.sqrt(values), V * column_signs(V)))
         return self.X.processes.broadcast(Spectrum.of(*ends))
 
-    @cached_property
+    @_shared
     def of_linear_programs(self) -> Spectrum:
         """Bounds on the eigenpairs of that same product."""
         from ivmf.decomposition import lp  # SciPy's optimizers are slow to import
 
         if self.X.is_point:
-            return self.of_midpoint
+            return self.of_midpoint(self.max_rank)
         lp.check_size(self.X.shape[1], self.max_rank)
         values, V = lp.eigenpair_bounds(IntervalArray(*_endpoint_gram(self.X)), self.max_rank)
-        S = Ends(values.lo, values.hi).map(lambda end: np.sqrt(np.maximum(end, 0)))
-        return self.X.processes.broadcast(Spectrum(S, Ends(V.lo, V.hi)))
+        ends = (np.sqrt(np.maximum(values.lo, 0)), V.lo), (np.sqrt(np.maximum(values.hi, 0)), V.hi)
+        return self.X.processes.broadcast(Spectrum.of(*ends))
 
 
 def truncated_svd(X: Rows, rank: int) -> tuple[Array, Array]:
@@ -87,11 +102,11 @@ def truncated_svd(X: Rows, rank: int) -> tuple[Array, Array]:
         s, V = _tall_svd(X, rank)
     else:
         s, U = X.processes.broadcast(_tall_svd(X.T, rank))
-        V = X.T @ (U * reciprocal(s))
+        V = X.transpose_times(U[X.local.start : X.local.stop] * reciprocal(s))
         # Dividing by a small singular value magnifies the trace of the larger vectors in its own.
         # Cholesky QR removes it.
         R = np.linalg.cholesky(V.T @ V + np.diag(s == 0), upper=True)
-        V = V @ np.linalg.inv(R)
+        V = (np.linalg.inv(R).T @ V.T).T  # keeps the long columns contiguous
     return X.processes.broadcast((s, V * column_signs(V)))
 
 

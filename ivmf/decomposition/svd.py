@@ -47,7 +47,7 @@ def isvd(
         Which factors are intervals: all three, only `S`, or none. "joint" has only "b".
     alignment : {"optimal", "stable", "greedy"}, default="optimal"
         How "isvd1" to "isvd4" pair the two ends' vectors; see :func:`ivmf.linalg.align`.
-    max_iter : int, default=2000
+    max_iter : int, default=5000
         The most steps that "joint" takes. It warns if they were too few.
     tol : float, default=1e-5
         "joint" stops at a step that gains less than this share of its residual.
