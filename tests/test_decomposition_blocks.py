@@ -1,0 +1,136 @@
+"""Row shards, streamed blocks and the eigensolver give the answers of the plain computation."""
+
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import block_diag, circulant
+
+from ivmf import ISVD, IntervalArray, IntervalPCA, isvd
+from ivmf._runtime import communicator
+from ivmf.datasets import make_uniform
+from ivmf.decomposition.eigen import leading_eigenpairs
+from ivmf.metrics import h_mean
+
+
+class Threads(communicator.Communicator):
+    """One of several threads that stand in for processes."""
+
+    def __init__(self, rank, slots, barrier):
+        self.rank, self.size, self.slots, self.barrier = rank, len(slots), slots, barrier
+
+    def gather(self, value):
+        self.slots[self.rank] = value
+        self.barrier.wait()
+        values = deepcopy(self.slots)
+        self.barrier.wait()
+        return values
+
+
+def on_shards(job, X):
+    """Run `job` on four shards, which are empty, one row, most rows and three rows."""
+    shards = [X[:0], X[:1], X[1:-3], X[-3:]]
+    slots, barrier = [None] * 4, threading.Barrier(4, timeout=10)
+
+    def run(rank):
+        with communicator.using(Threads(rank, slots, barrier)):
+            return job(shards[rank])
+
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(run, range(4)))
+
+
+def awkward(shape, signed):
+    """The first shard with rows holds only points, and only the last can be negative."""
+    X = make_uniform(*shape, random_state=0)
+    lo = np.vstack([X.hi[:1], X.lo[1:-1], X.lo[-1:] - signed])
+    return IntervalArray(lo, X.hi)
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("shape", [(17, 6), (9, 20)])
+@pytest.mark.parametrize(
+    ("method", "target"),
+    [("joint", "b"), ("isvd0", "c"), ("isvd1", "a"), ("isvd2", "b")]
+    + [(method, target) for method in ("isvd3", "isvd4") for target in "ab"],
+)
+def test_isvd_on_shards_equals_the_serial_result(method, target, shape, signed):
+    def job(X):
+        model = ISVD(3, method=method, target=target).fit(X)
+        return model.decomposition_, model.decomposition_.h_mean(X), model.score(X)
+
+    X = awkward(shape, signed)
+    (serial, *scores), results = job(X), on_shards(job, X)
+    assert_allclose(np.concatenate([factors.U for factors, *_ in results]), serial.U, atol=1e-8)
+    for factors, *shard_scores in results:
+        assert_allclose(factors.S, serial.S, atol=1e-8)
+        assert_allclose(factors.V, serial.V, atol=1e-8)
+        assert shard_scores == pytest.approx(scores)
+
+
+@pytest.mark.parametrize("shape", [(17, 6), (9, 20)])
+@pytest.mark.parametrize("method", ["centers", "vertices"])
+def test_pca_on_shards_equals_the_serial_result(method, shape):
+    def job(X):
+        return IntervalPCA(3, method=method, standardize=True).fit_transform(X)
+
+    X = awkward(shape, signed=True)
+    assert_allclose(np.concatenate(on_shards(job, X)), job(X), atol=1e-10)
+
+
+def test_a_bad_cell_in_one_shard_stops_every_process_with_its_place():
+    def job(X):
+        with pytest.raises(ValueError) as error:
+            isvd(X, 2)
+        return str(error.value)
+
+    X = np.ones((9, 3))
+    X[7, 2] = np.nan
+    assert [message[:15] for message in on_shards(job, X)] == ["row 7, column 2"] * 4
+
+
+def test_a_float32_memory_map_is_streamed(tmp_path):
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "X.npy", rng.random((80_000, 100, 2), dtype=np.float32).cumsum(axis=2))
+    pairs = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    pca, factors = IntervalPCA(2).fit(pairs), isvd(pairs, 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < pairs.nbytes / 3
+    mid = (pairs[..., 0].astype(float) + pairs[..., 1]) / 2
+    assert_allclose(pca.explained_variance_, np.linalg.eigvalsh(np.cov(mid.T))[:-3:-1])
+    assert factors.h_mean(pairs) == pytest.approx(h_mean(pairs, factors.reconstruct()))
+
+
+def symmetric_matrices():
+    rng = np.random.default_rng(0)
+    noise, thin = rng.random((600, 200)), rng.standard_normal((200, 8))
+    decaying = noise / np.arange(1, 201)
+    ring = circulant(np.exp(-np.minimum(np.arange(200), np.arange(200, 0, -1)) / 5))
+    return {
+        "flat": noise.T @ noise,
+        "decaying": decaying.T @ decaying,
+        "every value twice": block_diag(*[decaying.T @ decaying] * 2),
+        "circulant": ring,
+        "indefinite": noise[:200] + noise[:200].T - 1.2,
+        "negative": -decaying.T @ decaying,
+        "exactly the rank": thin @ thin.T,
+        "below the rank": thin[:, :3] @ thin[:, :3].T,
+        "identity": np.eye(200),
+        "zero": np.zeros((200, 200)),
+    }
+
+
+@pytest.mark.parametrize("name", symmetric_matrices())
+def test_leading_eigenpairs_are_as_accurate_as_a_dense_solver(name):
+    A = symmetric_matrices()[name]
+    values, V = leading_eigenpairs(A, 8)
+    rounding = 1e-13 * np.linalg.norm(A, 2)
+    assert_allclose(values, np.linalg.eigvalsh(A)[:-9:-1], rtol=0, atol=rounding)
+    assert_allclose(A @ V, V * values, rtol=0, atol=rounding)
+    assert_allclose(V.T @ V, np.eye(8), atol=1e-13)

@@ -1,0 +1,92 @@
+"""ISVD and IntervalPCA as scikit-learn transformers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from ivmf import ISVD, IntervalArray, IntervalPCA
+from ivmf.datasets import make_uniform
+from ivmf.metrics import h_mean, interval_distances
+
+X = make_uniform(20, 4, random_state=0) - 0.3
+FRAME = X.to_frame(index=list("abcdefghijklmnopqrst"), columns=list("wxyz"))
+each_model = pytest.mark.parametrize("model", [ISVD, IntervalPCA])
+
+
+@parametrize_with_checks([ISVD(), IntervalPCA()])
+def test_scikit_learn_conventions_hold(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        (ISVD, ["isvd0_lo", "isvd1_lo", "isvd0_hi", "isvd1_hi"]),
+        (IntervalPCA, ["intervalpca0", "intervalpca1"]),
+    ],
+)
+@pytest.mark.parametrize("table", [FRAME, X], ids=["frame", "intervals"])
+def test_pandas_output_has_named_columns_and_the_same_numbers(model, names, table):
+    fitted = model().set_output(transform="pandas").fit(table)
+    scores = fitted.transform(table)
+    assert list(scores.columns) == names
+    assert list(scores.index) == list(getattr(table, "index", range(20)))
+    assert_allclose(scores, model().fit_transform(X))
+    assert fitted.score(table) == pytest.approx(h_mean(X, fitted.inverse_transform(scores)))
+
+
+@each_model
+def test_columns_in_another_order_are_refused(model):
+    with pytest.raises(ValueError, match="same order"):
+        model().fit(FRAME).transform_interval(FRAME[list("zyxw")])
+
+
+@each_model
+def test_a_missing_cell_in_new_rows_is_named(model):
+    gappy = FRAME.copy()
+    gappy.loc["c", "y"] = np.nan
+    with pytest.raises(ValueError, match=r"row 'c', column 'y'.*completion"):
+        model().fit(FRAME).transform(gappy)
+
+
+@each_model
+@pytest.mark.parametrize("verb", ["transform_interval", "inverse_transform", "score"])
+def test_nothing_is_answered_before_a_fit(model, verb):
+    with pytest.raises(NotFittedError):
+        getattr(model(), verb)(X)
+
+
+@each_model
+def test_scores_of_the_wrong_width_are_refused(model):
+    with pytest.raises(ValueError, match="as transform returns them"):
+        model().fit(X).inverse_transform(np.ones((2, 3)))
+
+
+@each_model
+def test_a_grid_search_splits_interval_rows(model):
+    search = GridSearchCV(model(), {"n_components": [1, 3]}, cv=2).fit(X)
+    assert search.best_params_ == {"n_components": 3}
+
+
+@pytest.mark.parametrize(("method", "target"), [("joint", "b"), ("isvd4", "a"), ("isvd0", "c")])
+def test_at_full_rank_isvd_keeps_interval_distances_and_inverts(method, target):
+    model = ISVD(4, method=method, target=target)
+    scores = model.fit_transform(X)
+    assert_allclose(cdist(scores, scores), interval_distances(X), atol=1e-12)
+    assert_allclose(model.inverse_transform(scores), X, atol=1e-12)
+
+
+def test_isvd_encloses_the_projection_of_every_point_of_a_box():
+    model = ISVD(3).fit(X)
+    boxes = model.transform_interval(X)
+    for share in np.random.default_rng(0).random((20, *X.shape)):
+        assert boxes.contains((X.lo + share * (X.hi - X.lo)) @ model.components_.T).all()
+
+
+def test_isvd_repairs_ends_that_cross():
+    model = ISVD(1).fit([[1.0], [2.0]])
+    assert_allclose(model.inverse_transform([[3, 1]]), IntervalArray([[2.0]]))
