@@ -30,3 +30,100 @@ def subtract(a_lo: _Floats, a_hi: _Floats, b_lo: _Floats, b_hi: _Floats, threads
 def multiply(a_lo: _Floats, a_hi: _Floats, b_lo: _Floats, b_hi: _Floats, threads: int) -> _Ends: ...
 def matmul(a_lo: _Floats, a_hi: _Floats, b_lo: _Floats, b_hi: _Floats, threads: int) -> _Ends: ...
 def assign(costs: NDArray[np.float64]) -> NDArray[np.int64] | None: ...
+
+_Positions = NDArray[np.integer[Any]]
+_Mask = NDArray[np.bool_]
+
+sgd_padding: int
+
+class SgdGrid:
+    def __init__(
+        self,
+        rows: _Positions,
+        cols: _Positions,
+        lo: _Floats,
+        hi: _Floats,
+        keep: _Mask | None,
+        centre: float,
+        n: int,
+        m: int,
+        seed: int,
+        threads: int,
+    ) -> None: ...
+    def counts(self) -> tuple[_Positions, _Positions]: ...
+    def run_epoch(
+        self,
+        both_ends: bool,
+        p: _Floats,
+        p_lines: _Floats,
+        q: _Floats,
+        q_lines: _Floats,
+        bias_decay: float,
+        seed: int,
+        threads: int,
+    ) -> None: ...
+
+class Lines:
+    def __init__(
+        self,
+        lines: _Positions,
+        others: _Positions,
+        lo: _Floats,
+        hi: _Floats,
+        keep: _Mask | None,
+        first: int,
+        count: int,
+        length: int,
+    ) -> None: ...
+    def solve(
+        self,
+        own: _Floats,
+        other: _Floats,
+        biases: bool,
+        precision: _Floats,
+        mean: _Floats,
+        relaxation: float,
+        steps: int,
+        threads: int,
+    ) -> _Floats: ...
+    def draw(
+        self,
+        own: _Floats,
+        other: _Floats,
+        precision: _Floats,
+        mean: _Floats,
+        relaxation: float,
+        own_noise: _Floats | None,
+        other_noise: _Floats | None,
+        seed: int,
+        one_stream: bool,
+        threads: int,
+    ) -> _Floats: ...
+
+def predict(
+    p: _Floats, q: _Floats, rows: _Positions, cols: _Positions, threads: int
+) -> _Floats: ...
+def posterior_mean(
+    p: _Floats,
+    q: _Floats,
+    noise: _Floats,
+    rows: _Positions,
+    cols: _Positions,
+    lo: _Floats,
+    hi: _Floats,
+    threads: int,
+) -> _Floats: ...
+def posterior_quantile(
+    p: _Floats,
+    q: _Floats,
+    noise: _Floats,
+    rows: _Positions,
+    cols: _Positions,
+    lo: _Floats,
+    hi: _Floats,
+    threads: int,
+    level: float,
+    deviations: float,
+) -> _Floats: ...
+def truncated_normals(lo: _Floats, hi: _Floats, seed: int) -> _Floats: ...
+def deal(rows: _Positions, cols: _Positions, hands: int, seed: int) -> NDArray[np.uint8]: ...

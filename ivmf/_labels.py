@@ -1,7 +1,5 @@
 """Row and column labels, and their positions."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -44,7 +42,9 @@ def factorize(labels: Labels) -> tuple[Labels, Integers]:
     """Return the distinct labels, sorted, and each label's position among them."""
     if labels.dtype == object:
         distinct = sorted(set(labels.tolist()))
-        return np.array(distinct, dtype=object), _look_up(distinct, labels)
+        position = {label: index for index, label in enumerate(distinct)}
+        positions = np.fromiter(map(position.get, labels.tolist()), np.int32, len(labels))
+        return np.array(distinct, dtype=object), positions
     if labels.size and labels.min() >= 0 and labels.max() < 4 * labels.size:
         # Ids as they usually come are small enough to index a table, which saves a sort.
         present = np.zeros(int(labels.max()) + 1, dtype=bool)
@@ -52,33 +52,6 @@ def factorize(labels: Labels) -> tuple[Labels, Integers]:
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[labels]
     known, positions = np.unique(labels, return_inverse=True)
     return known, positions.astype(np.int32)
-
-
-def _look_up(known: list[Any], labels: Labels) -> Integers:
-    position = {label: index for index, label in enumerate(known)}
-    found = (position.get(label, -1) for label in labels.tolist())
-    return np.fromiter(found, dtype=np.int32, count=len(labels))
-
-
-def _kind(labels: Labels) -> str:
-    first = labels[0]
-    if isinstance(first, int | np.integer):
-        return "integers"
-    return "strings" if isinstance(first, str) else f"{type(first).__name__} values"
-
-
-def locate(known: Labels, labels: Labels, what: str) -> Integers:
-    """Return the position of each label among the `known` ones, and -1 for a new one."""
-    if len(labels) and _kind(labels) != _kind(known):
-        raise TypeError(
-            f"the {what} labels are {_kind(known)}, such as {known[:1].tolist()[0]!r}, but "
-            f"{_kind(labels)} were given, such as {labels[:1].tolist()[0]!r}: convert them"
-        )
-    if labels.dtype == object or np.result_type(known, labels).kind in "fO":
-        return _look_up(known.tolist(), labels)
-    order = np.argsort(known, kind="stable")
-    nearest = order[np.minimum(np.searchsorted(known, labels, sorter=order), len(known) - 1)]
-    return np.where(known[nearest] == labels, nearest, -1).astype(np.int32)
 
 
 def as_positions(values: ArrayLike, size: int, what: str) -> Integers:

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ivmf._ends import censored_ends, check_limit, checked_ends
-from ivmf._labels import MAX_SIDE, as_labels, as_positions, factorize, locate
+from ivmf._labels import MAX_SIDE, as_labels, as_positions, factorize
 from ivmf._typing import Floats, Integers, Labels
+from ivmf.interval import IntervalArray
 
 DUPLICATE_RULES = ("mean", "first", "last", "hull", "keep", "error")
 
@@ -132,6 +133,20 @@ class Observations:
             entries.row, entries.col, entries.data, shape=entries.shape, duplicates=duplicates
         )
 
+    @classmethod
+    def _from_dense(cls, matrix: IntervalArray, frame: Any = None) -> Observations:
+        """Take the cells that are not missing, and the labels of `frame`, whatever their type."""
+        self = cls.__new__(cls)
+        known = np.isfinite(matrix.lo) | np.isfinite(matrix.hi)
+        n, m = self.matrix_shape = known.shape
+        self.row_positions = np.repeat(np.arange(n, dtype=np.int32), known.sum(axis=1))
+        self.col_positions = np.broadcast_to(np.arange(m, dtype=np.int32), (n, m))[known]
+        self.row_labels = None if frame is None else frame.index.to_numpy()
+        self.col_labels = None if frame is None else frame.columns.to_numpy()
+        self.lo, self.hi = checked_ends(matrix.lo[known], matrix.hi[known])
+        self.n_duplicates = 0
+        return self
+
     def _name(self, cell: int) -> str:
         one = self[cell]
         return f"row {one.rows.tolist()[0]!r}, column {one.cols.tolist()[0]!r}"
@@ -239,11 +254,13 @@ class Observations:
 
     def _limit_of_columns(self, name: str, limits: dict[Any, float]) -> Floats:
         known = np.arange(self.matrix_shape[1]) if self.col_labels is None else self.col_labels
-        positions = locate(known, as_labels(list(limits), f"the keys of {name}"), "column")
-        if (positions < 0).any():
-            raise ValueError(f"{name} names {list(limits)[positions.argmin()]!r}: no such column")
-        values = np.full(len(known), np.nan)
-        values[positions] = list(limits.values())
+        columns = known.tolist()
+        if strays := limits.keys() - set(columns):
+            raise ValueError(
+                f"{name} names {min(strays, key=str)!r}, which is not a column: they are labelled "
+                f"like {columns[0]!r}"
+            )
+        values = np.array([limits.get(column, np.nan) for column in columns], dtype=float)
         return np.broadcast_to(values, self.matrix_shape)
 
     def censor(self, floor: Any = None, ceiling: Any = None) -> Observations:

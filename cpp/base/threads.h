@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
 #include "base/view.h"
 
@@ -28,6 +29,9 @@ inline int available_threads() { return 1; }
 inline int thread_number() { return 0; }
 inline void make_threads_survive_fork() {}
 #endif
+
+// Long jobs call this between parallel regions. It may throw to stop them.
+using Poll = std::function<void()>;
 
 // How many of `threads` are worth waking for about `operations` arithmetic steps.
 inline int team_size(int threads, double operations) {

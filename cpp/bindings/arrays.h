@@ -5,6 +5,8 @@
 
 #include <pybind11/numpy.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <initializer_list>
 #include <stdexcept>
@@ -15,6 +17,8 @@
 namespace ivmf {
 
 namespace py = pybind11;
+using namespace py::literals;
+using Array = const py::array&;
 
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
@@ -68,6 +72,21 @@ auto without_gil(Body body) {
   const py::gil_scoped_release release;
   return body();
 }
+
+// A Poll for code that runs without the GIL: it lets Ctrl-C through, ten times a second.
+class SignalPoll {
+ public:
+  void operator()() {
+    if (Clock::now() - last_ < std::chrono::milliseconds(100)) return;
+    const py::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    last_ = Clock::now();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point last_ = Clock::now();
+};
 
 inline int checked_threads(int threads) {
   require(threads > 0, "the number of threads must be positive");

@@ -10,9 +10,6 @@
 namespace ivmf {
 namespace {
 
-using namespace py::literals;
-using Array = const py::array&;
-
 // Binds name(a_lo, a_hi, b_lo, b_hi, threads) -> (lo, hi). `check` vets the operands' shapes.
 template <class Check, class Operation>
 void bind_operator(py::module_& module, const char* name, Check check, Operation operation) {

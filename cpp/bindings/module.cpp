@@ -9,6 +9,7 @@
 
 namespace ivmf {
 void bind_linalg(pybind11::module_& module);
+void bind_completion(pybind11::module_& module);
 }  // namespace ivmf
 
 PYBIND11_MODULE(_core, module) {
@@ -23,4 +24,5 @@ PYBIND11_MODULE(_core, module) {
   module.def("kernel_path", kernel_path);
   module.def("use_kernel_path", use_kernel_path, pybind11::arg("name"));
   bind_linalg(module);
+  bind_completion(module);
 }

@@ -1,6 +1,8 @@
 // Compiled once per instruction set. Each copy exports one symbol: its table, IVMF_KERNELS.
 #include "kernels/assignment.h"
 #include "kernels/product.h"
+#include "kernels/row_solve.h"
+#include "kernels/sgd.h"
 
 namespace ivmf {
 namespace {
@@ -13,7 +15,10 @@ constexpr TypedKernels<T> typed_kernels() {
 
 }  // namespace
 
-constinit const Kernels IVMF_KERNELS = {
-    .f32 = typed_kernels<float>(), .f64 = typed_kernels<double>(), .relax = relax};
+constinit const Kernels IVMF_KERNELS = {.f32 = typed_kernels<float>(),
+                                        .f64 = typed_kernels<double>(),
+                                        .relax = relax,
+                                        .sgd = {sgd<kDistance>, sgd<kBothEnds>},
+                                        .rows = {apply, add_gram, solve}};
 
 }  // namespace ivmf

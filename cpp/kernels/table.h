@@ -45,6 +45,64 @@ struct Frontier {
 using RelaxKernel = Index (*)(const Frontier& frontier, Index row, const double* costs,
                               double shift);
 
+// Rows that SGD trains are padded with zeros to a multiple of this, the widest vector.
+constexpr Index kSgdPadding = 16;
+
+struct SgdCell {
+  std::int32_t row, col;
+  float lo, hi;
+};
+
+// What SGD keeps for each row of a factor.
+struct SgdLine {
+  float bias;
+  float step, bias_step;
+  float decay;          // the row's ridge weight, divided by its number of cells
+  float squared_error;  // grows by each of its cells' squared errors
+};
+
+struct SgdFactor {
+  float* rows;
+  SgdLine* lines;
+};
+
+enum SgdLoss {
+  kDistance,  // half the squared distance from p·q to the interval; on points, PMF's loss
+  kBothEnds,  // I-PMF: column j has rows 2j and 2j + 1 of the factor, one to fit each end
+  kSgdLosses
+};
+
+// One gradient step for each cell, in order. A bias is penalised `bias_decay` times as much.
+using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q, Index width,
+                           float bias_decay);
+
+// Vectors and matrices of a row solve are padded with zeros to a multiple of this.
+constexpr Index kSolvePadding = 8;
+
+// The regressors of a row solve: one row for each line of the other factor.
+struct Design {
+  const double* rows;
+  Index size;   // the number of unknowns
+  Index width;  // more than `size`
+};
+
+struct SolveKernels {
+  // out[c] = the design's row picks[c], times x
+  void (*apply)(Design design, const std::int32_t* picks, Index count, const double* x,
+                double* out);
+
+  // Adds z zᵀ to the lower triangle of `gram` (width x width) for each z = (row picks[c],
+  // targets[c]). Row `size` thus gathers the right-hand side and the targets' sum of squares.
+  // `scratch` holds kGramChunk x width numbers.
+  void (*add_gram)(Design design, const std::int32_t* picks, const double* targets, Index count,
+                   double* scratch, double* gram);
+
+  // Solves G x = b, held as add_gram leaves them, and destroys both. Given standard normal `noise`,
+  // x is instead a draw from N(G⁻¹b, G⁻¹). Returns bᵀG⁻¹b.
+  double (*solve)(double* gram, Index size, Index width, const double* noise, double* x);
+};
+constexpr Index kGramChunk = 64;
+
 template <class T>
 struct TypedKernels {
   ProductKernel<T> product[kProductForms];
@@ -54,6 +112,8 @@ struct Kernels {
   TypedKernels<float> f32;
   TypedKernels<double> f64;
   RelaxKernel relax;
+  SgdKernel sgd[kSgdLosses];
+  SolveKernels rows;
 };
 
 extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;

@@ -1,0 +1,67 @@
+// The values hidden in a line's bounded cells are drawn afresh just before the line itself. They
+// are thus never stored or sent, and the sampler's whole state is its factors and priors.
+#include "algorithms/normal_equations.h"
+#include "base/random.h"
+
+namespace ivmf {
+namespace {
+
+class LineSampler {
+ public:
+  LineSampler(const HalfSweep& sweep, const Regressors& regressors, const double* weights,
+              std::uint64_t seed, bool one_stream)
+      : sweep_(sweep),
+        regressors_(regressors),
+        weights_(weights),
+        seed_(seed),
+        one_stream_(one_stream),
+        equations_(regressors.design()),
+        x_(regressors.design().width),
+        noise_(regressors.design().size) {}
+
+  void operator()(Index line) {
+    Random random(seed_, one_stream_ ? 0 : sweep_.lines.first() + line);
+    const double weight = weights_ ? weights_[line] : 1, spread = 1 / std::sqrt(weight);
+    const auto target = [&](Index other, double value) {
+      return regressors_.gain(other) * value - regressors_.offset(other);
+    };
+    double* own = sweep_.own + line * (sweep_.rank + 1);
+    std::copy_n(own, noise_.size(), x_.begin());
+
+    equations_.clear();
+    const Lines::Measured measured = sweep_.lines.measured(line);
+    equations_.add(measured.others, nullptr,
+                   [&](Index c, double) { return target(measured.others[c], measured.values[c]); });
+    const Lines::Bounded bounded = sweep_.lines.bounded(line);
+    equations_.add(bounded.others, x_.data(), [&](Index c, double expected) {
+      const double lo = target(bounded.others[c], bounded.lo[c]) - expected;
+      const double hi = target(bounded.others[c], bounded.hi[c]) - expected;
+      return expected + spread * random.truncated_normal(lo / spread, hi / spread);
+    });
+
+    // Adler's overrelaxation (Physical Review D 23, 1981): with this much noise, a stretched move
+    // still leaves the line's conditional distribution as it is.
+    const double stretch = sweep_.relaxation, jitter = std::sqrt(2 / stretch - 1);
+    for (double& z : noise_) z = jitter * random.normal();
+    equations_.solve(weight, sweep_.precision, sweep_.mean, noise_.data(), own);
+    for (std::size_t k = 0; k < noise_.size(); ++k) own[k] = x_[k] + stretch * (own[k] - x_[k]);
+    sweep_.out[line] = equations_.residual(own);
+  }
+
+ private:
+  const HalfSweep& sweep_;
+  const Regressors& regressors_;
+  const double* weights_;
+  std::uint64_t seed_;
+  bool one_stream_;
+  NormalEquations equations_;
+  std::vector<double> x_, noise_;
+};
+
+}  // namespace
+
+void draw_lines(const HalfSweep& sweep, NoisePrecision noise, std::uint64_t seed, bool one_stream) {
+  for_each_line<LineSampler>(sweep, Regressors(sweep, noise.other), noise.own, seed, one_stream);
+}
+
+}  // namespace ivmf

@@ -1,0 +1,45 @@
+// Half a sweep of ALS or of Gibbs sampling: every line of one factor, given the other factor.
+//
+// A factor has one row for each line, holding `rank` numbers and then a bias. The model's value for
+// a cell is p·q plus both biases. Lines are independent, so threads do not change the result.
+#pragma once
+
+#include <cstdint>
+
+#include "algorithms/lines.h"
+#include "base/threads.h"
+
+namespace ivmf {
+
+struct HalfSweep {
+  const Lines& lines;
+  double* own;          // lines.count() x (rank + 1), updated in place
+  const double* other;  // lines.length() x (rank + 1)
+  Index rank;
+  bool biases;                     // otherwise the biases are left as they are
+  const double *precision, *mean;  // rank + 1 each: the ridge, or the Gaussian prior
+  double relaxation;  // in [1, 2): each move is stretched by this, which speeds both up
+  double* out;        // one number for each line
+  int threads;
+  const Poll& poll;
+};
+
+// Lowers, for each line x,
+//
+//   ½ Σ distance(value, cell)² + ½ Σ precision (x - mean)²
+//
+// by up to `steps` Newton steps with a line search, and writes that objective to `out`. The last
+// step is stretched only where that still lowers the objective.
+void solve_lines(const HalfSweep& sweep, int steps);
+
+// A cell's noise has the precision own[line] * other[position]. Either may be null, for ones.
+struct NoisePrecision {
+  const double *own, *other;
+};
+
+// For each line, draws the value in each bounded cell and then the line, and writes the sum of the
+// squared residuals, weighted by noise.other, to `out`. Each line has its own random stream, unless
+// `one_stream` is set, which makes a line's draw independent of where it stands.
+void draw_lines(const HalfSweep& sweep, NoisePrecision noise, std::uint64_t seed, bool one_stream);
+
+}  // namespace ivmf

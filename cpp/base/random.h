@@ -1,0 +1,86 @@
+// Random streams that depend on a key alone, and so not on which thread or rank draws them.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <utility>
+
+#include "base/view.h"
+
+namespace ivmf {
+
+// SplitMix64 (Steele, Lea and Flood, OOPSLA 2014).
+class Random {
+ public:
+  Random(std::uint64_t seed, std::uint64_t stream) : state_(mix(mix(seed) + kGolden * stream)) {}
+
+  std::uint64_t bits() { return mix(state_ += kGolden); }
+
+  // In [0, size).
+  Index below(Index size) { return static_cast<unsigned __int128>(bits()) * size >> 64; }
+
+  // In (0, 1).
+  double uniform() { return (static_cast<std::int64_t>(bits() >> 12) + 0.5) * 0x1p-52; }
+
+  // Marsaglia's polar method, which makes two at a time.
+  double normal() {
+    if (std::exchange(has_spare_, !has_spare_)) return spare_;
+    double x, y, radius2;
+    do {
+      x = 2 * uniform() - 1, y = 2 * uniform() - 1;
+      radius2 = x * x + y * y;
+    } while (radius2 >= 1);
+    const double stretch = std::sqrt(-2 * std::log(radius2) / radius2);
+    spare_ = y * stretch;
+    return x * stretch;
+  }
+
+  // A standard normal given that it lies in [lo, hi], by rejection (Robert, Statistics and
+  // Computing 5, 1995), which is exact at any depth in the tail. Each branch accepts over a
+  // quarter of its proposals.
+  double truncated_normal(double lo, double hi) {
+    if (!(lo < hi)) return lo;
+    if (-lo > hi) return -truncated_normal(-hi, -lo);
+    const double mode = std::max(lo, 0.0);
+    const double rate = mode / 2 + std::hypot(mode / 2, 1.0);
+    while (true) {
+      if ((hi - lo) * rate < 2) {
+        const double x = lo + (hi - lo) * uniform();
+        if (accept((x - mode) * (x / 2 + mode / 2))) return x;
+      } else if (lo < 0) {
+        const double x = normal();
+        if (lo <= x && x <= hi) return x;
+      } else {
+        const double step = -std::log(uniform()) / rate, excess = step - 1 / rate;
+        if (lo + step <= hi && accept(excess * excess / 2)) return lo + step;
+      }
+    }
+  }
+
+  template <class T>
+  void shuffle(T* items, Index size) {
+    for (Index i = size - 1; i > 0; --i) std::swap(items[i], items[below(i + 1)]);
+  }
+
+ private:
+  static constexpr std::uint64_t kGolden = 0x9e3779b97f4a7c15;
+
+  static std::uint64_t mix(std::uint64_t x) {
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+  }
+
+  // True with probability exp(-cost), which is at least 1 - cost.
+  bool accept(double cost) {
+    const double u = uniform();
+    return u <= 1 - cost || u <= std::exp(-cost);
+  }
+
+  std::uint64_t state_;
+  double spare_ = 0;
+  bool has_spare_ = false;
+};
+
+}  // namespace ivmf

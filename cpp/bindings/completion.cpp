@@ -1,0 +1,211 @@
+// SGD epochs, row solves and predictions, for Python.
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "algorithms/predict.h"
+#include "algorithms/row_solve.h"
+#include "algorithms/sgd.h"
+#include "base/random.h"
+#include "bindings/arrays.h"
+
+namespace ivmf {
+namespace {
+
+using Optional = const std::optional<py::array>&;
+
+template <class T>
+const T* optional_vector(Optional array, Index size) {
+  return array ? contiguous<const T>(*array, {size}) : nullptr;
+}
+
+// Positions that must lie in [first, first + count).
+const std::int32_t* positions(Array array, Index size, Index first, Index count) {
+  const auto* data = contiguous<const std::int32_t>(array, {size});
+  require(first >= 0 && count >= 0 && first + count <= INT32_MAX + Index{1}, "too many lines");
+  const std::uint32_t start = first, length = count;
+  std::uint32_t outside = 0;
+  for (Index c = 0; c < size; ++c) outside |= static_cast<std::uint32_t>(data[c]) - start >= length;
+  require(!outside, "a position is out of range");
+  return data;
+}
+
+Cells cells_of(Array rows, Array cols, Optional lo, Optional hi, Index first, Index n, Index m) {
+  const Index size = rows.size();
+  return {size, positions(rows, size, first, n), positions(cols, size, 0, m),
+          optional_vector<double>(lo, size), optional_vector<double>(hi, size)};
+}
+
+// Runs body(out) without the GIL on a new vector.
+template <class Body>
+py::array_t<double> fill(Index size, Body body) {
+  py::array_t<double> result(size);
+  double* out = result.mutable_data();
+  without_gil([&] { body(out); });
+  return result;
+}
+
+void bind_sgd(py::module_& module) {
+  const auto make = [](Array rows, Array cols, Array lo, Array hi, Optional keep, double centre,
+                       Index n, Index m, std::uint64_t seed, int threads) {
+    const Cells cells = cells_of(rows, cols, lo, hi, 0, n, m);
+    const bool* kept = optional_vector<bool>(keep, cells.size);
+    return without_gil(
+        [&] { return SgdGrid(cells, kept, centre, n, m, seed, checked_threads(threads)); });
+  };
+  const auto run_epoch = [](const SgdGrid& grid, bool both_ends, Array p, Array p_lines, Array q,
+                            Array q_lines, float bias_decay, std::uint64_t seed, int threads) {
+    const Index width = p.shape(1);
+    require(width > 0 && width % kSgdPadding == 0, "the factors are not padded");
+    const auto factor = [&](Array rows, Array lines, Index count) {
+      constexpr Index fields = sizeof(SgdLine) / sizeof(float);
+      return SgdFactor{contiguous<float>(rows, {count, width}),
+                       reinterpret_cast<SgdLine*>(contiguous<float>(lines, {count, fields}))};
+    };
+    const SgdFactor left = factor(p, p_lines, grid.row_counts().size());
+    const SgdFactor right = factor(q, q_lines, grid.col_counts().size() * (1 + both_ends));
+    without_gil([&] {
+      grid.run_epoch(both_ends ? kBothEnds : kDistance, left, right, width, bias_decay, seed,
+                     checked_threads(threads), SignalPoll());
+    });
+  };
+  const auto counts = [](const SgdGrid& grid) {
+    const auto &rows = grid.row_counts(), &cols = grid.col_counts();
+    return py::make_tuple(py::array(rows.size(), rows.data()), py::array(cols.size(), cols.data()));
+  };
+  module.attr("sgd_padding") = kSgdPadding;
+  py::class_<SgdGrid>(module, "SgdGrid")
+      .def(py::init(make), "rows"_a, "cols"_a, "lo"_a, "hi"_a, "keep"_a, "centre"_a, "n"_a, "m"_a,
+           "seed"_a, "threads"_a)
+      .def("counts", counts)
+      .def("run_epoch", run_epoch, "both_ends"_a, "p"_a, "p_lines"_a, "q"_a, "q_lines"_a,
+           "bias_decay"_a, "seed"_a, "threads"_a);
+}
+
+// Runs update(sweep), and returns its number for each line.
+template <class Update>
+py::array_t<double> half_sweep(const Lines& lines, Array own, Array other, bool biases,
+                               Array precision, Array mean, double relaxation, int threads,
+                               Update update) {
+  const Index width = own.shape(1);
+  require(width > 0, "a factor needs a column of biases");
+  const Poll poll = SignalPoll();
+  HalfSweep sweep{.lines = lines,
+                  .own = contiguous<double>(own, {lines.count(), width}),
+                  .other = contiguous<const double>(other, {lines.length(), width}),
+                  .rank = width - 1,
+                  .biases = biases,
+                  .precision = contiguous<const double>(precision, {width}),
+                  .mean = contiguous<const double>(mean, {width}),
+
+                  .relaxation = relaxation,
+                  .out = nullptr,
+                  .threads = checked_threads(threads),
+                  .poll = poll};
+  return fill(lines.count(), [&](double* out) { sweep.out = out, update(sweep); });
+}
+
+void bind_lines(py::module_& module) {
+  const auto make = [](Array lines, Array others, Array lo, Array hi, Optional keep, Index first,
+                       Index count, Index length) {
+    const Cells cells = cells_of(lines, others, lo, hi, first, count, length);
+    const bool* kept = optional_vector<bool>(keep, cells.size);
+    return without_gil([&] { return Lines(cells, kept, first, count, length); });
+  };
+  const auto solve = [](const Lines& lines, Array own, Array other, bool biases, Array precision,
+                        Array mean, double relaxation, int steps, int threads) {
+    require(steps > 0, "steps must be positive");
+    return half_sweep(lines, own, other, biases, precision, mean, relaxation, threads,
+                      [&](const HalfSweep& sweep) { solve_lines(sweep, steps); });
+  };
+  const auto draw = [](const Lines& lines, Array own, Array other, Array precision, Array mean,
+                       double relaxation, Optional own_noise, Optional other_noise,
+                       std::uint64_t seed, bool one_stream, int threads) {
+    const NoisePrecision noise{optional_vector<double>(own_noise, lines.count()),
+                               optional_vector<double>(other_noise, lines.length())};
+    return half_sweep(lines, own, other, true, precision, mean, relaxation, threads,
+                      [&](const HalfSweep& sweep) { draw_lines(sweep, noise, seed, one_stream); });
+  };
+  py::class_<Lines>(module, "Lines")
+      .def(py::init(make), "lines"_a, "others"_a, "lo"_a, "hi"_a, "keep"_a, "first"_a, "count"_a,
+           "length"_a)
+      .def("solve", solve, "own"_a, "other"_a, "biases"_a, "precision"_a, "mean"_a, "relaxation"_a,
+           "steps"_a, "threads"_a)
+      .def("draw", draw, "own"_a, "other"_a, "precision"_a, "mean"_a, "relaxation"_a, "own_noise"_a,
+           "other_noise"_a, "seed"_a, "one_stream"_a, "threads"_a);
+}
+
+template <class T>
+Draws<T> draws_of(Array p, Array q) {
+  const Index count = p.shape(1), width = p.shape(2);
+  require(count > 0 && width > 0, "there are no draws");
+  return {contiguous<const T>(p, {p.shape(0), count, width}),
+          contiguous<const T>(q, {q.shape(0), count, width}), count, width - 1};
+}
+
+py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads) {
+  return with_precision(p, [&]<class T>(T) {
+    const Draws<T> draws = draws_of<T>(p, q);
+    const Cells cells = cells_of(rows, cols, {}, {}, 0, p.shape(0), q.shape(0));
+    return fill(cells.size, [&](double* out) {
+      predict(draws, cells, out, checked_threads(threads), SignalPoll());
+    });
+  });
+}
+
+// Binds name(p, q, noise, rows, cols, lo, hi, threads, arguments...), one statistic for each cell.
+template <class... Arguments, class Statistic, class... Names>
+void bind_statistic(py::module_& module, const char* name, Statistic statistic, Names... names) {
+  const auto call = [=](Array p, Array q, Array noise, Array rows, Array cols, Array lo, Array hi,
+                        int threads, Arguments... arguments) {
+    const Draws<float> draws = draws_of<float>(p, q);
+    const float* spreads = contiguous<const float>(noise, {q.shape(0), draws.count});
+    const Cells cells = cells_of(rows, cols, lo, hi, 0, p.shape(0), q.shape(0));
+    return fill(cells.size, [&](double* out) {
+      summarise(draws, spreads, cells, checked_threads(threads), SignalPoll(),
+                [&](Index c, const Mixture& cell) { out[c] = statistic(cell, arguments...); });
+    });
+  };
+  module.def(name, call, "p"_a, "q"_a, "noise"_a, "rows"_a, "cols"_a, "lo"_a, "hi"_a, "threads"_a,
+             names...);
+}
+
+py::array_t<double> truncated_normals(Array lo, Array hi, std::uint64_t seed) {
+  const Index size = lo.size();
+  const double *a = contiguous<const double>(lo, {size}), *b = contiguous<const double>(hi, {size});
+  return fill(size, [&](double* out) {
+    Random random(seed, 0);
+    for (Index c = 0; c < size; ++c) out[c] = random.truncated_normal(a[c], b[c]);
+  });
+}
+
+// A byte for each cell that depends on its place and the seed, but not on its order or its rank.
+py::array_t<std::uint8_t> deal_cells(Array rows, Array cols, std::uint8_t hands,
+                                     std::uint64_t seed) {
+  const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
+  py::array_t<std::uint8_t> result(cells.size);
+  std::uint8_t* out = result.mutable_data();
+  without_gil([&] {
+    for (Index c = 0; c < cells.size; ++c) {
+      out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(hands);
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+void bind_completion(py::module_& module) {
+  bind_sgd(module);
+  bind_lines(module);
+  module.def("predict", predict_cells, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
+  bind_statistic(module, "posterior_mean", [](const Mixture& cell) { return cell.moments().mean; });
+  bind_statistic<double, double>(
+      module, "posterior_quantile",
+      [](const Mixture& cell, double level, double z) { return cell.quantile(level, z); },
+      "level"_a, "deviations"_a);
+  module.def("truncated_normals", truncated_normals, "lo"_a, "hi"_a, "seed"_a);
+  module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
+}
+
+}  // namespace ivmf

@@ -1,0 +1,1 @@
+"""Estimating the one true value inside each cell, and the values of missing cells."""

@@ -1,0 +1,72 @@
+"""Fro-CMC by alternating least squares. The row solves are in cpp/algorithms/als.cpp."""
+
+import numpy as np
+
+from ivmf._runtime import communicator
+from ivmf._typing import Floats, Mask
+from ivmf.completion.cells import Cells
+from ivmf.completion.path import Point, Solver
+from ivmf.completion.shards import Side
+
+# A bias is penalised this much less than a factor's entry: its prior is twice as wide.
+BIAS_WEIGHT = 0.25
+# At a new weight, each component gets a singular value of at least this share of the weight.
+REVIVAL = 1e-2
+RELAXATION = 1.5
+NEWTON_STEPS = 2
+
+
+def ridge(alpha: float, rank: int) -> Floats:
+    """Return the penalty's weight on each entry of a line."""
+    return np.append(np.full(rank, alpha), BIAS_WEIGHT * alpha)
+
+
+def balance(p: Floats, q: Floats, least: float = 0.0) -> None:
+    """Rewrite ``p @ q.T``, in place, as ``(U √S)(V √S)ᵀ``: the pair with the least penalty.
+
+    Singular values under `least` are raised to it.
+    """
+    (left, r_left), (right, r_right) = np.linalg.qr(p), np.linalg.qr(q)
+    u, s, vt = np.linalg.svd(r_left @ r_right.T, full_matrices=False)
+    root = np.sqrt(np.maximum(s, least))
+    p[:, len(s) :] = q[:, len(s) :] = 0
+    p[:, : len(s)], q[:, : len(s)] = left @ (u * root), right @ (vt.T * root)
+
+
+class ALS(Solver):
+    """Minimises ``½ Σ distance² + ½ alpha (‖P‖² + ‖Q‖²)``. No step raises that."""
+
+    def __init__(
+        self, cells: Cells, keep: Mask | None, *, rank: int, biases: bool, seed: int, threads: int
+    ) -> None:
+        self.shape, self.rank, self.biases = cells.shape, rank, biases
+        self.seed, self.threads = seed, threads
+        self.sides = {"rows": Side(cells, 0, keep), "cols": Side(cells, 1, keep)}
+        # The columns' biases are drawn toward the overall mean, and all else toward zero.
+        self.means = {"rows": np.zeros(rank + 1), "cols": np.zeros(rank + 1)}
+        self.means["cols"][-1] = cells.mean() if biases else 0
+
+    def start(self) -> Point:  # noqa: D102
+        random = np.random.default_rng(self.seed)
+        point = {}
+        for name, size in zip(self.sides, self.shape, strict=True):
+            point[name] = np.tile(self.means[name], (size, 1))
+            point[name][:, :-1] = random.normal(scale=0.1, size=(size, self.rank))
+        return point
+
+    def resume(self, point: Point, alpha: float) -> None:
+        """Keep alive the components that a larger weight suppressed: zero is a saddle point."""
+        balance(point["rows"][:, :-1], point["cols"][:, :-1], least=REVIVAL * alpha)
+
+    def step(self, point: Point, alpha: float) -> float:  # noqa: D102
+        weights = ridge(alpha, self.rank)
+        for name, other in (("rows", "cols"), ("cols", "rows")):
+            side = self.sides[name]
+            own = point[name][side.own]
+            objectives = side.lines.solve(
+                *(own, point[other], self.biases, weights, self.means[name]),
+                *(RELAXATION, NEWTON_STEPS, self.threads),
+            )
+            point[name] = side.share(own)
+        row_penalty = np.square(point["rows"]).sum(axis=0) @ weights / 2
+        return float(communicator.current().sum(objectives.sum()) + row_penalty)

@@ -1,0 +1,137 @@
+"""The cells that solvers read, and the units in which they read them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ivmf._runtime import communicator
+from ivmf._typing import Floats, Integers
+
+# Long passes work on this many cells at a time, so that their temporaries stay in cache.
+CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Known cells by position. Across ranks, each holds a part of one matrix of this shape."""
+
+    rows: Integers
+    cols: Integers
+    lo: Floats
+    hi: Floats
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return len(self.lo)
+
+    def __getitem__(self, chosen: Any) -> Self:
+        selected = replace(self, rows=self.rows[chosen], cols=self.cols[chosen])
+        lo = self.lo[chosen]
+        return replace(selected, lo=lo, hi=lo if self.hi is self.lo else self.hi[chosen])
+
+    def chunks(self) -> Iterator[Self]:
+        """Yield the cells in runs that are long enough to repay a count by row or by column."""
+        size = max(CHUNK, *self.shape)
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def total(self, term: Callable[[Self], Any]) -> Any:
+        """Return the sum of `term`, a number or an array, over all chunks on all ranks."""
+        return communicator.current().sum(sum(map(term, self.chunks()), term(self[:0])))
+
+    def count(self, axis: int, which: Callable[[Self], Any] = lambda _: slice(None)) -> Integers:
+        """Count, for each row (axis 0) or each column, the cells that `which` selects."""
+        counts: Integers = self.total(
+            lambda part: np.bincount(part.along(axis)[which(part)], minlength=self.shape[axis])
+        )
+        return counts
+
+    def along(self, axis: int) -> Integers:
+        """Return the rows (axis 0) or the columns."""
+        return self.cols if axis else self.rows
+
+    def two_sided(self) -> Any:
+        """Say which cells are measured or ranged, and so pull an estimate both ways."""
+        return np.isfinite(self.lo) & np.isfinite(self.hi)
+
+    def stand_ins(self) -> Floats:
+        """Return one number for each cell: its midpoint, or its finite end."""
+        if self.hi is self.lo:
+            return self.lo
+        lo = np.where(np.isinf(self.lo), self.hi, self.lo)
+        return lo / 2 + np.where(np.isinf(self.hi), lo, self.hi) / 2
+
+    def as_points(self) -> Self:
+        """Replace each cell with its stand-in."""
+        values = self.stand_ins()
+        return replace(self, lo=values, hi=values)
+
+    def distances(self, values: Floats) -> Floats:
+        """Return the signed distance from each value to its cell's interval."""
+        gaps: Floats = np.clip(values, self.lo, self.hi) - values
+        return gaps
+
+    def mean(self) -> float:
+        """Return the mean of the stand-ins."""
+        size, total = self.total(lambda c: np.array([len(c), c.stand_ins().sum(dtype=float)]))
+        return float(total / size)
+
+    def largest(self, centre: float = 0.0) -> float:
+        """Return the largest distance of a stand-in from `centre`."""
+        local = max((float(np.abs(c.stand_ins() - centre).max()) for c in self.chunks()), default=0)
+        return float(communicator.current().max(local))
+
+    def spread(self) -> float:
+        """Return the standard deviation of the stand-ins or, if they are all alike, their size."""
+        unit = self.largest() or 1.0
+        mean = np.float64(self.mean())
+        size, squares = self.total(
+            lambda c: np.array([len(c), np.square((c.stand_ins() - mean) / unit).sum()])
+        )
+        deviation = float(np.sqrt(squares / size))
+        return unit * (deviation if deviation > 1e-13 else 1.0)
+
+
+def logarithms(cells: Cells) -> Cells:
+    """Take logs. Upper ends must be positive; a lower end that is not becomes ``-inf``."""
+    with np.errstate(divide="ignore"):
+        lo = np.log(np.maximum(cells.lo, 0), dtype=float)
+    return replace(cells, lo=lo, hi=lo if cells.hi is cells.lo else np.log(cells.hi, dtype=float))
+
+
+@dataclass(frozen=True)
+class Units:
+    """Solvers see ``(x - centre) / scale``, where ``x`` is a value or its logarithm.
+
+    `centre` and `scale` have an entry for each column, and a last one for a column never seen.
+    """
+
+    centre: Floats
+    scale: Floats
+    log: bool
+
+    @classmethod
+    def shared(cls, n_cols: int, centre: float, scale: float, log: bool) -> Units:
+        """Return the same units for all columns."""
+        return cls(np.full(n_cols + 1, centre), np.full(n_cols + 1, scale), log)
+
+    def standardize(self, cells: Cells) -> Cells:
+        """Convert cells from the data's units, into float64."""
+        lo = np.empty(len(cells))
+        hi = lo if cells.hi is cells.lo else np.empty(len(cells))
+        for start in range(0, len(cells), CHUNK):
+            run = slice(start, start + CHUNK)
+            part = logarithms(cells[run]) if self.log else cells[run]
+            centre, scale = self.centre.take(part.cols), self.scale.take(part.cols)
+            np.divide(part.lo - centre, scale, out=lo[run])
+            if hi is not lo:
+                np.divide(part.hi - centre, scale, out=hi[run])
+        return replace(cells, lo=lo, hi=hi)
+
+    def restore(self, values: Floats, cols: Integers) -> Floats:
+        """Convert values in the columns `cols` back to the data's units."""
+        restored: Floats = values * self.scale[cols] + self.centre[cols]
+        return np.exp(restored) if self.log else restored

@@ -1,0 +1,177 @@
+"""Lowering a penalty's weight in warm-started steps, and choosing where to stop.
+
+A large weight keeps only the strongest components, which makes the problem easy. Each smaller one
+starts from the last solution, so the path avoids the poor minima of a cold start and passes every
+candidate weight on the way.
+"""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from ivmf import _core
+from ivmf._runtime import communicator
+from ivmf._runtime.iteration import State, iterate
+from ivmf._typing import Floats, Mask
+from ivmf.completion.cells import Cells
+
+# A solver's iterate: the arrays and numbers that one step hands to the next.
+Point: TypeAlias = dict[str, Any]
+
+# A tenth of the cells is held out. Small problems repeat that with up to five different tenths.
+HANDS, MOST_FOLDS, ENOUGH_HELD_OUT = 10, 5, 1500
+PATIENCE = 3
+
+
+class Solver:
+    """Minimises half the squared distance to some cells, plus `alpha` times a penalty.
+
+    It holds what follows from the cells and the settings. All that changes is in the `Point`.
+    """
+
+    # On the path, a weight is left after this many steps, or once a step gains less than this.
+    steps_per_weight: ClassVar[int] = 10
+    path_tol: ClassVar[float] = 1e-2
+
+    def start(self) -> Point:
+        """Return the first iterate."""
+        raise NotImplementedError
+
+    def resume(self, point: Point, alpha: float) -> None:
+        """Prepare `point`, which may come from other cells or another weight, for `step`."""
+
+    def step(self, point: Point, alpha: float) -> float:
+        """Improve `point` in place, and return the objective."""
+        raise NotImplementedError
+
+    def settled(self, point: Point, losses: list[float], tol: float) -> bool:
+        """Say whether the steps at this weight, which gave `losses`, have converged."""
+        return len(losses) > 1 and abs(losses[-2] - losses[-1]) <= tol * losses[-1]
+
+    def factors(self, point: Point) -> tuple[Floats, Floats]:
+        """Return the row and column factors, in float64, each with a last column of biases."""
+        return point["rows"], point["cols"]
+
+
+# Makes a solver for the cells where the mask is true, or for all.
+MakeSolver: TypeAlias = Callable[[Mask | None], Solver]
+
+
+@dataclass(kw_only=True)
+class Descent(State):
+    """A walk down the path."""
+
+    alpha: float
+    points: list[Point]
+    weight_began: int = 0
+
+
+@dataclass(kw_only=True)
+class Search(Descent):
+    """A walk that is scored, after each weight, by the mean squared distance of held-out cells."""
+
+    scores: list[float] = field(default_factory=list)
+    best_score: float = np.inf
+    best_alpha: float
+    best_point: Point
+    stalled: int = 0
+
+
+@dataclass(frozen=True)
+class Path:
+    """The settings that the walks of one fit share."""
+
+    cells: Cells
+    seed: int
+    max_iter: int
+    tol: float
+    threads: int
+    verbose: bool
+
+    @property
+    def top(self) -> float:
+        """The norm of unit noise in these cells. A larger weight would only remove signal."""
+        size, (n, m) = self.cells.total(len), self.cells.shape
+        return float(np.sqrt(size / n) + np.sqrt(size / m))
+
+    @property
+    def bottom(self) -> float:
+        """The weight whose shrinkage is lost in the tolerance."""
+        return self.top * float(np.clip(0.1 * self.tol, 1e-12, 1e-3))
+
+    @property
+    def folds(self) -> int:
+        """How many sets of cells are held out in turn."""
+        return min(MOST_FOLDS, 1 + ENOUGH_HELD_OUT * HANDS // self.cells.total(len))
+
+    def squared_distance(self, solver: Solver, point: Point, cells: Cells) -> float:
+        """Return the sum, over the `cells` of all ranks, of the squared distance from the model."""
+        p, q = (np.ascontiguousarray(factor)[:, None] for factor in solver.factors(point))
+
+        def squares(part: Cells) -> Any:
+            values = _core.predict(p, q, part.rows, part.cols, self.threads)
+            return np.square(part.distances(values)).sum()
+
+        return float(cells.total(squares))
+
+    def _step(self, solvers: list[Solver], walk: Descent, tol: float) -> bool:
+        """Take one step with every solver, and say whether they have settled at this weight."""
+        pairs = list(zip(solvers, walk.points, strict=True))
+        if walk.iteration == walk.weight_began:
+            for solver, point in pairs:
+                solver.resume(point, walk.alpha)
+        walk.losses.append(sum(solver.step(point, walk.alpha) for solver, point in pairs))
+        losses = walk.losses[walk.weight_began :]
+        return all(solver.settled(point, losses, tol) for solver, point in pairs)
+
+    def _pass_weight(self, solvers: list[Solver], walk: Descent) -> bool:
+        """Take one step, and say whether it is time for the next weight."""
+        settled = self._step(solvers, walk, solvers[0].path_tol)
+        allowed = min(solvers[0].steps_per_weight, self.max_iter // 5)
+        if settled or walk.iteration + 1 - walk.weight_began >= allowed:
+            walk.weight_began = walk.iteration + 1
+        return walk.weight_began > walk.iteration
+
+    def descend(self, name: str, solver: Solver, point: Point, top: float, alpha: float) -> Descent:
+        """Lower the weight from `top` to `alpha`, and converge there."""
+        walk = Descent(alpha=max(top, alpha), points=[point])
+        for _ in iterate(name, walk, self.max_iter, verbose=self.verbose):
+            if walk.alpha == alpha:
+                walk.converged = self._step([solver], walk, self.tol)
+            elif self._pass_weight([solver], walk):
+                walk.alpha /= 3
+                if walk.alpha <= max(alpha, self.bottom) or 2 * walk.iteration > self.max_iter:
+                    walk.alpha = alpha
+        return walk
+
+    def search(self, name: str, make: MakeSolver, top: float, bottom: float) -> Search:
+        """Lower the weight from `top` toward `bottom` until held-out cells stop gaining."""
+        hands = _core.deal(self.cells.rows, self.cells.cols, HANDS, self.seed)
+        sizes = communicator.current().sum(np.array([np.sum(hands == h) for h in range(HANDS)]))
+        folds = np.flatnonzero(sizes)[: self.folds].tolist()
+        held = [self.cells[hands == fold] for fold in folds]
+        solvers = [make(hands != fold) for fold in folds]
+        points = [solver.start() for solver in solvers]
+        walk = Search(alpha=top, points=points, best_alpha=top, best_point=points[0])
+        for step in iterate(name, walk, self.max_iter, verbose=self.verbose):
+            if not self._pass_weight(solvers, walk) and step + 1 < self.max_iter:
+                continue
+            trials = zip(solvers, walk.points, held, strict=True)
+            squares = sum(self.squared_distance(*trial) for trial in trials)
+            score = float(squares / sizes[folds].sum())
+            walk.scores.append(score)
+            gain = 1 - score / walk.best_score
+            # While the weight still suppresses every component, the score is merely flat.
+            flat = abs(gain) < 1e-3 and walk.alpha > max(bottom, top / 10)
+            gaining = gain > 1e-3 and gain * np.sqrt(score) > self.tol / 10
+            walk.stalled = 0 if gaining else walk.stalled + (not flat)
+            if gain > 0:
+                walk.best_score, walk.best_alpha = score, walk.alpha
+                walk.best_point = deepcopy(walk.points[0])
+            walk.converged = walk.stalled >= PATIENCE or score <= self.tol**2
+            # An error that falls with the weight is all shrinkage, so larger strides lose nothing.
+            walk.alpha = max(bottom, walk.alpha * (0.4 if 0.35 < gain < 1 else 0.7))
+        return walk

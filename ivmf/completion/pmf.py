@@ -1,0 +1,131 @@
+"""Probabilistic matrix factorization, of points and of ranges."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from ivmf._typing import Floats, Mask
+from ivmf.completion.cells import Cells
+from ivmf.completion.path import Descent, Path, Solver
+from ivmf.completion.penalised import PenalisedModel
+from ivmf.completion.sgd import SGD
+from ivmf.observations import Observations
+
+
+class PMF(PenalisedModel):
+    """Probabilistic matrix factorization by stochastic gradient descent.
+
+    On points this is PMF. On ranges both ends are data: each has its own column factor, the row
+    factor is shared, and the prediction is the midpoint. That is I-PMF or, with `align`, the AI-PMF
+    of Li et al. (IEEE TKDE, doi:10.1109/TKDE.2019.2942310). For bounds use `CMC` or `BayesianMF`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The rank: by default 10, or fewer if the matrix is smaller.
+    align : bool, default=True
+        Align the lower column factor to the upper one between epochs.
+    biases : bool or "auto", default=True
+        Add a bias for each row and column. "auto" does so if held-out cells favour it.
+    alpha : float or "auto", default="auto"
+        The weight, in the data's units, in ``½ Σ error² + ½ alpha (‖P‖² + ‖Q‖²)``. "auto" chooses
+        it on held-out cells.
+    learning_rate : float or "auto", default="auto"
+        The first step, for data scaled to unit variance.
+    adaptive : bool, default=True
+        Shrink each row's and each column's step as its errors add up.
+    early_stopping : bool, default=True
+        Stop when held-out cells no longer gain, then finish on all cells. The papers' plain form
+        has a fixed `alpha`, and `biases`, `adaptive` and `early_stopping` off.
+    log : bool, default=False
+        Model the logarithms, and answer in the original units.
+    max_iter : int, default=1000
+        The most epochs in the search for `alpha`, and in the final fit.
+    tol : float, default=1e-4
+        Stop when an epoch lowers the objective by less than this share; 0 runs `max_iter` epochs.
+    random_state : int or RandomState, optional
+        One seed gives one result, at any number of threads.
+    n_jobs : int, optional
+        Threads; by default all that are available.
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    component_ends_ : ndarray of shape (2, rank, m)
+        The column factors of the lower and of the upper ends. `components_` is their mean.
+    row_factors_, components_, row_biases_, col_biases_, alpha_, biases_
+    n_components_, n_iter_, converged_, loss_history_
+    row_labels_, col_labels_, undetermined_rows_, undetermined_cols_
+        As for `CMC`.
+
+    Examples
+    --------
+    >>> import numpy as np, ivmf
+    >>> truth = np.outer(np.arange(1.0, 21), np.arange(1.0, 11))
+    >>> X = truth.copy()
+    >>> X[4, 4] = np.nan
+    >>> model = ivmf.PMF(1, biases=False, random_state=0).fit(X)
+    >>> model.predict(4, 4).round()
+    np.float64(25.0)
+    """
+
+    _stored = (*PenalisedModel._stored, "component_ends_")
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        align: bool = True,
+        biases: bool | Literal["auto"] = True,
+        alpha: float | Literal["auto"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
+        adaptive: bool = True,
+        early_stopping: bool = True,
+        log: bool = False,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.align = align
+        self.biases = biases
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.adaptive = adaptive
+        self.early_stopping = early_stopping
+        self.log = log
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _interpret(self, observations: Observations) -> Observations:
+        lo, hi = observations.lo, observations.hi
+        if (
+            hi is not lo
+            and (half_open := (lo <= (0 if self.log else -np.inf)) != (hi == np.inf)).any()
+        ):
+            first = int(half_open.argmax())
+            raise ValueError(
+                f"{observations._name(first)}: [{lo[first]}, {hi[first]}] is a bound, and PMF reads "
+                "both ends of a cell as data: use CMC or BayesianMF"
+            )
+        return observations
+
+    def _solver(self, path: Path, biases: bool, keep: Mask | None) -> Solver:
+        cells = path.cells
+        ranged = cells.hi is not cells.lo and not np.array_equal(cells.lo, cells.hi)
+        return self._sgd(path, biases, keep, both_ends=ranged, aligned=self.align)
+
+    def _keep(self, solver: Solver, walk: Descent, cells: Cells) -> None:
+        super()._keep(solver, walk, cells)
+        assert isinstance(solver, SGD)
+        ends = solver.column_ends(walk.points[0])[:, [0, -1], :-1]
+        self.component_ends_ = ends.transpose(1, 2, 0) * np.sqrt(self._scale)
+
+    def _fold_in(self, cells: Cells) -> Floats:
+        return super()._fold_in(cells.as_points())

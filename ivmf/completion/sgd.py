@@ -1,0 +1,143 @@
+"""PMF, I-PMF, AI-PMF and the squared hinge by SGD. The epochs are in cpp/algorithms/sgd.cpp."""
+
+import numpy as np
+
+from ivmf import _core
+from ivmf._typing import Floats, Mask
+from ivmf.completion.als import BIAS_WEIGHT, REVIVAL
+from ivmf.completion.cells import Cells
+from ivmf.completion.path import Point, Solver
+from ivmf.linalg import align
+
+# The columns of a factor's table of lines: SgdLine in cpp/kernels/table.h.
+BIAS, STEP, BIAS_STEP, DECAY, SQUARED_ERROR = range(5)
+
+LEARNING_RATE = 0.1
+# A line's step has halved once its squared errors add up to three times this.
+MEMORY = 12.0
+# A bias has the regressor 1, which is large beside a factor's entries.
+BIAS_RATE = 0.3
+# At a new weight, a line remembers this share of its errors.
+RESTART = 0.5
+
+
+def cache_aligned(rows: Floats) -> Floats:
+    """Return a copy that starts on a cache line, so that no vector straddles two."""
+    spare = np.empty(rows.size + 16, np.float32)
+    copy = spare[-spare.ctypes.data % 64 // 4 :][: rows.size].reshape(rows.shape)
+    copy[:] = rows
+    return copy
+
+
+class SGD(Solver):
+    """Minimises the objective of `ALS` or, with `both_ends`, that of I-PMF, in float32.
+
+    I-PMF has one ``Q`` for each end, and its objective is the mean of the two ends' objectives.
+    """
+
+    steps_per_weight = 15
+    path_tol = 1e-3
+
+    def __init__(
+        self,
+        cells: Cells,
+        keep: Mask | None,
+        *,
+        rank: int,
+        biases: bool,
+        seed: int,
+        threads: int,
+        learning_rate: float | None = None,
+        adaptive: bool = True,
+        both_ends: bool = False,
+        aligned: bool = False,
+    ) -> None:
+        self.rank, self.biases, self.seed, self.threads = rank, biases, seed, threads
+        self.ends, self.aligned = 1 + both_ends, aligned and both_ends
+        mean = cells.mean()
+        self.centre, self.offset = (mean, 0.0) if biases else (0.0, mean)
+        self.damping = adaptive * (1 + abs(self.offset)) ** 2 / MEMORY
+        self.grid = _core.SgdGrid(
+            *(cells.rows, cells.cols, cells.lo, cells.hi, keep, self.centre),
+            *(*cells.shape, seed, threads),
+        )
+        row_counts, col_counts = self.grid.counts()
+        self.counts = {"rows": row_counts, "cols": np.repeat(col_counts, self.ends)}
+        # A step is stable while it is under 1 / ‖q‖², and ‖q‖² grows to about the largest value.
+        self.rate = learning_rate or min(LEARNING_RATE, 0.4 / (cells.largest(self.centre) or 1))
+
+    def start(self) -> Point:  # noqa: D102
+        random = np.random.default_rng(self.seed)
+        width = -(-self.rank // _core.sgd_padding) * _core.sgd_padding
+        point: Point = {"epoch": 0}
+        for (name, counts), sign in zip(
+            self.counts.items(), (1, np.sign(self.offset)), strict=True
+        ):
+            rows = np.zeros((len(counts), width), np.float32)
+            rows[:, : self.rank] = random.standard_normal((len(counts), self.rank), np.float32)
+            rows *= 0.1 * self.rank**-0.25
+            rows[:, 0] += sign * np.sqrt(abs(self.offset))  # Without biases, this carries the mean.
+            point[name], point[f"{name} lines"] = rows, np.zeros((len(counts), 5), np.float32)
+            point[f"{name} errors"] = np.zeros(len(counts), np.float32)
+        return point
+
+    def resume(self, point: Point, alpha: float) -> None:
+        """Lengthen the steps again, and nudge suppressed components off the saddle at zero."""
+        if point.setdefault("alpha", alpha) == alpha:
+            return
+        point["alpha"] = alpha
+        random = np.random.default_rng([self.seed, point["epoch"]])
+        for name, counts in self.counts.items():
+            point[f"{name} errors"] *= RESTART
+            rows = point[name][:, : self.rank]
+            rows += np.sqrt(REVIVAL * alpha / len(counts)) * random.standard_normal(
+                rows.shape, np.float32
+            )
+
+    def step(self, point: Point, alpha: float) -> float:  # noqa: D102
+        if self.aligned and point["epoch"]:
+            lower, upper = (point["cols"][end::2, : self.rank] for end in (0, 1))
+            order, signs = align(lower, upper)
+            lower[:] = lower[:, order] * signs
+        for name, counts in self.counts.items():
+            if point[name].ctypes.data % 64:
+                point[name] = cache_aligned(point[name])
+            lines = point[f"{name} lines"]
+            past = point[f"{name} errors"]
+            past += lines[:, SQUARED_ERROR]
+            step = self.rate / np.sqrt(1 + self.damping * past)
+            lines[:, DECAY] = alpha / np.maximum(counts, 1)
+            lines[:, STEP] = step / (1 + step * lines[:, DECAY])  # Implicit, so never past zero.
+            lines[:, BIAS_STEP] = self.biases * BIAS_RATE * lines[:, STEP]
+            lines[:, SQUARED_ERROR] = 0
+        self.grid.run_epoch(
+            *(self.ends == 2, point["rows"], point["rows lines"], point["cols"]),
+            *(point["cols lines"], BIAS_WEIGHT, self.seed + point["epoch"], self.threads),
+        )
+        point["epoch"] += 1
+        with np.errstate(over="ignore", invalid="ignore"):
+            penalty = self._penalty(point, "rows") + self._penalty(point, "cols") / self.ends
+            loss = (point["rows lines"][:, SQUARED_ERROR].sum(dtype=float) + alpha * penalty) / 2
+        if not np.isfinite(loss):
+            raise ValueError(
+                f"SGD diverged in epoch {point['epoch']} with learning_rate={self.rate:g}: pass a "
+                "smaller learning_rate"
+            )
+        return float(loss)
+
+    def _penalty(self, point: Point, name: str) -> float:
+        rows, biases = point[name], point[f"{name} lines"][:, BIAS]
+        return float((np.vecdot(rows, rows) + BIAS_WEIGHT * biases**2).sum(dtype=float))
+
+    def column_ends(self, point: Point) -> Floats:
+        """Return the column factors, of shape (columns, ends, rank + 1)."""
+        cols = self._with_biases(point, "cols")
+        cols[:, -1] += self.centre
+        return cols.reshape(-1, self.ends, self.rank + 1)
+
+    def _with_biases(self, point: Point, name: str) -> Floats:
+        parts = point[name][:, : self.rank], point[f"{name} lines"][:, BIAS, None]
+        return np.concatenate(parts, axis=1, dtype=float)
+
+    def factors(self, point: Point) -> tuple[Floats, Floats]:  # noqa: D102
+        return self._with_biases(point, "rows"), self.column_ends(point).mean(axis=1)
