@@ -256,7 +256,11 @@ def _parse_block(block: NDArray[Any], notation: int, words: Mapping[str, Kind]) 
         kind = np.select([missing, np.isinf(values)], [Kind.MISSING, Kind.INFINITE], Kind.VALUE)
         lo, hi = np.where(missing, -np.inf, values), np.where(missing, np.inf, values)
         return Cells(lo, hi, kind.astype(np.uint8), np.full(len(block), NOTATIONS, np.uint8))
-    codes, texts = pd.factorize(block)
+    sample = block[:: max(1, len(block) // 4096)]
+    if len(pd.unique(sample)) > 0.6 * len(sample):  # hashing would cost more than it spares
+        codes, texts = np.arange(len(block)), block
+    else:
+        codes, texts = pd.factorize(block)
     texts = np.append(texts.astype(object, copy=False), np.array([""], object))  # for code -1: null
     cells = _parse_distinct(texts, notation)
     if words:

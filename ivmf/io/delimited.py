@@ -20,7 +20,7 @@ from ivmf.io.cells import HAS_COMMA, Kind, parse
 from ivmf.io.header import HEAD, Record, padded, usual_width
 
 _SEPARATORS = ("\t", ";", "|", ",", "::", " ")  # a tie goes to the earlier
-_PIECE = 1 << 21  # bytes that a thread splits at a time
+_PIECE = 1 << 20  # bytes that a thread splits at a time
 
 
 def with_delimiter(data: bytes, sep: str) -> tuple[bytes, str]:
@@ -101,7 +101,8 @@ def _regularize(data: bytes, delimiter: str, skip: int, width: int) -> tuple[byt
 def _split(piece: bytes, delimiter: str, width: int, use: list[int], dtype: Any) -> pd.DataFrame:
     return pd.read_csv(
         io.BytesIO(piece), sep=delimiter, header=None, names=range(width), usecols=use, dtype=dtype,
-        na_filter=False, skipinitialspace=True, skip_blank_lines=False, low_memory=False,
+        na_filter=False, skip_blank_lines=False, low_memory=False,
+        skipinitialspace=b" " in piece,  # which slows pandas by half
     )  # fmt: skip
 
 
@@ -123,8 +124,11 @@ def load_columns(
 
 
 def _piece(data: bytes, span: tuple[int, int]) -> bytes:
+    """Whole lines, the last of the file with exactly one line end."""
     piece = data[span[0] : span[1]]
-    return piece.rstrip(b"\n") + b"\n" if span[1] == len(data) else piece
+    if span[1] == len(data) and (piece.endswith(b"\n\n") or not piece.endswith(b"\n")):
+        return piece.rstrip(b"\n") + b"\n"
+    return piece
 
 
 def _load_packed(
