@@ -1,0 +1,29 @@
+"""Loaders of the rating data sets, which are not shipped. `data` is the folder of IVMF_DATA."""
+
+from pathlib import Path
+
+from ivmf import Observations, read_observations
+
+
+def movielens_100k(data: Path) -> Observations:
+    """Load 100,000 ratings from 1 to 5."""
+    return read_observations(data / "movielens-100k/u.data.gz")
+
+
+def movielens_u1(data: Path) -> tuple[Observations, Observations]:
+    """Load the makers' first split of MovieLens-100K: 80,000 ratings to fit and 20,000 to test.
+
+    Each part has its own rows and columns, so match them by label.
+    """
+    folder = data / "movielens-100k"
+    return read_observations(folder / "u1.base.gz"), read_observations(folder / "u1.test")
+
+
+def movielens_1m(data: Path) -> Observations:
+    """Load 1,000,209 ratings from 1 to 5."""
+    return read_observations(data / "movielens-1m/ratings.csv.gz")
+
+
+def filmtrust(data: Path) -> Observations:
+    """Load 35,494 ratings from 0.5 to 4. Of the three that were given twice, the last counts."""
+    return read_observations(data / "filmtrust/ratings.txt", duplicates="last")
