@@ -78,7 +78,7 @@ class Rows:
     def stack(self, block: Callable[[slice], Array], width: int) -> Array:
         """Collect `block(span)` for the local rows."""
         result = np.empty((len(self.local), width))
-        for span in self.spans():
+        for span in self.spans(self._cells_per_projection):
             result[span] = block(span)
         return result
 
@@ -88,6 +88,11 @@ class Rows:
     @property
     def _cells_per_product(self) -> int:
         return _CELLS_IN_VIEW if self.is_view else _CELLS_IN_CACHE
+
+    @property
+    def _cells_per_projection(self) -> int:
+        # BLAS repacks the other operand for every block, which a few hundred rows repay.
+        return min(max(_CELLS_IN_CACHE, 256 * self.shape[1]), self._cells_per_product)
 
     def transpose_times(self, U: Array) -> Array:
         """Return ``X.T @ U``, where `U` is sharded like the rows."""
@@ -105,7 +110,7 @@ class Rows:
     def triangle(self, block: Callable[[slice], Array]) -> Array:
         """Return the R of the QR factorization of every process's `block(span)`, stacked."""
         parts: list[Array] = []
-        for span in self.spans():
+        for span in self.spans(self._cells_per_projection):
             parts.append(block(span))
             if sum(map(len, parts)) > 8 * parts[0].shape[1]:
                 parts = [_qr_triangle(parts)]
