@@ -32,7 +32,8 @@ class ISVD(Decomposer):
     decomposition_ : Decomposition
         The factors of the fitted matrix.
     components_ : ndarray of shape (n_components, n_features)
-        The orthonormal rows that are nearest to the columns of the midpoint of ``V``.
+        The orthonormal rows that are nearest to the columns of the midpoint of ``V``. Those
+        beyond the rank of the data are zero.
     n_iter_ : int
         The steps that "joint" took; 1 for the other methods.
 
