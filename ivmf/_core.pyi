@@ -101,12 +101,11 @@ class Lines:
     ) -> _Floats: ...
 
 def predict(
-    p: _Floats, q: _Floats, rows: _Positions, cols: _Positions, threads: int
+    p: _Floats, q: _Floats, rows: _Positions, cols: _Positions, threads: int, posterior: bool = False
 ) -> _Floats: ...
 def posterior_mean(
     p: _Floats,
     q: _Floats,
-    noise: _Floats,
     rows: _Positions,
     cols: _Positions,
     lo: _Floats,
@@ -116,7 +115,6 @@ def posterior_mean(
 def posterior_quantile(
     p: _Floats,
     q: _Floats,
-    noise: _Floats,
     rows: _Positions,
     cols: _Positions,
     lo: _Floats,

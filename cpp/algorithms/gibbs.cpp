@@ -40,8 +40,10 @@ class LineSampler {
     });
 
     // Adler's overrelaxation (Physical Review D 23, 1981): with this much noise, a stretched move
-    // still leaves the line's conditional distribution as it is.
-    const double stretch = sweep_.relaxation, jitter = std::sqrt(2 / stretch - 1);
+    // still leaves the line's conditional distribution as it is. An empty line must forget its
+    // past.
+    const bool empty = measured.others.empty() && bounded.others.empty();
+    const double stretch = empty ? 1 : sweep_.relaxation, jitter = std::sqrt(2 / stretch - 1);
     for (double& z : noise_) z = jitter * random.normal();
     equations_.solve(weight, sweep_.precision, sweep_.mean, noise_.data(), own);
     for (std::size_t k = 0; k < noise_.size(); ++k) own[k] = x_[k] + stretch * (own[k] - x_[k]);

@@ -10,19 +10,25 @@
 
 namespace ivmf {
 
-// Factors as in row_solve.h, laid out line x draw x (rank + 1).
+// Factors laid out line x draw x width. Each holds `rank` numbers and a bias as in row_solve.h, and
+// in a posterior then the line's factor of the noise's standard deviation.
 template <class T>
 struct Draws {
   const T *rows, *cols;
-  Index count, rank;
+  Index count, rank, width;
 
   double value(Index i, Index j, Index draw) const {
-    const T* p = rows + (i * count + draw) * (rank + 1);
-    const T* q = cols + (j * count + draw) * (rank + 1);
+    const T* p = rows + (i * count + draw) * width;
+    const T* q = cols + (j * count + draw) * width;
     double sum = double{p[rank]} + q[rank];
 #pragma omp simd reduction(+ : sum)
     for (Index k = 0; k < rank; ++k) sum += double{p[k]} * q[k];
     return sum;
+  }
+
+  double noise(Index i, Index j, Index draw) const {
+    return double{rows[(i * count + draw) * width + rank + 1]} *
+           cols[(j * count + draw) * width + rank + 1];
   }
 };
 
@@ -49,17 +55,15 @@ void predict(Draws<T> draws, Cells cells, double* out, int threads, const Poll& 
   });
 }
 
-// Calls answer(c, posterior) for each cell, whose interval must have some width. `noise` holds a
-// standard deviation for each column and draw.
+// Calls answer(c, posterior) for each cell, whose interval must have some width.
 template <class Answer>
-void summarise(Draws<float> draws, const float* noise, Cells cells, int threads, const Poll& poll,
-               Answer answer) {
+void summarise(Draws<float> draws, Cells cells, int threads, const Poll& poll, Answer answer) {
   std::vector<TruncatedNormal> scratch(threads * draws.count);
   for_each_cell(cells.size, draws.count * (draws.rank + 200.0), threads, poll, [&](Index c) {
     const std::span parts(&scratch[thread_number() * draws.count], draws.count);
     const Index i = cells.rows[c], j = cells.cols[c];
     for (Index d = 0; d < draws.count; ++d) {
-      parts[d] = {draws.value(i, j, d), noise[j * draws.count + d], cells.lo[c], cells.hi[c]};
+      parts[d] = {draws.value(i, j, d), draws.noise(i, j, d), cells.lo[c], cells.hi[c]};
     }
     answer(c, Mixture(parts, cells.lo[c], cells.hi[c]));
   });

@@ -135,17 +135,19 @@ void bind_lines(py::module_& module) {
            "other_noise"_a, "seed"_a, "one_stream"_a, "threads"_a);
 }
 
+// `extras` counts the columns after the factors: the bias, and in a posterior the noise.
 template <class T>
-Draws<T> draws_of(Array p, Array q) {
+Draws<T> draws_of(Array p, Array q, Index extras) {
   const Index count = p.shape(1), width = p.shape(2);
-  require(count > 0 && width > 0, "there are no draws");
+  require(count > 0 && width >= extras, "the draws are too small");
   return {contiguous<const T>(p, {p.shape(0), count, width}),
-          contiguous<const T>(q, {q.shape(0), count, width}), count, width - 1};
+          contiguous<const T>(q, {q.shape(0), count, width}), count, width - extras, width};
 }
 
-py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads) {
+py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads,
+                                  bool posterior) {
   return with_precision(p, [&]<class T>(T) {
-    const Draws<T> draws = draws_of<T>(p, q);
+    const Draws<T> draws = draws_of<T>(p, q, 1 + posterior);
     const Cells cells = cells_of(rows, cols, {}, {}, 0, p.shape(0), q.shape(0));
     return fill(cells.size, [&](double* out) {
       predict(draws, cells, out, checked_threads(threads), SignalPoll());
@@ -153,21 +155,19 @@ py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int 
   });
 }
 
-// Binds name(p, q, noise, rows, cols, lo, hi, threads, arguments...), one statistic for each cell.
+// Binds a function that returns statistic(posterior, arguments...) for each cell.
 template <class... Arguments, class Statistic, class... Names>
 void bind_statistic(py::module_& module, const char* name, Statistic statistic, Names... names) {
-  const auto call = [=](Array p, Array q, Array noise, Array rows, Array cols, Array lo, Array hi,
-                        int threads, Arguments... arguments) {
-    const Draws<float> draws = draws_of<float>(p, q);
-    const float* spreads = contiguous<const float>(noise, {q.shape(0), draws.count});
+  const auto call = [=](Array p, Array q, Array rows, Array cols, Array lo, Array hi, int threads,
+                        Arguments... arguments) {
+    const Draws<float> draws = draws_of<float>(p, q, 2);
     const Cells cells = cells_of(rows, cols, lo, hi, 0, p.shape(0), q.shape(0));
     return fill(cells.size, [&](double* out) {
-      summarise(draws, spreads, cells, checked_threads(threads), SignalPoll(),
+      summarise(draws, cells, checked_threads(threads), SignalPoll(),
                 [&](Index c, const Mixture& cell) { out[c] = statistic(cell, arguments...); });
     });
   };
-  module.def(name, call, "p"_a, "q"_a, "noise"_a, "rows"_a, "cols"_a, "lo"_a, "hi"_a, "threads"_a,
-             names...);
+  module.def(name, call, "p"_a, "q"_a, "rows"_a, "cols"_a, "lo"_a, "hi"_a, "threads"_a, names...);
 }
 
 py::array_t<double> truncated_normals(Array lo, Array hi, std::uint64_t seed) {
@@ -198,7 +198,8 @@ py::array_t<std::uint8_t> deal_cells(Array rows, Array cols, std::uint8_t hands,
 void bind_completion(py::module_& module) {
   bind_sgd(module);
   bind_lines(module);
-  module.def("predict", predict_cells, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
+  module.def("predict", predict_cells, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a,
+             "posterior"_a = false);
   bind_statistic(module, "posterior_mean", [](const Mixture& cell) { return cell.moments().mean; });
   bind_statistic<double, double>(
       module, "posterior_quantile",

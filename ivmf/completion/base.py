@@ -30,15 +30,24 @@ from ivmf.observations import Observations
 
 DEFAULT_RANK = 10
 SCORED_ONE_IN = 5
+FOLD_IN_ROWS = 8192
+BYTES_PER_CELL = 48
 
 # Given row factors and cells in the solvers' units, returns a value inside each cell.
 Answer = Callable[[Floats, Cells], Floats]
 
 
+def _allocate(n: int, m: int) -> Floats:
+    require_memory(
+        8 * n * m, f"a dense {n:,} x {m:,} matrix", "ask predict() for the cells that you need"
+    )
+    return np.empty((n, m))
+
+
 class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[misc]
     """Base class of `PMF`, `CMC` and `BayesianMF`.
 
-    A fitted model is a pair of factors of shape (lines + 1, draws, rank + 1). The last column holds
+    A fitted model is a pair of factors of shape (lines + 1, draws, rank + 1). Column `rank` holds
     the biases, and the last line is the prior's, for an id never seen. A cell's value is the mean
     over the draws of ``p·q`` plus both biases; a model without a posterior has one draw.
     """
@@ -83,7 +92,7 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
         return observations
 
     def _evidence(self, cells: Cells) -> Cells:
-        """Return what the solvers learn from, given the cells in their units."""
+        """Return what the solvers learn from, given the cells as they were read."""
         return cells
 
     def _report_undetermined(self, what: str, clipped: Labels) -> None:
@@ -98,6 +107,14 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
 
     def _rank(self, shape: tuple[int, int]) -> int:
         return self.n_components or min(DEFAULT_RANK, *shape)
+
+    def _factor_bytes(self, shape: tuple[int, int]) -> float:
+        """Estimate the memory of the factors, with the copies that a fit holds."""
+        return 6 * 8 * sum(shape) * (self._rank(shape) + 8)
+
+    def _factors_of(self, new_rows: Cells) -> Floats:
+        with blas_threads(1):
+            return self._fold_in(self._units.standardize(self._evidence(new_rows)))
 
     def _read(self, observations: Observations) -> Cells:
         return known_cells(self._interpret(observations), log=self.log)
@@ -124,18 +141,21 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
         observations = as_observations(X)
         require_cells(observations)
         placement = shards.place(observations, stacked=not isinstance(X, Observations))
-        cells = placement.place(self._read(observations))
+        cells = self._evidence(placement.place(self._read(observations)))
         if not cells.total(len):
-            raise ValueError("every cell is missing, so there is nothing to fit")
+            raise ValueError("every cell is missing or ignored, so there is nothing to fit")
+        require_memory(
+            BYTES_PER_CELL * len(cells) + self._factor_bytes(cells.shape),
+            f"fitting {len(cells):,} cells of a {cells.shape[0]:,} x {cells.shape[1]:,} matrix",
+            "lower the rank, or spread the cells over more nodes with MPI",
+        )
         vars(self).pop("_cells", None)  # A refit that fails leaves the model unfitted, not mixed.
         self._check_features(X, placement.shape, reset=True)
         self.row_labels_, self.col_labels_ = placement.row_labels, placement.col_labels
         seed = self._begin_fit(cells.rows, cells.cols, cells.lo, cells.hi, np.array(cells.shape))
 
         self._units = self._choose_units(logarithms(cells) if self.log else cells)
-        cells = self._evidence(self._units.standardize(cells))  # This frees any censored copy.
-        if not cells.total(len):
-            raise ValueError("every cell is a bound, and clipped='ignore' leaves none: use 'hinge'")
+        cells = self._units.standardize(cells)  # This frees any censored copy during the fit.
         with blas_threads(1):
             advice = self._fit(cells, seed)
         self.converged_ = advice is None
@@ -199,23 +219,15 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
 
     def _fill(self, row_factors: Floats, cells: Cells, answer: Answer) -> Floats:
         """Return the dense matrix of `cells`: measured ones as they are, and others answered."""
-        n, m = cells.shape
-        require_memory(
-            8 * n * m, f"a dense {n:,} x {m:,} matrix", "ask predict() for the cells that you need"
-        )
-        matrix = np.empty((n, m))
-        order = np.argsort(cells.rows, kind="stable")
-        tops = np.arange(0, n + (height := 1 + 4 * CHUNK // m), height)
-        cuts = np.searchsorted(cells.rows, tops, sorter=order)
-        for top, start, stop in zip(tops, cuts, cuts[1:], strict=False):
-            block, known = matrix[top : top + height], cells[order[start:stop]]
-            lo, hi = np.full(block.shape, -np.inf), np.full(block.shape, np.inf)
-            lo[known.rows - top, known.cols], hi[known.rows - top, known.cols] = known.lo, known.hi
+        matrix = _allocate(*cells.shape)
+        for top, known in cells.row_blocks(1 + 4 * CHUNK // cells.shape[1]):
+            lo, hi = np.full(known.shape, -np.inf), np.full(known.shape, np.inf)
+            lo[known.rows, known.cols], hi[known.rows, known.cols] = known.lo, known.hi
             rows, cols = (index.astype(np.int32) for index in np.nonzero(lo < hi))
-            asked = Cells(rows + np.int32(top), cols, lo[rows, cols], hi[rows, cols], (n, m))
+            asked = Cells(rows + top, cols, lo[rows, cols], hi[rows, cols], cells.shape)
             values = self._units.restore(answer(row_factors, self._units.standardize(asked)), cols)
-            block[:] = lo
-            block[rows, cols] = np.clip(values, asked.lo, asked.hi)
+            lo[rows, cols] = np.clip(values, asked.lo, asked.hi)
+            matrix[top : top + len(lo)] = lo
         return matrix
 
     def _labelled(self, matrix: Floats, rows: Labels | None) -> Floats | pd.DataFrame:
@@ -299,8 +311,10 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
         array([[4., 8.]])
         """
         cells, labels = self._new_rows(X)
-        rows = self._fold_in(self._evidence(self._units.standardize(cells)))
-        matrix = self._fill(rows, cells, self._estimate)
+        matrix = _allocate(*cells.shape)
+        for top, block in cells.row_blocks(FOLD_IN_ROWS):
+            filled = self._fill(self._factors_of(block), block, self._estimate)
+            matrix[top : top + len(filled)] = filled
         return matrix if labels is None else self._labelled(matrix, labels)
 
     def recommend(self, row: Any, n: int = 10) -> Labels:
@@ -354,24 +368,24 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
         check_is_fitted(self)
         if isinstance(X, Observations):
             cells = self._read(X)
-        else:
-            cells, _ = self._new_rows(X)
-        if not len(cells):
-            raise ValueError("every cell is missing, so there is nothing to score")
-        if isinstance(X, Observations):
             pairs, _ = self._pairs(
                 cells.rows if X.row_labels is None else X.row_labels[cells.rows],
                 cells.cols if X.col_labels is None else X.col_labels[cells.cols],
             )
-            cells = replace(cells, rows=pairs.rows, cols=pairs.cols)
-            scored, row_factors = self._units.standardize(cells), self._row_factors
+            errors = self._errors(self._row_factors, replace(pairs, lo=cells.lo, hi=cells.hi))
         else:
-            hidden = np.random.default_rng(0).permutation(len(cells)) % SCORED_ONE_IN == 0
-            cells = self._units.standardize(cells)
-            scored, row_factors = cells[hidden], self._fold_in(self._evidence(cells[~hidden]))
-        distances = scored.distances(self._values(row_factors, scored.rows, scored.cols))
-        distances *= self._units.scale[scored.cols]
-        return -float(np.hypot.reduce(distances, initial=0) / np.sqrt(len(scored)))
+            errors = np.empty(0)
+            for _, block in self._new_rows(X)[0].row_blocks(FOLD_IN_ROWS):
+                hidden = np.random.default_rng(0).permutation(len(block)) % SCORED_ONE_IN == 0
+                row_factors = self._factors_of(block[~hidden])
+                errors = np.append(errors, self._errors(row_factors, block[hidden]))
+        if not len(errors):
+            raise ValueError("every cell is missing, so there is nothing to score")
+        return -float(np.hypot.reduce(errors, initial=0) / np.sqrt(len(errors)))
+
+    def _errors(self, row_factors: Floats, cells: Cells) -> Floats:
+        values = self._values(row_factors, cells.rows, cells.cols)
+        return self._units.standardize(cells).distances(values) * self._units.scale[cells.cols]
 
     def save(self, path: str | os.PathLike[str]) -> None:  # noqa: D102
         check_is_fitted(self)

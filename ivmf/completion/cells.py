@@ -38,6 +38,16 @@ class Cells:
         size = max(CHUNK, *self.shape)
         return (self[start : start + size] for start in range(0, len(self), size))
 
+    def row_blocks(self, height: int) -> Iterator[tuple[int, Self]]:
+        """Yield each block of `height` rows: its first row, and its cells as a matrix."""
+        n, m = self.shape
+        order = np.argsort(self.rows, kind="stable")
+        tops = range(0, n + height, height)
+        cuts = np.searchsorted(self.rows, np.minimum(tops, n).astype(np.int32), sorter=order)
+        for top, start, stop in zip(tops, cuts, cuts[1:], strict=False):
+            block = self[order[start:stop]]
+            yield top, replace(block, rows=block.rows - top, shape=(min(height, n - top), m))
+
     def total(self, term: Callable[[Self], Any]) -> Any:
         """Return the sum of `term`, a number or an array, over all chunks on all ranks."""
         return communicator.current().sum(sum(map(term, self.chunks()), term(self[:0])))
