@@ -1,0 +1,154 @@
+"""Non-negative factorization of ranges, as a scikit-learn transformer."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import nullcontext
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.optimize import nnls
+from sklearn.exceptions import ConvergenceWarning
+
+from ivmf._runtime import communicator
+from ivmf._runtime.threads import blas_threads, thread_count
+from ivmf.decomposition.base import Decomposer
+from ivmf.decomposition.factors import Ends
+from ivmf.decomposition.nmf_solvers import SOLVERS, factorize
+from ivmf.decomposition.rows import Array, IntervalRows, Rows
+from ivmf.decomposition.svd import check_rank
+from ivmf.interval import IntervalArray
+
+
+class IntervalNMF(Decomposer):
+    """Write each row of ranges as a non-negative mix of a few non-negative parts.
+
+    This minimises ``‖lo - U V_lo‖² + ‖hi - U V_hi‖²``, with one `U` for both ends: the I-NMF of
+    [1]_. On points it is ordinary NMF.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+    solver : {"hals", "mu"}, default="hals"
+        Hierarchical alternating least squares with extrapolation, or the slower multiplicative
+        updates of [1]_.
+    max_iter : int, default=2000
+        The most steps to take. It warns if they were too few.
+    tol : float, default=1e-5
+        Stop at a step that gains less than this share of the loss.
+    random_state : int or RandomState, optional
+        Seeds the starting factors.
+    n_jobs : int, optional
+        Threads for BLAS while fitting. By default its setting is left alone.
+    verbose : bool, default=False
+        Show progress.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The mean of the two ends' parts. Rows have unit length, so that `U` is in the data's units,
+        and the part that contributes most comes first.
+    components_lo_, components_hi_ : ndarray of shape (n_components, n_features)
+        ``V_lo`` and ``V_hi``. The loss does not order them, so single entries may cross.
+    loss_history_ : ndarray of shape (n_iter_,)
+        The loss after each step, as a share of the data's sum of squares.
+    n_iter_ : int
+
+    References
+    ----------
+    .. [1] Li, Di Mauro, Candan and Sapino, "Matrix Factorization with Interval-Valued Data",
+       IEEE TKDE, doi:10.1109/TKDE.2019.2942310.
+
+    Examples
+    --------
+    >>> from ivmf import IntervalArray, IntervalNMF
+    >>> X = IntervalArray([[2, 3], [4, 6]], [[4, 5], [8, 10]])
+    >>> nmf = IntervalNMF(1, random_state=0).fit(X)
+    >>> nmf.components_, nmf.transform(X).ravel()
+    (array([[0.6, 0.8]]), array([ 5., 10.]))
+    >>> nmf.inverse_transform([[15]])
+    IntervalArray([[[6, 12], [9, 15]]], shape=(1, 2))
+    """
+
+    _stored = ("components_", "components_lo_", "components_hi_", "loss_history_", "n_iter_")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        solver: Literal["hals", "mu"] = "hals",
+        max_iter: int = 2000,
+        tol: float = 1e-5,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the parts of `X`, of shape (n_rows, n_features), finite and non-negative."""
+        if communicator.current().size > 1:
+            raise ValueError("IntervalNMF runs in one process: fit it without MPI, or use ISVD")
+        self._check_choice("solver", SOLVERS)
+        self._check_number("max_iter", 1, integer=True)
+        self._check_number("tol", 0)
+        threads = thread_count(self.n_jobs)
+        cells = self._read(X, reset=True)
+        rank = check_rank("n_components", self.n_components, (len(cells), cells.shape[1]))
+        random = np.random.default_rng(self._begin_fit(cells.lo, cells.hi))
+        rows = IntervalRows.of(cells)
+        with nullcontext() if self.n_jobs is None else blas_threads(threads):
+            V, state = factorize(
+                rows, rank, self.solver, self.max_iter, self.tol, random, self.verbose
+            )
+        self.components_lo_, self.components_hi_, self.components_ = V.lo, V.hi, V.mid
+        self.loss_history_, self.n_iter_ = np.array(state.losses), state.iteration
+        if not state.converged:
+            warnings.warn(
+                f"IntervalNMF was still improving after {self.max_iter} steps: raise max_iter",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def _read(self, X: Any, *, reset: bool) -> IntervalArray:
+        cells = super()._read(X, reset=reset)
+        for i in np.flatnonzero(cells.lo.min(axis=1) < 0)[:1].tolist():
+            j = int(np.argmax(cells.lo[i] < 0))
+            labelled = hasattr(X, "iloc")
+            row, column = (X.index.tolist()[i], X.columns.tolist()[j]) if labelled else (i, j)
+            raise ValueError(
+                f"Negative values in data: row {row!r}, column {column!r} reaches down to "
+                f"{cells.lo[i, j]:g}. Shift or clip the cells, or use ISVD, which takes any sign"
+            )
+        return cells
+
+    def transform(self, X: Any) -> Array:
+        """Return `U`, of shape (n_rows, n_components): each row's best non-negative weights."""
+        return self._transform(self._read(X, reset=False))
+
+    def _transform(self, cells: IntervalArray) -> Array:
+        # With [V_lo V_hi]' = QR, a row's problem shrinks to min |R u - Q'x| over u >= 0.
+        Q, R = np.linalg.qr(np.vstack([self.components_lo_.T, self.components_hi_.T]))
+        Q_lo, Q_hi = np.vsplit(Q, 2)
+        U = Rows.of(cells.lo) @ Q_lo + Rows.of(cells.hi) @ Q_hi
+        for row, size in zip(U, np.abs(U).max(axis=1), strict=True):
+            if size:
+                row[:] = size * nnls(R, row / size, maxiter=100 * len(R))[0]
+        return U
+
+    def inverse_transform(self, X: Any) -> IntervalArray:
+        """Take weights back to ranges. Ends that cross meet at their mean."""
+        U = self._read_scores(X)
+        return Ends(U @ self.components_lo_, U @ self.components_hi_).repaired()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
