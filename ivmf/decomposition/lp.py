@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.optimize import linprog
-from scipy.sparse import csc_array
 
 from ivmf.decomposition.factors import Ends, column_signs
 from ivmf.decomposition.rows import Array
@@ -115,7 +114,7 @@ def _vector_bounds(A: Array, radius: Array, v: Array, distance: float, box: Ends
 
 def _extent(rows: Array, limits: Array, box: Ends) -> Ends:
     """Return the least and greatest of each coordinate in `box`, given ``rows @ y <= limits``."""
-    ends, matrix = np.array(box), csc_array(rows)
+    ends = np.array(box)
     is_reached = np.zeros(ends.shape, dtype=bool)
     for side, j in np.ndindex(ends.shape):
         if is_reached[side, j]:
@@ -123,9 +122,14 @@ def _extent(rows: Array, limits: Array, box: Ends) -> Ends:
         cost = np.zeros(len(box.lo))
         cost[j] = direction = -1 if side else 1
         result = linprog(
-            cost, matrix, limits, bounds=ends.T, method="highs-ds", options={"presolve": False}
+            cost,
+            rows,
+            limits,
+            bounds=ends.T.tolist(),
+            method="highs-ds",
+            options={"presolve": False},
         )
-        if result.status != 0:
+        if result.status != 0 or result.x is None:
             continue  # The box itself is a valid answer.
         # Weak duality turns any multipliers into a bound, so the solver's tolerance cannot cut in.
         weights = np.maximum(-result.ineqlin.marginals, 0)
