@@ -1,0 +1,230 @@
+"""Plots of decompositions."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Circle, Patch
+
+from ivmf.decomposition.rows import IntervalRows
+from ivmf.decomposition.spectra import Spectra
+from ivmf.decomposition.svd import check_rank
+from ivmf.interval import as_matrix
+from ivmf.linalg import align, singular_value_bounds
+from ivmf.plot import canvas
+from ivmf.plot.canvas import BLUE, GREY, MOST_NAMES, PALETTE
+
+_MOST_RECTANGLES = 2000
+
+
+def scores(
+    model: Any,
+    X: Any,
+    *,
+    classes: Iterable[Any] | None = None,
+    labels: Iterable[Any] | None = None,
+    components: tuple[int, int] = (0, 1),
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each row of `X` as the rectangle that encloses its scores on two components.
+
+    Parameters
+    ----------
+    model : fitted IntervalPCA, ISVD or IntervalNMF
+        The weights of `IntervalNMF` are points.
+    X : IntervalArray, array or DataFrame of shape (n_rows, n_features)
+        Every row has a dot at its centre. Past 2,000 rows, a sample of that many has rectangles.
+    classes : iterable of length n_rows, optional
+        Colours the rows. Past seven classes, the rarest share grey.
+    labels : iterable of length n_rows, optional
+        By default a DataFrame's index, if it has at most 40 rows. Past 40, the outermost are named.
+    components : pair of int, default=(0, 1)
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import ivmf
+    >>> X = ivmf.datasets.make_uniform(6, 4, random_state=0)
+    >>> scores(ivmf.IntervalPCA().fit(X), X, classes="aaabbb")
+    <Axes: xlabel='Component 1 (...%)', ylabel='Component 2 (...%)'>
+    """
+    project = getattr(model, "transform_interval", model.transform)
+    boxes = as_matrix(project(X))[:, _check_pair(components, len(model.components_))]
+    n_rows, centres = len(boxes), boxes.mid
+    if labels is None and hasattr(X, "iloc") and 0 < n_rows <= MOST_NAMES:
+        labels = X.index
+    names = None if labels is None else canvas.one_each("labels", labels, n_rows)
+    groups = [""] * n_rows if classes is None else canvas.one_each("classes", classes, n_rows)
+    colour_of = _class_colours(map(str, groups))
+    colours = to_rgba_array([colour_of.get(str(group), GREY) for group in groups])
+
+    ax = _plane(ax, model, components)
+    # Shuffled, so that no class buries the others. The more there are, the fainter each is.
+    order = np.random.default_rng(0).permutation(n_rows)
+    shown = order[:_MOST_RECTANGLES]
+    (left, bottom), (right, top) = boxes.lo[shown].T, boxes.hi[shown].T
+    corners = np.transpose([[left, bottom], [right, bottom], [right, top], [left, top]], (2, 0, 1))
+    ink = min(1, 20 / max(len(shown), 1))
+    rectangles = PolyCollection(
+        list(corners),
+        facecolors=to_rgba_array(colours[shown], 0.1 * ink if ink > 0.1 else 0),
+        edgecolors=to_rgba_array(colours[shown], 0.8 * ink**0.6),
+        linewidths=0.8,
+    )
+    ax.add_collection(rectangles)
+    x, y = centres[order].T
+    ax.scatter(x, y, s=4 + 8 * ink, c=colours[order], linewidths=0, rasterized=n_rows > 10**4)
+    if classes is not None:
+        entries = list(colour_of.items())
+        entries += [("other", GREY)] * (len(set(map(str, groups))) > len(entries))
+        canvas.legend(ax, [Patch(color=c) for _, c in entries], [name for name, _ in entries])
+    if names:
+        canvas.name_points(ax, centres, names)
+    return ax
+
+
+def loadings(
+    model: Any,
+    *,
+    labels: Iterable[Any] | None = None,
+    components: tuple[int, int] = (0, 1),
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each column as a ray in the plane of two components.
+
+    Parameters
+    ----------
+    model : fitted IntervalPCA, ISVD or IntervalNMF
+        For `IntervalPCA` the rays are correlations, inside the unit circle. For the others they
+        are the entries of ``components_``.
+    labels : iterable of length n_features, optional
+        By default the fitted columns' names or positions. Past 40, the outermost are named.
+    components : pair of int, default=(0, 1)
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import ivmf
+    >>> loadings(ivmf.ISVD().fit(ivmf.datasets.make_uniform(6, 3, random_state=0)), labels="xyz")
+    <Axes: xlabel='Component 1', ylabel='Component 2'>
+    """
+    tips = getattr(model, "loadings_", model.components_.T)
+    tips = tips[:, _check_pair(components, tips.shape[1])]
+    if labels is None:
+        labels = getattr(model, "feature_names_in_", range(len(tips)))
+    names = canvas.one_each("labels", labels, len(tips))
+    ax = _plane(ax, model, components)
+    if hasattr(model, "loadings_"):
+        ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, linewidth=0.8))
+    ink = min(1, MOST_NAMES / len(tips))
+    rays = list(np.stack([0 * tips, tips], axis=1))
+    ax.add_collection(LineCollection(rays, colors=BLUE, linewidths=1, alpha=0.7 * ink))
+    ax.scatter(tips[:, 0], tips[:, 1], s=4 + 10 * ink, color=BLUE, linewidths=0)
+    ax.margins(0.15)
+    ax.locator_params(nbins=6)
+    ax.set_aspect("equal", adjustable="datalim")
+    canvas.name_points(ax, tips, names)
+    return ax
+
+
+def scree(X: Any, rank: int | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the midpoint's singular values, and the bounds for every matrix inside `X`.
+
+    Parameters
+    ----------
+    X : IntervalArray, array or DataFrame
+        Finite cells.
+    rank : int, optional
+        How many to draw: by default 20, or as many as there are.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> scree([[[3, 4], [0, 0]], [[0, 0], [1, 2]]])
+    <Axes: xlabel='Component', ylabel='Singular value'>
+    """
+    spectra = _spectra(X, rank)
+    rank, bounds = spectra.max_rank, singular_value_bounds(X)[: spectra.max_rank]
+    numbers = np.arange(1, rank + 1)
+    ax = canvas.prepare(ax, "Component", "Singular value")
+    colours = np.where(bounds.lo > 0, BLUE, GREY)
+    ax.bar(numbers, bounds.width, 0.6, bounds.lo, color=colours.tolist(), alpha=0.45)
+    values = spectra.of_midpoint(rank).S.mid * spectra.X.unit
+    handles = {
+        "midpoint": ax.plot(numbers, values, "o-", color="black", markersize=3, linewidth=1)[0],
+        "bounds above zero": Patch(color=BLUE, alpha=0.45),
+        "bounds that reach zero": Patch(color=GREY, alpha=0.45),
+    }
+    ax.set(xlim=(0.4, rank + 0.6), ylim=(0, 1.05 * bounds.hi[0] or 1))
+    canvas.name_ticks(ax.xaxis)
+    canvas.legend(ax, list(handles.values()), handles)
+    return ax
+
+
+def alignment(
+    X: Any, rank: int | None = None, *, method: str = "optimal", ax: Axes | None = None
+) -> Axes:
+    """Draw how well the singular vectors of the two ends of `X` agree, before and after alignment.
+
+    Parameters
+    ----------
+    X : IntervalArray, array or DataFrame
+        Finite cells.
+    rank : int, optional
+        How many vectors to align: by default 20, or as many as there are.
+    method : {"optimal", "stable", "greedy"}, default="optimal"
+        As in :func:`ivmf.linalg.align`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> alignment([[[2, 3], [0, 0]], [[0, 0], [1, 4]]])
+    <Axes: xlabel='Component', ylabel='|Cosine| between lower and upper vector'>
+    """
+    spectra = _spectra(X, rank)
+    V_lo, V_hi = spectra.of_ends(spectra.max_rank).V
+    cosines, order = np.abs(V_hi.T @ V_lo), align(V_lo, V_hi, method)[0]
+    before, after, numbers = np.diag(cosines), np.diag(cosines[:, order]), np.arange(len(order)) + 1
+    ax = canvas.prepare(ax, "Component", "|Cosine| between lower and upper vector")
+    ax.vlines(numbers, before, after, color=GREY, linewidth=1)
+    handles = ax.plot(numbers, before, "o", color=GREY, markerfacecolor="white", markersize=8)
+    handles += ax.plot(numbers, after, "o", color=BLUE, markersize=5)
+    ax.set_ylim(-0.03, 1.03)
+    canvas.name_ticks(ax.xaxis)
+    canvas.legend(ax, handles, [f"before, mean {before.mean():.2f}", f"after, {after.mean():.2f}"])
+    return ax
+
+
+def _spectra(X: Any, rank: int | None) -> Spectra:
+    rows = IntervalRows.of(X)
+    return Spectra(
+        rows, check_rank("rank", min(20, *rows.shape) if rank is None else rank, rows.shape)
+    )
+
+
+def _check_pair(components: tuple[int, int], count: int) -> list[int]:
+    if len(components) != 2 or not all(k in range(count) for k in components):
+        raise ValueError(
+            f"components must be two positions from 0 to {count - 1}, not {components!r}: the "
+            f"model has {count} component(s)"
+        )
+    return list(components)
+
+
+def _plane(ax: Axes | None, model: Any, components: tuple[int, int]) -> Axes:
+    shares = getattr(model, "explained_variance_ratio_", None)
+    titles = [
+        f"Component {k + 1}" + ("" if shares is None else f" ({shares[k]:.1%})") for k in components
+    ]
+    return canvas.prepare(ax, *titles)
+
+
+def _class_colours(classes: Iterable[str]) -> dict[str, str]:
+    """Give the commonest classes a colour each, in order of appearance."""
+    counts = Counter(classes)
+    kept = dict(counts.most_common(len(PALETTE)))
+    return dict(zip((name for name in counts if name in kept), PALETTE, strict=False))
