@@ -23,7 +23,6 @@ Point: TypeAlias = dict[str, Any]
 
 # A tenth of the cells is held out. Small problems repeat that with up to five different tenths.
 HANDS, MOST_FOLDS, ENOUGH_HELD_OUT = 10, 5, 1500
-PATIENCE = 3
 
 
 class Solver:
@@ -35,6 +34,8 @@ class Solver:
     # On the path, a weight is left after this many steps, or once a step gains less than this.
     steps_per_weight: ClassVar[int] = 10
     path_tol: ClassVar[float] = 1e-2
+    # A search ends after this many weights in a row that do nothing for the held-out cells.
+    patience: ClassVar[int] = 3
 
     def start(self) -> Point:
         """Return the first iterate."""
@@ -171,7 +172,7 @@ class Path:
             if gain > 0:
                 walk.best_score, walk.best_alpha = score, walk.alpha
                 walk.best_point = deepcopy(walk.points[0])
-            walk.converged = walk.stalled >= PATIENCE or score <= self.tol**2
+            walk.converged = walk.stalled >= solvers[0].patience or score <= self.tol**2
             # An error that falls with the weight is all shrinkage, so larger strides lose nothing.
             walk.alpha = max(bottom, walk.alpha * (0.4 if 0.35 < gain < 1 else 0.7))
         return walk

@@ -114,9 +114,17 @@ class PenalisedModel(CompletionModel):
                 break
         return min(searches.items(), key=lambda item: item[1].best_score)
 
+    def _weight(self) -> float | None:
+        """Return `alpha` in the solvers' units, or None if it is to be chosen."""
+        return None if self.alpha == "auto" else self.alpha / self._scale
+
+    def _row_weight(self) -> float:
+        """Return the weight, in the data's units, of the ridge on a new row's factors."""
+        return self.alpha_
+
     def _fit(self, cells: Cells, seed: int) -> str | None:
         path = Path(cells, seed, self.max_iter, self.tol, thread_count(self.n_jobs), self.verbose)
-        alpha = None if self.alpha == "auto" else self.alpha / self._scale
+        alpha = self._weight()
         options = self._bias_options()
         self.biases_, searched = options[0], True
         if alpha is None and path.folds > 1 and (exact := self._exact_fit(path, self.biases_)):
@@ -156,7 +164,7 @@ class PenalisedModel(CompletionModel):
         lines = _core.Lines(cells.rows, cells.cols, cells.lo, cells.hi, None, 0, n, m)
         rows, weights = (
             np.zeros((n, self.n_components_ + 1)),
-            ridge(self.alpha_, self.n_components_),
+            ridge(self._row_weight(), self.n_components_),
         )
         lines.solve(
             *(rows, self._col_factors[:-1, 0], self.biases_, weights / self._scale),
