@@ -1,6 +1,6 @@
 """The one interface through which model code reaches other processes.
 
-Every method is collective: all ranks call it, in the same order. Results are the same on all.
+Every method but `share_of` is collective: all ranks call it, in the same order.
 """
 
 import functools
@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 T = TypeVar("T")
 
@@ -23,21 +24,31 @@ class Communicator:
 
     rank = 0
     size = 1
+    ranks_on_node = 1
+
+    def share_of(self, length: int) -> slice:
+        """Return this rank's run of `length` things that are dealt out evenly, in rank order."""
+        return slice(length * self.rank // self.size, length * (self.rank + 1) // self.size)
 
     def gather(self, value: T) -> list[T]:
         """Return every rank's `value`, in rank order, on every rank."""
         return [value]
 
-    def exchange(self, parcels: list[T]) -> list[T]:
-        """Send ``parcels[r]`` to rank ``r``, and return what each rank sent here."""
-        return [sent[self.rank] for sent in self.gather(parcels)]
+    def broadcast(self, value: T, source: int = 0) -> T:
+        """Return the `value` of rank `source`."""
+        return self.gather([value] if self.rank == source else [])[source][0]
 
-    def broadcast(self, value: T) -> T:
-        """Return rank 0's `value`."""
-        return self.gather(value)[0]
+    def concatenate(self, part: NDArray[Any]) -> NDArray[Any]:
+        """Stack every rank's `part`: arrays of numbers that differ only in length."""
+        return np.concatenate(self.gather(part)) if self.size > 1 else part
+
+    def exchange(self, values: NDArray[Any], counts: NDArray[np.integer]) -> NDArray[Any]:
+        """Send rank ``r`` the next ``counts[r]`` values, and stack what each rank sent here."""
+        parcels = np.split(values, np.cumsum(counts)[:-1])
+        return np.concatenate([sent[self.rank] for sent in self.gather(parcels)])
 
     def reduce(self, value: T, operation: np.ufunc) -> T:
-        """Combine every rank's number or array, cell by cell."""
+        """Combine every rank's number or array, cell by cell. All ranks get the same bits."""
         return functools.reduce(operation, self.gather(value))
 
     def sum(self, value: T) -> T:

@@ -4,22 +4,25 @@ import functools
 import os
 import resource
 
-from ivmf._runtime import cgroup
+from ivmf._runtime import cgroup, communicator
 
 
 @functools.cache
-def memory_limit() -> float:
-    """Return the bytes that this process may use: the machine's, or less under a limit."""
+def memory_limit(ranks_on_node: int = 1) -> float:
+    """Return the bytes that this process may use: its share of the machine's or of a limit."""
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
     unlimited = address_space == resource.RLIM_INFINITY
-    return min(physical, cgroup.memory_limit(), physical if unlimited else address_space)
+    share = min(physical, cgroup.memory_limit()) / ranks_on_node
+    return share if unlimited else min(share, address_space)
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise a MemoryError that names `what` and the `remedy`, unless `n_bytes` would fit."""
-    if n_bytes > memory_limit():
+    ranks = communicator.current().ranks_on_node
+    if n_bytes > memory_limit(ranks):
+        who = "this process" if ranks == 1 else f"each of the {ranks} ranks on this node"
         raise MemoryError(
-            f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and this process can have "
-            f"{memory_limit() / 1e9:,.1f} GB: {remedy}"
+            f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and {who} can have "
+            f"{memory_limit(ranks) / 1e9:,.1f} GB: {remedy}"
         )

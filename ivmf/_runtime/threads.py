@@ -1,7 +1,8 @@
 """How many threads the core uses, and keeping BLAS out of their way."""
 
 import functools
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -40,3 +41,13 @@ def blas_threads(count: int) -> AbstractContextManager[Any]:
     """
     limit: AbstractContextManager[Any] = _thread_pools().limit(limits=count, user_api="blas")
     return limit
+
+
+@contextmanager
+def at_most_threads(count: int) -> Iterator[None]:
+    """Lower the default of the core and of BLAS to `count` threads in a ``with`` block."""
+    with ExitStack() as restore:
+        for pool in _thread_pools().lib_controllers:
+            restore.callback(pool.set_num_threads, pool.num_threads)
+            pool.set_num_threads(min(count, pool.num_threads))
+        yield

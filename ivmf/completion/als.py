@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ivmf._runtime import communicator
 from ivmf._typing import Floats, Mask
 from ivmf.completion.cells import Cells
 from ivmf.completion.path import Point, Solver
@@ -43,14 +42,16 @@ class ALS(Solver):
         self.seed, self.threads = seed, threads
         self.sides = {"rows": Side(cells, 0, keep), "cols": Side(cells, 1, keep)}
         # The columns' biases are drawn toward the overall mean, and all else toward zero.
-        self.means = {"rows": np.zeros(rank + 1), "cols": np.zeros(rank + 1)}
-        self.means["cols"][-1] = cells.mean() if biases else 0
+        self.bias_means = {"rows": 0.0, "cols": cells.mean() if biases else 0.0}
+
+    def _means(self, name: str) -> Floats:
+        return np.append(np.zeros(self.rank), self.bias_means[name])
 
     def start(self) -> Point:  # noqa: D102
         random = np.random.default_rng(self.seed)
         point = {}
         for name, size in zip(self.sides, self.shape, strict=True):
-            point[name] = np.tile(self.means[name], (size, 1))
+            point[name] = np.tile(self._means(name), (size, 1))
             point[name][:, :-1] = random.normal(scale=0.1, size=(size, self.rank))
         return point
 
@@ -61,12 +62,12 @@ class ALS(Solver):
     def step(self, point: Point, alpha: float) -> float:  # noqa: D102
         weights = ridge(alpha, self.rank)
         for name, other in (("rows", "cols"), ("cols", "rows")):
-            side = self.sides[name]
-            own = point[name][side.own]
-            objectives = side.lines.solve(
-                *(own, point[other], self.biases, weights, self.means[name]),
-                *(RELAXATION, NEWTON_STEPS, self.threads),
-            )
-            point[name] = side.share(own)
+            side, own = self.sides[name], point[name]
+            problem = point[other], self.biases, weights, self._means(name)
+            by_run = [
+                lines.solve(own[run], *problem, RELAXATION, NEWTON_STEPS, self.threads)
+                for run, lines in side.runs
+            ]
+            objectives = side.share(own, by_run)
         row_penalty = np.square(point["rows"]).sum(axis=0) @ weights / 2
-        return float(communicator.current().sum(objectives.sum()) + row_penalty)
+        return float(objectives.sum() + row_penalty)

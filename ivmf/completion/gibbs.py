@@ -21,7 +21,7 @@ from ivmf.completion.cells import Cells
 from ivmf.completion.shards import Side
 
 # Each precision is Gamma(SHAPE, rate=RATE), and each mean is N(0, 1 / precision).
-SHAPE, RATE = 1.0, 0.2
+SHAPE, RATE = 0.25, 0.25
 LEVEL_SHAPE, LEVEL_RATE = 0.5, 0.01
 # The values that a tie can take, equally likely.
 TIES = np.geomspace(1.5, 1000, 30)
@@ -91,13 +91,17 @@ class Sampler:
             if chain.iteration >= WARM_UP:
                 chain.priors[axis] = draw_prior(chain.factors[axis][self.seen[axis]], random)
                 chain.ties[axis] = draw_tie(chain.weights[axis][self.seen[axis]], random)
-            own, (mean, precision) = chain.factors[axis][side.own], chain.priors[axis]
-            squares = side.lines.draw(
-                *(own, chain.factors[1 - axis], precision, mean, RELAXATION),
-                *(chain.level * chain.weights[axis][side.own], chain.weights[1 - axis]),
-                *(int(random.integers(2**63)), False, self.threads),
-            )
-            chain.factors[axis], squares = side.share(own), side.share(squares)
+            own, (mean, precision) = chain.factors[axis], chain.priors[axis]
+            key = int(random.integers(2**63))
+            by_run = [
+                lines.draw(
+                    *(own[run], chain.factors[1 - axis], precision, mean, RELAXATION),
+                    *(chain.level * chain.weights[axis][run], chain.weights[1 - axis]),
+                    *(key, False, self.threads),
+                )
+                for run, lines in side.runs
+            ]
+            squares = side.share(own, by_run)
 
             total, tie = squares @ chain.weights[axis], chain.ties[axis]
             chain.level = random.gamma(LEVEL_SHAPE + counts.sum() / 2) / (LEVEL_RATE + total / 2)

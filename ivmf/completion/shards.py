@@ -1,8 +1,13 @@
 """One matrix whose cells are spread over ranks. On a single process, every step here is trivial."""
 
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from ivmf import _core
 from ivmf._labels import as_labels, factorize
@@ -10,6 +15,9 @@ from ivmf._runtime import communicator
 from ivmf._typing import Floats, Integers, Labels, Mask
 from ivmf.completion.cells import Cells
 from ivmf.observations import Observations
+
+# Cells travel in rounds, so that those in transit are a small part of those held.
+MOST_ROUNDS, CELLS_PER_ROUND = 12, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -20,45 +28,136 @@ class Placement:
     row_labels: Labels | None
     col_labels: Labels | None
     whole_rows: tuple[int, int] | None  # The run of rows of which this rank has every cell.
-    row_map: Integers | None = None
-    col_map: Integers | None = None
 
     def place(self, cells: Cells) -> Cells:
-        """Renumber this rank's cells."""
-        rows = cells.rows if self.row_map is None else self.row_map[cells.rows]
-        cols = cells.cols if self.col_map is None else self.col_map[cells.cols]
-        return replace(cells, rows=rows, cols=cols, shape=self.shape)
+        """Number this rank's cells as the whole matrix does."""
+        first = self.whole_rows[0] if self.whole_rows else 0
+        rows = cells.rows + np.int32(first) if first else cells.rows
+        return replace(cells, rows=rows, shape=self.shape)
 
 
-def _unite(labels: Labels | None, size: int) -> tuple[int, Labels | None, Integers | None]:
-    """Return the size and labels of an axis over all ranks, and where this rank's labels fall."""
+def _unite_axis(
+    positions: Integers, labels: Labels | None, size: int, what: str
+) -> tuple[Integers, Labels | None, int]:
+    """Return the positions, the labels and the size of one axis, over all ranks."""
     group = communicator.current()
-    if labels is None:
-        return int(group.max(size)), None, None
-    parts = group.gather(labels)
-    everyone = np.concatenate([part for part in parts if len(part)] or parts)
-    united, positions = factorize(as_labels(everyone, "the labels of all ranks"))
-    start = sum(map(len, parts[: group.rank]))
-    return len(united), united, positions[start : start + size]
+    sizes, labelled = np.array(group.gather((size, labels is not None))).T
+    if not labelled[sizes > 0].any():
+        return positions, None, int(sizes.max())
+    if not labelled[sizes > 0].all():
+        raise ValueError(f"some shards have {what} labels and others have none: label them all")
+    mine = unsent = pd.Index(np.empty(0, int) if labels is None else labels)
+    parts = []
+    for source in np.flatnonzero(sizes):  # In turn, so that a label is sent once, not by each.
+        part = group.broadcast(unsent.to_numpy(), int(source))
+        if len(part):
+            parts.append(part)
+            unsent = unsent[~unsent.isin(part)]
+    united = parts[0]
+    if len(parts) > 1:
+        united, _ = factorize(as_labels(np.concatenate(parts), f"the {what} labels of the shards"))
+    places = pd.Index(united).get_indexer(mine).astype(np.int32)
+    unmoved = np.array_equal(places, np.arange(size))
+    return positions if unmoved else places[positions], united, len(united)
 
 
-def place(observations: Observations, *, stacked: bool) -> Placement:
+def unite(part: Observations) -> Observations:
+    """Give this rank's cells the rows and columns of all ranks, which meet by label."""
+    whole, (n, m) = copy(part), part.matrix_shape
+    rows = _unite_axis(part.row_positions, part.row_labels, n, "row")
+    cols = _unite_axis(part.col_positions, part.col_labels, m, "column")
+    whole.row_positions, whole.row_labels, n = rows
+    whole.col_positions, whole.col_labels, m = cols
+    whole.matrix_shape = n, m
+    return whole
+
+
+def _cut(counts: Integers, pieces: int) -> Integers:
+    """Return the bounds of runs of lines that have equal shares of the work."""
+    work = np.cumsum(counts + 1)
+    return np.searchsorted(work, work[-1] * np.arange(pieces + 1) // pieces, "right")
+
+
+def _refuse_shared_cells(part: Observations) -> None:
+    """One process would have merged a repeated cell, and ranks would count it twice."""
+    group, (n, m) = communicator.current(), part.matrix_shape
+    held = np.zeros(n, np.int32)
+    held[part.row_positions] = 1
+    holders = group.sum(held)
+    if holders.max(initial=0) < 2:
+        return
+    keys = part._keys()
+    keys.sort()
+    if part.n_duplicates:
+        keys = np.unique(keys)
+    keys = group.exchange(keys, np.diff(keys.searchsorted(m * _cut(holders, group.size))))
+    keys.sort()
+    if shared := [
+        key for found in group.gather(keys[1:][keys[1:] == keys[:-1]][:1]) for key in found
+    ]:
+        row, col = (
+            int(at) if labels is None else labels[[at]].item()
+            for at, labels in zip(
+                divmod(shared[0], m), (part.row_labels, part.col_labels), strict=True
+            )
+        )
+        raise ValueError(
+            f"row {row!r}, column {col!r} is given on more than one rank: give each rank its own "
+            "cells, with any repeats of a cell on the same rank"
+        )
+
+
+def place(observations: Observations, *, stacked: bool) -> tuple[Observations, Placement]:
     """Join the ranks' inputs: blocks of rows are `stacked`, and other cells meet by label."""
     group = communicator.current()
-    n, m = observations.matrix_shape
-    rows, cols = observations.row_labels, observations.col_labels
-    if group.size == 1:
-        return Placement((n, m), rows, cols, (0, n))
-    if not stacked:
-        (n, rows, row_map), (m, cols, col_map) = _unite(rows, n), _unite(cols, m)
-        return Placement((n, m), rows, cols, None, row_map, col_map)
-    heights, widths = zip(*group.gather((n, m)), strict=True)
-    if len(set(widths)) > 1:
-        raise ValueError(f"the ranks' blocks of rows must have the same columns, but have {widths}")
-    start = sum(heights[: group.rank])
-    rows = None if rows is None else np.concatenate(group.gather(rows))
-    row_map = np.arange(start, start + n, dtype=np.int32)
-    return Placement((sum(heights), m), rows, cols, (start, start + n), row_map)
+    if len(set(group.gather(stacked))) > 1:
+        raise ValueError("give every rank Observations, or give every rank a block of rows")
+    if group.size > 1 and not stacked:
+        whole = unite(observations)
+        _refuse_shared_cells(whole)
+        return whole, Placement(whole.matrix_shape, whole.row_labels, whole.col_labels, None)
+    (n, m), rows, cols = observations.matrix_shape, observations.row_labels, observations.col_labels
+    heights, widths, names = zip(*group.gather((n, m, cols)), strict=True)
+    if len(set(widths)) > 1 or not all(np.array_equal(names[0], other) for other in names[1:]):
+        raise ValueError(
+            f"every shard needs the same columns, in the same order (they have {list(widths)})"
+        )
+    first = sum(heights[: group.rank])
+    if rows is not None and group.size > 1:
+        rows = np.concatenate([part for part in group.gather(rows) if len(part)] or [rows])
+    return observations, Placement((sum(heights), m), rows, cols, (first, first + n))
+
+
+def rounds(
+    cells: Cells, axis: int, keep: Mask | None = None, most: int = MOST_ROUNDS
+) -> Iterator[tuple[slice, Cells]]:
+    """Bring each line's cells to one rank, in the order of the ranks and then of the cells.
+
+    Yields consecutive runs of this rank's lines, each with its cells. All ranks get equal shares.
+    """
+    group, counts = communicator.current(), cells.count(axis)
+    n_rounds = int(min(most, 1 + counts.sum() // (group.size * CELLS_PER_ROUND)))
+    cuts = _cut(counts, group.size * n_rounds)
+    owners, turns = (
+        np.repeat(of_run.astype(np.min_scalar_type(of_run.max())), np.diff(cuts))
+        for of_run in np.divmod(np.arange(group.size * n_rounds), n_rounds)
+    )
+    lines, points = cells.along(axis), group.min(cells.hi is cells.lo)
+    turn_of_cell = turns[lines]
+    if keep is not None:
+        turn_of_cell[~keep] = n_rounds
+
+    def send(chosen: Integers) -> Cells:
+        bound_for = owners.take(lines.take(chosen))
+        chosen = chosen[np.argsort(bound_for, kind="stable")]
+        sizes = np.bincount(bound_for, minlength=group.size)
+        fields: list[NDArray[Any]] = [cells.rows, cells.cols, cells.lo, cells.hi]
+        rows, cols, *ends = (group.exchange(f.take(chosen), sizes) for f in fields[: 4 - points])
+        return Cells(rows, cols, ends[0], ends[-1], cells.shape)
+
+    for turn in range(n_rounds):
+        first, last = cuts[group.rank * n_rounds + turn :][:2].tolist()
+        yield slice(first, last), send(np.flatnonzero(turn_of_cell == turn))
 
 
 class Side:
@@ -68,31 +167,22 @@ class Side:
     """
 
     def __init__(self, cells: Cells, axis: int, keep: Mask | None = None) -> None:
+        def lines(run: slice, part: Cells, keep: Mask | None = None) -> tuple[slice, _core.Lines]:
+            sizes = run.start, run.stop - run.start, cells.shape[1 - axis]
+            along = part.along(axis), part.along(1 - axis)
+            return run, _core.Lines(*along, part.lo, part.hi, keep, *sizes)
+
+        if communicator.current().size == 1:
+            self.runs = [lines(slice(0, cells.shape[axis]), cells, keep)]
+        else:
+            self.runs = [lines(*arrival) for arrival in rounds(cells, axis, keep)]
+
+    def share(self, factor: Floats, numbers: list[Floats]) -> Floats:
+        """Bring the other ranks' lines of `factor` up to date, and return a number for every line.
+
+        `numbers` has those of this rank's lines, in one array for each of its `runs`.
+        """
         group = communicator.current()
-        lines, others, lo, hi = cells.along(axis), cells.along(1 - axis), cells.lo, cells.hi
-        first, last = 0, cells.shape[axis]
         if group.size > 1:
-            work = np.cumsum(cells.count(axis) + 1)
-            cuts = np.searchsorted(
-                work, work[-1] * np.arange(group.size + 1) // group.size, "right"
-            )
-            first, last = int(cuts[group.rank]), int(cuts[group.rank + 1])
-            owner = np.repeat(np.arange(group.size, dtype=np.int16), np.diff(cuts))[lines]
-            if keep is not None:
-                owner[~keep], keep = -1, None
-
-            def send(values: Floats | Integers) -> Floats | Integers:
-                parcels = [values[owner == rank] for rank in range(group.size)]
-                return np.concatenate(group.exchange(parcels))
-
-            points = group.min(hi is lo)
-            lines, others, lo = send(lines), send(others), send(lo)
-            hi = lo if points else send(hi)
-        self.own = slice(first, last)
-        length = cells.shape[1 - axis]
-        self.lines = _core.Lines(lines, others, lo, hi, keep, first, last - first, length)
-
-    def share(self, part: Floats) -> Floats:
-        """Return the whole array, given the entries for this rank's lines."""
-        parts = communicator.current().gather(part)
-        return np.concatenate(parts) if len(parts) > 1 else part
+            factor[:] = group.concatenate(factor[self.runs[0][0].start : self.runs[-1][0].stop])
+        return group.concatenate(np.concatenate(numbers))

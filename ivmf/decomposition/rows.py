@@ -141,10 +141,7 @@ class Rows:
         """The transpose, whole on every process, which exchange it a strip at a time."""
 
         def read(rows: slice, cols: slice) -> Array:
-            strip = self.read(_EVERY, rows)
-            if self.processes.size > 1:
-                strip = np.concatenate(self.processes.gather(strip))
-            return strip.T[:, cols]
+            return self.processes.concatenate(self.read(_EVERY, rows)).T[:, cols]
 
         n_rows, n_cols = self.shape
         is_view = self.is_view and self.processes.size == 1
@@ -215,11 +212,14 @@ def check_cells(cells: IntervalArray, source: Any, processes: Communicator) -> t
     A faulty cell is named by the labels of `source`, if it has any.
     """
     least, greatest = float(cells.lo.min(initial=0)), float(cells.hi.max(initial=0))
-    counts, widths, leasts, greatests = zip(
-        *processes.gather((*cells.shape, least, greatest)), strict=True
+    columns = tuple(map(str, getattr(source, "columns", ())))
+    counts, widths, names, leasts, greatests = zip(
+        *processes.gather((*cells.shape, columns, least, greatest)), strict=True
     )
-    if len(set(widths)) > 1:
-        raise ValueError(f"every shard needs the same columns, but they have {list(widths)}")
+    if len(set(widths)) > 1 or len(set(names) - {()}) > 1:
+        raise ValueError(
+            f"every shard needs the same columns, in the same order (they have {list(widths)})"
+        )
     if 0 in (shape := (sum(counts), widths[0])):
         raise ValueError(
             f"found {shape[0]} sample(s) and {shape[1]} feature(s) (shape={shape}) "

@@ -1,0 +1,189 @@
+"""The communicator over MPI. Importing this module starts MPI.
+
+Every collective opens with a header from each rank, which names the step and gives its length. A
+rank that has failed sends a header that says so instead. The others thus learn of it at their next
+collective, and ranks that have taken different paths get an error where they would have hung.
+"""
+
+import functools
+import math
+import os
+import pickle
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar, cast
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from ivmf._runtime import cgroup, communicator
+from ivmf._runtime.threads import at_most_threads
+
+T = TypeVar("T")
+
+# Seconds that a failed rank gives the others to reach a collective, before it aborts them.
+PATIENCE = 20.0
+_SECONDS_OF_SPINNING = 0.05
+_FAILED = -1
+_PICKLE_ROW = 64
+_MOST_GATHERED = 1 << 16  # numbers, over all ranks, in a reduction that is done by gathering
+
+
+class _FailedElsewhere(BaseException):
+    """Unwinds a rank that has nothing to report. No handler of ordinary errors stops it."""
+
+
+def _wait(request: MPI.Request, seconds: float = math.inf) -> bool:
+    """Say whether `request` ended in time. Unlike MPI's wait, this lends the core to others."""
+    start = time.monotonic()
+    while not request.Test():
+        waited = time.monotonic() - start
+        if waited > seconds:
+            return False
+        if waited < _SECONDS_OF_SPINNING:
+            os.sched_yield()
+        else:
+            time.sleep(2e-4)
+    return True
+
+
+@contextmanager
+def _row_type(array: NDArray[Any]) -> Iterator[MPI.Datatype]:
+    """Counting in rows, not bytes, takes a message past 2 GB within MPI's 32-bit counts."""
+    row = MPI.BYTE.Create_contiguous(array.itemsize * math.prod(array.shape[1:])).Commit()
+    try:
+        yield row
+    finally:
+        row.Free()
+
+
+def cores_of_rank(masks: list[set[int]], rank: int) -> int:
+    """Return a rank's cores, where each core is split among the ranks whose masks hold it."""
+    users = Counter(core for mask in masks for core in mask)
+    share = math.fsum(1 / users[core] for core in masks[rank])
+    return max(1, int(min(share, cgroup.cpu_limit() / len(masks)) + 1e-9))
+
+
+class Group(communicator.Communicator):
+    """The ranks of an MPI communicator."""
+
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self.rank, self.size = comm.rank, comm.size
+        # Apart, so that a rank that fails halfway through a step cannot send a header as data.
+        self._headers, self._data = comm.Dup(), comm.Dup()
+        self._first_to_fail: int | None = None
+        node = comm.Split_type(MPI.COMM_TYPE_SHARED)
+        pinned = hasattr(os, "sched_getaffinity")
+        masks = node.allgather(os.sched_getaffinity(0) if pinned else {*range(os.cpu_count() or 1)})
+        self.ranks_on_node, self.cores = node.size, cores_of_rank(masks, node.rank)
+        node.Free()
+
+    def _swap_headers(self, step: int, length: int, seconds: float = math.inf) -> NDArray[Any]:
+        mine, headers = np.array([step, length], np.int64), np.empty((self.size, 2), np.int64)
+        # The request keeps its buffers alive, also if a signal cuts the wait short.
+        self._request = self._headers.Iallgather(mine, headers)
+        if not _wait(self._request, seconds):
+            raise TimeoutError
+        if (failed := headers[:, 0] == _FAILED).any():
+            self._first_to_fail = int(failed.argmax())
+        return headers
+
+    def announce(self, step: str, length: int = 0) -> NDArray[Any]:
+        """Return every rank's `length`, having made sure that all are well and at this `step`."""
+        if self._first_to_fail is None:
+            steps, lengths = self._swap_headers(zlib.crc32(step.encode()), length).T
+        if self._first_to_fail is not None:
+            raise _FailedElsewhere
+        if (strays := steps != steps[0]).any():
+            raise RuntimeError(
+                f"ranks 0 and {strays.argmax()} are out of step: all ranks must make the same "
+                "fits, in the same order and with the same settings"
+            )
+        return lengths
+
+    def concatenate(self, part: NDArray[Any]) -> NDArray[Any]:
+        """Stack every rank's `part`: arrays of numbers that differ only in length."""
+        part = np.ascontiguousarray(part)
+        counts = self.announce(f"concatenate {part.dtype} {part.shape[1:]}", len(part))
+        return self._stack(part, counts)
+
+    def _stack(self, part: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
+        whole = np.empty((counts.sum(), *part.shape[1:]), part.dtype)
+        with _row_type(part) as row:
+            _wait(self._data.Iallgatherv([part, len(part), row], [whole, counts.tolist(), row]))
+        return whole
+
+    def gather(self, value: T) -> list[T]:
+        """Return every rank's `value`, in rank order, on every rank."""
+        text = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        part = np.frombuffer(text + bytes(-len(text) % _PICKLE_ROW), f"V{_PICKLE_ROW}")
+        counts = self.announce("gather", len(part))
+        parts = np.split(self._stack(part, counts).view(np.uint8), _PICKLE_ROW * counts.cumsum())
+        return [pickle.loads(padded.data) for padded in parts[:-1]]
+
+    def exchange(self, values: NDArray[Any], counts: NDArray[np.integer]) -> NDArray[Any]:
+        """Send rank ``r`` the next ``counts[r]`` values, and stack what each rank sent here."""
+        values, sent = np.ascontiguousarray(values), counts.astype(np.int64)
+        self.announce(f"exchange {values.dtype} {values.shape[1:]}")
+        _wait(self._data.Ialltoall(sent, due := np.empty_like(sent)))
+        received = np.empty((due.sum(), *values.shape[1:]), values.dtype)
+        with _row_type(values) as row:
+            _wait(
+                self._data.Ialltoallv([values, sent.tolist(), row], [received, due.tolist(), row])
+            )
+        return received
+
+    def reduce(self, value: T, operation: np.ufunc) -> T:
+        """Combine every rank's number or array, cell by cell.
+
+        Each rank combines one stretch, in rank order. That sends as much as MPI's Allreduce, whose
+        order of sums may change from rank to rank, or with the nodes that a resumed job gets.
+        """
+        array = np.asarray(value)
+        if array.size * self.size <= _MOST_GATHERED:
+            return super().reduce(value, operation)
+        flat = array.astype(np.result_type(*self.gather(array.dtype)), copy=False).ravel()
+        counts = np.diff(flat.size * np.arange(self.size + 1) // self.size)
+        stretch = functools.reduce(operation, self.exchange(flat, counts).reshape(self.size, -1))
+        return cast(T, self.concatenate(stretch).reshape(array.shape))
+
+    def end(self, error: BaseException, explain: Callable[[BaseException], int]) -> NoReturn:
+        """Exit on every rank, with the status that the first to fail gets from `explain`."""
+        if self._first_to_fail is None:
+            try:
+                # Ranks that fail together give up in turn, so that only one of them is heard.
+                self._swap_headers(_FAILED, 0, PATIENCE * (1 + self.rank / self.size))
+            except TimeoutError:
+                self._headers.Abort(explain(error))
+        status = np.array([explain(error) if self.rank == self._first_to_fail else 0])
+        _wait(self._headers.Ibcast(status, cast(int, self._first_to_fail)))
+        raise SystemExit(int(status[0]))
+
+    def close(self) -> None:
+        """Wait for all ranks to finish, and release the communicators."""
+        self.announce("close")
+        self._headers.Free()
+        self._data.Free()
+
+
+@contextmanager
+def job(comm: MPI.Intracomm | None, explain: Callable[[BaseException], int]) -> Iterator[Group]:
+    """Run a block across ranks. If it fails on any, one calls `explain`, and all exit."""
+    group = Group(MPI.COMM_WORLD if comm is None else comm)
+    try:
+        with communicator.using(group), at_most_threads(group.cores):
+            try:
+                yield group
+            except SystemExit as stop:
+                if not stop.code:
+                    group.close()
+                raise
+            group.close()
+    except BaseException as error:
+        if isinstance(error, SystemExit) and not error.code:
+            raise
+        group.end(error, explain)
