@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from ivmf import Observations, read_observations
 
 
@@ -27,3 +29,10 @@ def movielens_1m(data: Path) -> Observations:
 def filmtrust(data: Path) -> Observations:
     """Load 35,494 ratings from 0.5 to 4. Of the three that were given twice, the last counts."""
     return read_observations(data / "filmtrust/ratings.txt", duplicates="last")
+
+
+def movielens_1m_split(data: Path) -> tuple[Observations, Observations]:
+    """Split MovieLens-1M: the first 90% of ``default_rng(0).permutation`` to fit, the rest to test."""
+    ratings = movielens_1m(data)
+    order = np.random.default_rng(0).permutation(len(ratings))
+    return ratings[order[: int(0.9 * len(order))]], ratings[order[int(0.9 * len(order)) :]]

@@ -226,6 +226,22 @@ class Observations:
         chosen.hi = chosen.lo if self.hi is self.lo else self.hi[cells]
         return chosen
 
+    # scikit-learn selects through these two if they exist, and otherwise makes a list of single cells.
+    @property
+    def iloc(self) -> Observations:
+        """The cells themselves, which are indexed by position already."""
+        return self
+
+    def take(self, indices: ArrayLike, axis: int = 0) -> Observations:
+        """Return ``self[indices]``.
+
+        Examples
+        --------
+        >>> Observations([1, 2], [1, 1], [4, 5]).take([1]).lo
+        array([5.])
+        """
+        return self[np.take(np.arange(len(self)), np.asarray(indices), axis)]
+
     def __repr__(self) -> str:
         measured = np.count_nonzero(self.lo == self.hi)
         bounded = np.count_nonzero(np.isinf(self.lo) != np.isinf(self.hi))

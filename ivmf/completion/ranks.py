@@ -1,0 +1,94 @@
+"""Choosing the rank of a completion model."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ivmf._runtime.threads import blas_threads, thread_count
+from ivmf._typing import Mask
+from ivmf.completion.als import ALS
+from ivmf.completion.cells import Units, logarithms
+from ivmf.completion.inputs import as_observations, known_cells
+from ivmf.completion.path import Path, Point
+
+
+class _GrowingALS(ALS):
+    """Each start, at a higher rank, adds components to where the last walk ended."""
+
+    last: Point | None = None
+
+    def start(self) -> Point:
+        point = super().start()
+        for name, factor in (self.last or {}).items():
+            point[name][:, : factor.shape[1] - 1] = factor[:, :-1]
+            point[name][:, -1] = factor[:, -1]
+        self.last = point
+        return point
+
+
+def loss_by_rank(
+    X: Any,
+    ranks: Iterable[int],
+    *,
+    biases: bool = True,
+    log: bool = False,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+) -> "pd.Series[float]":
+    """Return the held-out loss of Fro-CMC at each rank, with the penalty chosen for each.
+
+    All ranks are scored on the same cells, a tenth of them (in a small matrix, up to five tenths in
+    turn). They share one sorted copy of the data, and each starts from the solution before it.
+
+    Parameters
+    ----------
+    X : Observations, IntervalArray, array_like, DataFrame or sparse matrix
+        Apply any limits first, with ``censor``.
+    ranks : iterable of int
+    biases, log, random_state, n_jobs
+        As for `CMC`.
+
+    Returns
+    -------
+    Series
+        The RMS distance from the estimates to the held-out intervals, by rank. Choose the rank
+        at which it stops falling.
+
+    Examples
+    --------
+    >>> import numpy as np, ivmf
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(60, 3)) @ random.normal(size=(3, 40)) + random.normal(0, 0.3, (60, 40))
+    >>> int(ivmf.loss_by_rank(X, range(1, 7), random_state=0).idxmin())
+    3
+    """
+    wanted = sorted(set(ranks))
+    if not wanted or not all(isinstance(rank, int | np.integer) and rank > 0 for rank in wanted):
+        raise ValueError(f"ranks must be positive integers, such as range(1, 11), not {wanted}")
+    cells = known_cells(as_observations(X), log=log)
+    if len(cells) < 2:
+        raise ValueError("too few cells are known to hold any out")
+    scaled = logarithms(cells) if log else cells
+    units = Units.shared(cells.shape[1], scaled.mean() if log else 0, scaled.spread(), log)
+    seed = int(np.random.default_rng(random_state).integers(2**63))
+    path = Path(units.standardize(cells), seed, 1000, 1e-4, thread_count(n_jobs), False)
+    solvers: dict[bytes, _GrowingALS] = {}
+
+    def solver(rank: int, keep: Mask | None) -> ALS:
+        fold = np.packbits(np.asarray(keep)).tobytes()
+        if fold not in solvers:
+            solvers[fold] = _GrowingALS(
+                path.cells, keep, rank=rank, biases=biases, seed=seed, threads=path.threads
+            )
+        solvers[fold].rank = rank
+        return solvers[fold]
+
+    with blas_threads(1):
+        walks = (
+            path.search(f"rank {r}", partial(solver, r), path.top, path.bottom) for r in wanted
+        )
+        losses = np.sqrt([walk.best_score for walk in walks]) * units.scale[0]
+    return pd.Series(losses, pd.Index(wanted, name="rank"), name="held-out loss")

@@ -1,0 +1,163 @@
+"""The compiled SGD epochs, row solves and posterior summaries against slow, obvious references."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, optimize, stats
+
+from ivmf import _core
+
+INF = np.inf
+
+
+def random_cells(rng, n, m, density=0.7):
+    """Cells of all kinds: measured, above a limit, below one, and ranged."""
+    rows, cols = (a.astype(np.int32) for a in np.nonzero(rng.random((n, m)) < density))
+    value, kind = rng.normal(size=len(rows)), rng.integers(4, size=len(rows))
+    lo = np.where(kind == 2, -INF, value)
+    hi = np.select([kind == 1, kind == 3], [INF, value + 0.5], value)
+    return rows, cols, lo, hi
+
+
+def line_objective(x, other, lo, hi, precision, mean):
+    values = other[:, :-1] @ x[:-1] + x[-1] + other[:, -1]
+    gaps = values - np.clip(values, lo, hi)
+    gradient = np.append(gaps @ other[:, :-1], gaps.sum()) + precision * (x - mean)
+    return (gaps @ gaps + precision @ (x - mean) ** 2) / 2, gradient
+
+
+@pytest.mark.parametrize(("rank", "m"), [(1, 5), (3, 2), (6, 40), (7, 150), (15, 300), (37, 90)])
+def test_row_solves_reach_the_minimum_that_scipy_finds(kernel, rank, m):
+    rng = np.random.default_rng(rank)
+    rows, cols, lo, hi = random_cells(rng, 3, m)
+    own, other = rng.normal(size=(4, rank + 1)), rng.normal(size=(m, rank + 1))
+    prior = rng.uniform(0.1, 2, rank + 1), rng.normal(size=rank + 1)
+    lines = _core.Lines(rows, cols, lo, hi, None, 0, 4, m)
+    objectives = lines.solve(own, other, True, *prior, 1.0, 100, 2)
+    for i in range(4):
+        args = other[cols[rows == i]], lo[rows == i], hi[rows == i], *prior
+        best = optimize.minimize(line_objective, np.zeros(rank + 1), args, jac=True, tol=1e-10)
+        assert line_objective(own[i], *args)[0] == pytest.approx(objectives[i], abs=1e-9)
+        assert objectives[i] == pytest.approx(best.fun, rel=1e-6, abs=1e-9)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 9), st.sampled_from([0, 1e-9, 1e-3, 1]))
+def test_one_stretched_step_never_raises_a_rows_objective(kernel, seed, rank, alpha):
+    rng = np.random.default_rng(seed)
+    rows, cols, lo, hi = random_cells(rng, 6, 12)
+    own, other = rng.normal(size=(6, rank + 1)), rng.normal(size=(12, rank + 1))
+    prior = np.full(rank + 1, float(alpha)), np.zeros(rank + 1)
+
+    def objectives():
+        parts = [(other[cols[rows == i]], lo[rows == i], hi[rows == i]) for i in range(6)]
+        return np.array([line_objective(own[i], *parts[i], *prior)[0] for i in range(6)])
+
+    before = objectives()
+    _core.Lines(rows, cols, lo, hi, None, 0, 6, 12).solve(own, other, True, *prior, 1.9, 1, 1)
+    assert (objectives() <= before * (1 + 1e-9)).all()
+
+
+@pytest.mark.parametrize("relaxation", [1.0, 1.7])
+def test_line_draws_have_the_closed_form_posterior(kernel, relaxation):
+    rng, n, m = np.random.default_rng(0), 20_000, 7
+    other, values, noise = rng.normal(size=(m, 3)), rng.normal(size=m), rng.uniform(0.5, 2, m)
+    precision, mean = np.array([1.0, 2, 3]), np.array([0.5, -1, 0])
+    rows, cols = (a.ravel().astype(np.int32) for a in np.indices((n, m)))
+    lines = _core.Lines(rows, cols, values[cols], values[cols], None, 0, n, m)
+    own = np.zeros((n, 3))
+    for seed in range(1 if relaxation == 1 else 20):
+        squares = lines.draw(
+            own, other, precision, mean, relaxation, np.full(n, 2.0), noise, seed, False, 2
+        )
+    design, targets = np.column_stack([other[:, :2], np.ones(m)]), values - other[:, 2]
+    covariance = np.linalg.inv(2 * design.T * noise @ design + np.diag(precision))
+    centre = covariance @ (2 * design.T * noise @ targets + precision * mean)
+    white = (own - centre) @ np.linalg.cholesky(np.linalg.inv(covariance))
+    np.testing.assert_allclose(white.mean(axis=0), 0, atol=0.03)
+    np.testing.assert_allclose(np.cov(white.T), np.eye(3), atol=0.04)
+    np.testing.assert_allclose(squares, (own @ design.T - targets) ** 2 @ noise, rtol=1e-9)
+
+
+BOUNDS = [(0, 2), (-INF, INF), (-0.3, 0.2), (-1, 3), (-INF, -2), (0.4, 0.9), (3, 4), (40, INF)]
+
+
+@pytest.mark.parametrize(("lo", "hi"), [*BOUNDS, (-1001, -1000), (50, 50.001)])
+def test_truncated_normal_draws_follow_scipys_distribution(lo, hi):
+    draws = _core.truncated_normals(np.full(40_000, float(lo)), np.full(40_000, float(hi)), 1)
+    assert ((lo < draws) & (draws < hi)).all()
+    assert stats.kstest(draws, stats.truncnorm(lo, hi).cdf).pvalue > 1e-3
+
+
+def test_draws_bounded_to_0_2_have_mean_0_723():
+    draws = _core.truncated_normals(np.zeros(400_000), np.full(400_000, 2.0), 0)
+    assert draws.mean() == pytest.approx(0.723, abs=0.003)
+
+
+@pytest.mark.parametrize(("lo", "hi"), [*BOUNDS, (-INF, -60), (1, 1 + 1e-9)])
+def test_posterior_means_and_quantiles_match_a_mixture_of_scipys(lo, hi):
+    centres, spreads = np.array([-1, 0.5, 2]), np.array([0.5, 1, 0.25])
+    p = np.stack([centres, spreads], axis=1)[None].astype(np.float32)
+    q = np.tile(np.float32([0, 1]), (1, 3, 1))
+    cell = np.zeros(1, np.int32), np.zeros(1, np.int32), np.float64([lo]), np.float64([hi])
+    parts = stats.truncnorm((lo - centres) / spreads, (hi - centres) / spreads, centres, spreads)
+    if hi - lo < 1e-6:
+        assert lo <= _core.posterior_mean(p, q, *cell, 1)[0] <= hi
+        return
+    mean, _ = integrate.quad(lambda level: parts.ppf(level).mean(), 0, 1, epsabs=1e-6)
+    assert _core.posterior_mean(p, q, *cell, 1)[0] == pytest.approx(mean, abs=1e-5)
+    for level in (0.001, 0.05, 0.5, 0.95):
+        x = _core.posterior_quantile(p, q, *cell, 1, level, stats.norm.ppf(level))[0]
+        assert parts.cdf(x).mean() == pytest.approx(level, abs=3e-4)
+
+
+@pytest.mark.parametrize("width", [16, 32, 48, 64])
+@pytest.mark.parametrize("both_ends", [False, True])
+def test_an_sgd_epoch_takes_the_textbook_step(kernel, width, both_ends):
+    """No two cells share a line here, so their order cannot matter."""
+    rng, n, ends = np.random.default_rng(width), 9, 1 + both_ends
+    rows, cols = np.arange(n, dtype=np.int32), rng.permutation(n).astype(np.int32)
+    lo = rng.normal(size=n)
+    hi = lo + rng.random(n)
+    p, q = (rng.normal(0, 0.2, (size, width)).astype(np.float32) for size in (n, n * ends))
+    p_lines, q_lines = (rng.uniform(0, 0.1, (len(f), 5)).astype(np.float32) for f in (p, q))
+    p0, q0 = p.copy(), q.reshape(n, ends, width)[cols]
+    a, b = p_lines.copy(), q_lines.reshape(n, ends, 5)[cols]
+    grid = _core.SgdGrid(rows, cols, lo + 3, hi + 3, None, 3.0, n, n, 0, 1)
+    grid.run_epoch(both_ends, p, p_lines, q, q_lines, 0.25, 0, 1)
+
+    values = np.einsum("ik,iek->ie", p0, q0) + a[:, :1] + b[..., 0]
+    targets = np.stack([lo, hi], axis=1) if both_ends else np.clip(values, lo[:, None], hi[:, None])
+    errors = targets - values
+    new_p = p0 + a[:, 1:2] * ((errors[..., None] * q0).mean(axis=1) - a[:, 3:4] * p0)
+    new_q = q0 + b[..., 1:2] * (errors[..., None] * p0[:, None] - b[..., 3:4] * q0)
+    new_bias = b[..., 0] + b[..., 2] * (errors - 0.25 * b[..., 3] * b[..., 0])
+    np.testing.assert_allclose(p, new_p, atol=1e-6)
+    np.testing.assert_allclose(q.reshape(n, ends, width)[cols], new_q, atol=1e-6)
+    np.testing.assert_allclose(q_lines.reshape(n, ends, 5)[cols][..., 0], new_bias, atol=1e-6)
+    np.testing.assert_allclose(p_lines[:, 4], a[:, 4] + (errors**2).mean(axis=1), atol=1e-5)
+
+
+def test_an_epoch_over_many_blocks_visits_each_kept_cell_once(kernel):
+    rng = np.random.default_rng(0)
+    rows, cols = (rng.zipf(1.5, 200_000) % 300).astype(np.int32), rng.integers(0, 70, 200_000, "i4")
+    ones, keep = np.ones(len(rows)), rng.random(len(rows)) < 0.9
+    p, q = np.zeros((300, 16), np.float32), np.zeros((70, 16), np.float32)
+    p_lines, q_lines = np.zeros((300, 5), np.float32), np.zeros((70, 5), np.float32)
+    grid = _core.SgdGrid(rows, cols, ones, ones, keep, 0.0, 300, 70, 0, 2)
+    grid.run_epoch(False, p, p_lines, q, q_lines, 0, 0, 2)
+    np.testing.assert_array_equal(p_lines[:, 4], np.bincount(rows[keep], minlength=300))
+    np.testing.assert_array_equal(q_lines[:, 4], np.bincount(cols[keep], minlength=70))
+
+
+def test_the_bindings_refuse_what_would_corrupt_memory():
+    one, value = np.ones(1, np.int32), np.ones(1)
+    with pytest.raises(ValueError, match="out of range"):
+        _core.Lines(one, one, value, value, None, 0, 1, 2)
+    with pytest.raises(ValueError, match="out of range"):
+        _core.predict(np.ones((2, 1, 2)), np.ones((2, 1, 2)), -one, one, 1)
+    lines, prior = _core.Lines(one, one, value, value, None, 0, 2, 2), (np.ones(2), np.ones(2))
+    with pytest.raises(ValueError, match="element type"):
+        lines.solve(np.ones((2, 2), np.float32), np.ones((2, 2)), True, *prior, 1.0, 1, 1)
+    with pytest.raises(ValueError, match="shape"):
+        lines.solve(np.ones((2, 2)), np.ones((1, 2)), True, *prior, 1.0, 1, 1)
