@@ -16,6 +16,9 @@ from ivmf._runtime.archive import write_archive
 
 # Settings that change how a fit is run or shown, but not its result.
 _COSMETIC = {"n_jobs", "verbose"}
+# What scikit-learn records of the input. Only a DataFrame has names.
+FEATURES = ("n_features_in_", "feature_names_in_")
+_LABELS = ("row_labels_", "col_labels_", "feature_names_in_")
 
 
 class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -27,6 +30,12 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     _stored: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A checkpoint must end with its fit, or a later loop would resume from it.
+        if "fit" in vars(cls):
+            cls.fit = checkpoint.fitting()(cls.fit)
 
     def _check_features(self, X: Any, shape: tuple[int, ...], *, reset: bool) -> None:
         """Record, or compare with the record, the number of columns and a DataFrame's names."""
@@ -47,22 +56,23 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
 
     def _begin_fit(self, *data: NDArray[Any]) -> int:
-        """Claim the active checkpoint, if any, for `data`, and return the seed of this fit."""
+        """Claim the checkpoint, if any, for `data` and its labels. Return the seed of this fit."""
         random = check_random_state(getattr(self, "random_state", 0))
         seed = communicator.current().broadcast(int(random.randint(2**63, dtype=np.int64)))
         if saver := checkpoint.current():
             settings = {k: v for k, v in self._settings().items() if k not in _COSMETIC}
-            return saver.claim({"the model": type(self).__name__} | settings, data, seed)
+            labels = [np.asarray(getattr(self, name, None)) for name in _LABELS]
+            return saver.claim(
+                {"the model": type(self).__name__} | settings, [*data, *labels], seed
+            )
         return seed
 
     def _settings(self) -> dict[str, Any]:
-        """Return the parameters as plain data. A generator has been used up, and is left out."""
+        """Return the parameters. A random generator has been used up, and is left out."""
         settings: dict[str, Any] = self.get_params()
         for name, value in settings.items():
             if isinstance(value, np.random.RandomState):
                 settings[name] = None
-            elif hasattr(value, "iloc"):
-                settings[name] = value.to_dict() if value.ndim == 1 else value.to_numpy()
         return settings
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -85,7 +95,7 @@ class Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ISVD(n_components=1)
         """
         check_is_fitted(self)
-        names = (*self._stored, "n_features_in_", "feature_names_in_")
+        names = (*self._stored, *FEATURES)
         fitted = {name: getattr(self, name) for name in names if hasattr(self, name)}
         content = {"model": type(self).__name__, "settings": self._settings(), "fitted": fitted}
         write_archive(path, "model", content)

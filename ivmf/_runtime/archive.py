@@ -1,11 +1,12 @@
-"""Nested state in a versioned ``.npz`` that holds no pickle. docs/saved-models.md has the format."""
+"""Nested state in a versioned ``.npz`` without pickles. docs/saved-models.md has the format."""
 
 import dataclasses
+import datetime
 import json
 import math
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,32 +22,79 @@ _HEADER = "header.json"
 
 def _encode(value: Any, arrays: dict[int, tuple[str, NDArray[Any]]]) -> Any:
     """Return `value` as JSON, with its arrays moved to `arrays`, each once."""
-    if isinstance(value, np.bool_ | np.integer | np.floating):
-        value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": str(value)}
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, list):
-        return [_encode(item, arrays) for item in value]
-    if isinstance(value, tuple):
-        return {"tuple": _encode(list(value), arrays)}
-    if isinstance(value, dict):
-        return {"dict": [_encode(list(item), arrays) for item in value.items()]}
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return {"objects": _encode(value.tolist(), arrays)}
-    if isinstance(value, np.ndarray):
-        name, _ = arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))
-        return {"array": name}
-    if dataclasses.is_dataclass(value):
-        fields = {
-            f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)
-        }
-        return {"record": [type(value).__name__, fields]}
+
+    def each(*items: Any) -> list[Any]:
+        return [_encode(item, arrays) for item in items]
+
+    match value:
+        case np.generic() if value.dtype.kind in "biuf":  # Its type decides later promotions.
+            return {"scalar": each(value.dtype.name, value.item())}
+        case float() if not math.isfinite(value):
+            return {"float": str(value)}
+        case None | int() | float() | str():
+            return value
+        case list() | range():
+            return each(*value)
+        case tuple():
+            return {"tuple": each(*value)}
+        case Mapping():
+            return {"dict": [each(*item) for item in value.items()]}
+        case np.ndarray() if value.dtype.hasobject:
+            return {"objects": each(list(value.shape), value.ravel().tolist())}
+        case np.ndarray():
+            return {"array": arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))[0]}
+        case _ if dataclasses.is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+            fields = {name: _encode(getattr(value, name), arrays) for name in names}
+            return {"record": [type(value).__name__, fields]}
+    kind, *parts = _take_apart(value)
+    return {kind: each(*parts)}
+
+
+def _take_apart(value: Any) -> tuple[Any, ...]:
+    """Name the kind of a label or setting that came from pandas, and give its parts."""
+    import pandas as pd
+
+    match value:
+        case pd.Index():
+            return "index", value.to_numpy(), value.name
+        case pd.Series():
+            return "series", value.to_numpy(), value.index, value.name
+        case pd.DataFrame():
+            return "frame", value.to_numpy(), value.index, value.columns
+        case pd.Interval():
+            return "interval", value.left, value.right, value.closed
+        case pd.Period():
+            return "period", value.ordinal, value.freqstr
+        case datetime.datetime():
+            return "timestamp", value.isoformat()
+        case datetime.date():
+            return "date", value.isoformat()
+        case _ if value is pd.NA:
+            return ("na",)
     raise TypeError(
-        f"cannot save {value!r}, a {type(value).__name__}: use numbers or strings for labels and "
-        "numbers, strings or arrays for settings"
+        f"cannot save {value!r}, a {type(value).__name__}: use numbers, strings or dates for "
+        "labels, and numbers, strings, arrays or pandas objects for settings"
     )
+
+
+def _put_together(kind: str, parts: list[Any]) -> Any:
+    import pandas as pd
+
+    makers: dict[str, Callable[..., Any]] = {
+        "index": lambda values, name: pd.Index(values, name=name, copy=False),
+        "series": lambda values, index, name: pd.Series(values, index, name=name, copy=False),
+        "frame": lambda values, index, columns: pd.DataFrame(values, index, columns, copy=False),
+        "interval": pd.Interval,
+        "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
+        "timestamp": lambda text: pd.Timestamp(text),
+        "date": datetime.date.fromisoformat,
+        "na": lambda: pd.NA,
+    }
+    # Given a scalar, pandas would repeat it over all of index x columns.
+    if kind in ("index", "series", "frame") and not np.ndim(parts[0]):
+        raise ValueError(f"a {kind} has no values")
+    return makers[kind](*parts)
 
 
 def _decode(node: Any, arrays: dict[str, NDArray[Any]], records: dict[str, type]) -> Any:
@@ -56,20 +104,23 @@ def _decode(node: Any, arrays: dict[str, NDArray[Any]], records: dict[str, type]
     match node:
         case list():
             return [decode(item) for item in node]
+        case {"scalar": [dtype, item]} if np.dtype(dtype).kind in "biuf":
+            return np.dtype(dtype).type(decode(item))
         case {"float": text}:
             return float(text)
-        case {"tuple": items}:
+        case {"tuple": list(items)}:
             return tuple(decode(items))
-        case {"dict": items}:
+        case {"dict": list(items)}:
             return dict(decode(items))
-        case {"objects": items}:
-            return np.fromiter(decode(items), dtype=object)
+        case {"objects": [shape, list(items)]}:
+            return np.fromiter(decode(items), dtype=object).reshape(shape)
         case {"array": name}:
             return arrays[name]
         case {"record": [name, fields]}:
             return records[name](**{key: decode(item) for key, item in fields.items()})
         case dict():
-            raise ValueError("unknown entry")
+            [(kind, parts)] = node.items()
+            return _put_together(kind, decode(parts))
     return node
 
 
@@ -85,17 +136,28 @@ def write_archive(path: str | os.PathLike[str], kind: str, content: Any) -> None
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _read_members(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
-    # Members are stored uncompressed, so a small file cannot unpack into a large one.
-    if sum(member.file_size for member in archive.infolist()) > size:
+def _read_header(archive: zipfile.ZipFile, size: int, kind: str) -> Any:
+    if _HEADER not in archive.namelist():
+        raise ValueError(f"it has no {_HEADER}")
+    # Members are stored as they are, so a small file cannot unpack into a large one.
+    members = archive.infolist()
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError("its members are compressed")
+    if sum(member.file_size for member in members) > size:
         raise ValueError("its members are larger than the file")
-    members = {_HEADER: json.loads(archive.read(_HEADER))}
-    for name in set(archive.namelist()) - {_HEADER}:
-        with archive.open(name) as member:
-            members[name] = np.lib.format.read_array(member, allow_pickle=False)
-            if member.read(1):  # Reaching the end is also what verifies the checksum.
-                raise ValueError(f"{name} is longer than its array")
-    return members
+    header = json.loads(archive.read(_HEADER))
+    if header["format"] != f"ivmf {kind}":
+        raise ValueError(f"it says that it is {header['format']!r}")
+    return header
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as member:
+        array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
+        # Reaching the end is also what verifies the checksum.
+        if member.read(1) or not array.itemsize:
+            raise ValueError(f"{name} is not as long as its array")
+    return array
 
 
 def read_archive(path: str | os.PathLike[str], kind: str, records: Iterable[type] = ()) -> Any:
@@ -103,15 +165,15 @@ def read_archive(path: str | os.PathLike[str], kind: str, records: Iterable[type
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                members = _read_members(archive, os.fstat(file.fileno()).st_size)
-            header = members.pop(_HEADER)
-            if header["format"] != f"ivmf {kind}":
-                raise ValueError(f"it says that it is {header['format']!r}")
-            if header["version"] <= VERSION:
-                return _decode(header["content"], members, {r.__name__: r for r in records})
+                header = _read_header(archive, os.fstat(file.fileno()).st_size, kind)
+                if header["version"] <= VERSION:
+                    names = set(archive.namelist()) - {_HEADER}
+                    arrays = {name: _read_array(archive, name) for name in names}
+                    return _decode(header["content"], arrays, {r.__name__: r for r in records})
         except Exception as error:  # A damaged file can make zipfile, json or NumPy raise anything.
+            reason = f"unknown or absent {error}" if isinstance(error, KeyError) else str(error)
             raise ValueError(
-                f"{path} is not an ivmf {kind}, or is truncated or damaged ({error}): "
+                f"{path} is not an ivmf {kind}, or is truncated or damaged ({reason[:200]}): "
                 f"check the path, or copy or save the {kind} again"
             ) from error
     raise ValueError(

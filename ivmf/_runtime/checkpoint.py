@@ -11,9 +11,11 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ from numpy.typing import NDArray
 from ivmf import __version__
 from ivmf._runtime import communicator
 from ivmf._runtime.archive import read_archive, write_archive
-from ivmf._runtime.atomic import PARTIAL
+from ivmf._runtime.atomic import PARTIAL, exclusive
 
 
 class Interrupted(BaseException):
@@ -46,118 +48,200 @@ class Interrupted(BaseException):
 def digest(arrays: Iterable[NDArray[Any]]) -> str:
     """Return the SHA-256 of the arrays' types, shapes and cells, whatever their layout."""
     state = hashlib.sha256()
+    flags: Any = ["external_loop", "buffered", "zerosize_ok", "refs_ok"]
     for array in arrays:
         state.update(f"{array.dtype.str}{array.shape}".encode())
-        for chunk in np.nditer(
-            array, ["external_loop", "buffered", "zerosize_ok"], buffersize=1 << 16, order="C"
-        ):
-            state.update(np.ascontiguousarray(chunk))
+        chunks: Any = np.nditer(array, flags, buffersize=1 << 16, order="C")
+        for chunk in chunks:
+            if array.dtype.hasobject:
+                state.update("".join(f"{label!r}," for label in chunk).encode())
+            else:
+                state.update(chunk.tobytes())
     return state.hexdigest()
 
 
 def _describe(setting: Any) -> str:
-    values = np.asarray(setting)
-    return digest([values]) if values.ndim and values.dtype != object else repr(values.tolist())
+    """Return a short text that is the same for equal settings, and differs otherwise."""
+    if isinstance(setting, Mapping):
+        parts = [np.array(sorted(f"{key!r}: {value}" for key, value in setting.items()), object)]
+    elif np.ndim(setting):
+        parts = [np.asarray(part) for part in (setting, *getattr(setting, "axes", ()))]
+    else:
+        return repr(np.asarray(setting).item())
+    return f"a table with the digest {digest(parts)[:12]}"
+
+
+def _together(action: Callable[[], object]) -> None:
+    """Run `action` on every rank. If it fails on one, it fails on all, so that none waits."""
+    failure = None
+    try:
+        action()
+    except (OSError, ValueError) as error:
+        failure = error
+    for reported in filter(None, communicator.current().gather(failure)):
+        raise reported
+
+
+@dataclass
+class _Block:
+    """One `checkpointing` block: when to save and when to stop."""
+
+    folder: Path
+    every: float
+    deadline: float
+    signalled: bool = False
+    fits: int = 0
 
 
 class Checkpoint:
-    """The folder that holds one fit's progress."""
+    """One fit's progress. It holds nothing until the fit has claimed it."""
 
-    def __init__(self, folder: Path, every: float, time_limit: float) -> None:
-        self.folder = folder
-        self.every = every
-        self.saved_at = time.monotonic()
-        self.deadline = self.saved_at + time_limit
-        self.signalled = False
-        self.manifest: dict[str, Any] = {}
-        self.stages: dict[str, dict[str, Any]] = {}
-
-    @property
-    def _manifest_path(self) -> Path:
-        return self.folder / "checkpoint.npz"
+    def __init__(self, block: _Block, cleanup: ExitStack) -> None:
+        self._block, self._cleanup = block, cleanup
+        self._manifest: dict[str, Any] = {}
+        self._saved: list[dict[str, Any]] = []
+        self._loops: list[dict[str, Any]] = []
+        self._saved_at, self._ahead = time.monotonic(), False
 
     def _state_path(self, generation: int | str) -> Path:
-        return self.folder / f"state-{generation}-rank-{communicator.current().rank}.npz"
+        return self._folder / f"state-{generation}-rank-{communicator.current().rank}.npz"
 
     def claim(self, settings: dict[str, Any], data: Iterable[NDArray[Any]], seed: int) -> int:
-        """Tie the folder to one fit, load its progress if any, and return the seed to use."""
+        """Tie a folder to this fit, load its progress if any, and return the seed to use."""
         group = communicator.current()
+        self._block.fits += 1
+        self._folder = self._block.folder / f"fit-{self._block.fits}"
+        self._manifest_path = self._folder / "checkpoint.npz"
         identity = {name: _describe(value) for name, value in settings.items()}
-        identity |= {"ivmf version": __version__, "number of ranks": str(group.size)}
+        identity |= {"the ivmf version": __version__, "the number of ranks": str(group.size)}
         digests = group.gather(digest(data))
+        self._manifest = {"identity": identity, "digests": digests, "seed": seed, "generation": 0}
+        _together(self._lock)
         if group.broadcast(self._manifest_path.exists()):
-            manifest = read_archive(self._manifest_path, "checkpoint")
-            saved = manifest["identity"]
+            _together(self._resume)
+        _together(self._remove_partial_files)
+        return int(self._manifest["seed"])
+
+    def _lock(self) -> None:
+        self._folder.mkdir(exist_ok=True)
+        if communicator.current().rank == 0:
+            self._cleanup.enter_context(exclusive(self._folder))
+
+    def _remove_partial_files(self) -> None:
+        for leftover in self._folder.glob(PARTIAL):
+            leftover.unlink(missing_ok=True)
+
+    def _resume(self) -> None:
+        try:
+            found = read_archive(self._manifest_path, "checkpoint")
             changes = [
-                f"{name} was {saved.get(name)} and is now {value}"
-                for name, value in identity.items()
-                if saved.get(name) != value
+                f"{name} was {found['identity'].get(name)} and is now {value}"
+                for name, value in self._manifest["identity"].items()
+                if found["identity"].get(name) != value
             ]
-            if changes or manifest["digests"] != digests:
-                raise ValueError(
-                    f"the checkpoint in {self.folder} belongs to another fit "
-                    f"({changes[0] if changes else 'the data differ'}): "
-                    "restore that, or choose another checkpoint folder"
-                )
-            self.stages = read_archive(self._state_path(manifest["generation"]), "checkpoint")
-        else:
-            manifest = {"identity": identity, "digests": digests, "seed": seed, "generation": 0}
-            self.stages = {}
-        self.manifest = manifest
-        if group.rank == 0:
-            for leftover in self.folder.glob(PARTIAL):
-                leftover.unlink()
-        return int(group.broadcast(manifest["seed"]))
+            changes += ["the data differ"] * (found["digests"] != self._manifest["digests"])
+            if not changes:
+                self._saved = read_archive(self._state_path(found["generation"]), "checkpoint")
+        except (ValueError, FileNotFoundError) as error:
+            raise ValueError(
+                f"cannot resume from {self._folder}; remove that folder to start afresh. {error}"
+            ) from error
+        if changes:
+            raise ValueError(
+                f"the checkpoint in {self._block.folder} belongs to another fit ({changes[0]}): "
+                "restore that, or choose another checkpoint folder"
+            )
+        self._manifest = found
 
-    def save(self) -> None:
-        """Write every stage that has started."""
-        group = communicator.current()
-        manifest = self.manifest | {"generation": self.manifest["generation"] + 1}
+    def follow(self, fields: dict[str, Any]) -> None:
+        """Keep the `fields` of the fit's next loop, first replacing them with any saved ones."""
+        if len(self._loops) < len(self._saved):
+            fields.update(self._saved[len(self._loops)])
+            self._saved[len(self._loops)] = {}
+        self._loops.append(fields)
+
+    def _save(self) -> None:
+        manifest = self._manifest | {"generation": self._manifest["generation"] + 1}
         latest = self._state_path(manifest["generation"])
-        write_archive(latest, "checkpoint", self.stages)
-        group.gather(None)
-        if group.rank == 0:
-            write_archive(self._manifest_path, "checkpoint", manifest)
-        group.gather(None)
-        for path in set(self.folder.glob(self._state_path("*").name)) - {latest}:
-            path.unlink()
-        self.manifest, self.saved_at = manifest, time.monotonic()
 
-    def after_step(self) -> None:
+        def publish() -> None:
+            if communicator.current().rank == 0:
+                write_archive(self._manifest_path, "checkpoint", manifest)
+
+        _together(lambda: write_archive(latest, "checkpoint", self._loops))
+        _together(publish)
+        self._manifest, self._ahead = manifest, False
+        for path in set(self._folder.glob(self._state_path("*").name)) - {latest}:
+            path.unlink()
+
+    def save_if_possible(self) -> None:
+        """Save any new steps. A full disk is no reason to give up a fit that can still finish."""
+        try:
+            if self._ahead:
+                self._save()
+        except OSError as error:
+            warnings.warn(
+                f"could not save a checkpoint in {self._block.folder} ({error.strerror}); any "
+                "earlier one is kept, and the fit goes on",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        self._saved_at = time.monotonic()
+
+    def after_step(self, *, last: bool) -> None:
         """Save if it is time to, and raise `Interrupted` if any rank was told to stop."""
-        now = time.monotonic()
-        flags = np.array([self.signalled, now >= self.deadline, now - self.saved_at >= self.every])
-        signalled, late, due = communicator.current().max(flags)
-        if signalled or late or due:
-            self.save()
+        self._ahead = True
+        if last:  # Either the fit is done, or the first step of its next loop will stop.
+            return
+        block, now = self._block, time.monotonic()
+        flags = [block.signalled, now >= block.deadline, now - self._saved_at >= block.every]
+        signalled, late, due = communicator.current().max(np.array(flags))
         if signalled or late:
+            self._save()
             raise Interrupted(
                 f"stopped {'by a signal' if signalled else 'at the time limit'}; progress is saved "
-                f"in {self.folder}, and running the same fit again resumes it"
+                f"in {block.folder}, and running the same fit again resumes it"
             )
+        if due:
+            self.save_if_possible()
 
 
+_block: ContextVar[_Block | None] = ContextVar("checkpointing", default=None)
 _current: ContextVar[Checkpoint | None] = ContextVar("checkpoint", default=None)
 
 
 def current() -> Checkpoint | None:
-    """Return the checkpoint of the enclosing `checkpointing` block, if any."""
+    """Return the checkpoint of the estimator that is being fitted, if it has one."""
     return _current.get()
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """Give the fit in a ``with`` block a checkpoint of its own, if checkpoints are being kept."""
+    with ExitStack() as cleanup:
+        block = _block.get()
+        checkpoint = Checkpoint(block, cleanup) if block else None
+        cleanup.callback(_current.reset, _current.set(checkpoint))
+        yield
+        if checkpoint:
+            checkpoint.save_if_possible()  # Then running it again takes no steps.
 
 
 @contextmanager
 def checkpointing(
     folder: str | os.PathLike[str], *, every: float = 300.0, time_limit: float | None = None
 ) -> Iterator[None]:
-    """Save the progress of the fit inside a ``with`` block, and resume it when run again.
+    """Save the progress of the estimators fitted in a ``with`` block, and resume when run again.
 
     A resumed fit gives the result of an uninterrupted one, bit for bit. SIGTERM, SIGUSR1 and the
-    time limit let the current step finish, save, and raise `Interrupted`.
+    time limit let the current step finish, save, and raise `Interrupted`, unless that step was the
+    last. The function `isvd` keeps no checkpoint; the estimator `ISVD` does.
 
     Parameters
     ----------
     folder : path
-        Created if need be. It serves one fit: other data or settings are refused.
+        Created if need be. It serves the same fits in the same order, such as the steps of one
+        pipeline: other data or settings are refused.
     every : float, default=300
         Seconds between saves.
     time_limit : float, optional
@@ -169,16 +253,19 @@ def checkpointing(
     >>> with tempfile.TemporaryDirectory() as folder, ivmf.checkpointing(folder, every=60):
     ...     model = ivmf.CMC(1).fit([[1, 2], [2, 4]])
     """
-    checkpoint = Checkpoint(Path(folder), every, math.inf if time_limit is None else time_limit)
-    checkpoint.folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=checkpoint.folder).close()  # Fail now if it cannot be written.
+    seconds = math.inf if time_limit is None else time_limit
+    if not (every >= 0 and seconds >= 0):
+        raise ValueError(f"every and time_limit must be at least 0, not {every} and {time_limit}")
+    block = _Block(Path(folder), every, time.monotonic() + seconds)
+    block.folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=block.folder).close()  # Fail now if it cannot be written.
 
     def request_stop(*_: object) -> None:
-        checkpoint.signalled = True
+        block.signalled = True
 
     with ExitStack() as cleanup:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGUSR1):
                 cleanup.callback(signal.signal, number, signal.signal(number, request_stop))
-        cleanup.callback(_current.reset, _current.set(checkpoint))
+        cleanup.callback(_block.reset, _block.set(block))
         yield

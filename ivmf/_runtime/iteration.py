@@ -50,7 +50,8 @@ def _progress(name: str, state: State, total: int, verbose: bool) -> Iterator[Ca
             nonlocal next_line
             if time.monotonic() >= next_line or state.converged or state.iteration == total:
                 next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-                print(f"{name}: step {state.iteration} of {total}, {loss()}", file=sys.stderr)
+                line = f"{name}: step {state.iteration} of {total}, {loss()}"
+                print(line, file=sys.stderr, flush=True)
 
         yield log
 
@@ -58,21 +59,20 @@ def _progress(name: str, state: State, total: int, verbose: bool) -> Iterator[Ca
 def iterate(name: str, state: State, max_iter: int, *, verbose: bool = False) -> Iterator[int]:
     """Yield step numbers until ``state.converged`` is set or `max_iter` steps are done.
 
-    The body of the loop updates `state` and never breaks. Inside `checkpointing`, once the
-    estimator has claimed the checkpoint, the fields of `state` are replaced with the saved ones
-    before the first step, so the body must read them from `state`. `name` is shown with the
-    progress and identifies the loop, so each loop of a fit has its own.
+    The body of the loop updates `state` and never breaks. In the fit of an estimator that has
+    claimed a checkpoint, the fields of `state` are replaced with the saved ones before the first
+    step, so the body must read them from `state`. `name` is shown with the progress.
     """
-    saver = checkpoint.current()
-    if saver and not saver.manifest:
-        saver = None
-    if saver:
-        vars(state).update(saver.stages.get(name, {}))
-        saver.stages[name] = vars(state)
-    with _progress(name, state, max_iter, verbose) as show:
-        while state.iteration < max_iter and not state.converged:
+
+    def done() -> bool:
+        return state.converged or state.iteration >= max_iter
+
+    if saver := checkpoint.current():
+        saver.follow(vars(state))
+    with _progress(name, state, max_iter, verbose and not done()) as show:
+        while not done():
             yield state.iteration
             state.iteration += 1
             show()
             if saver:
-                saver.after_step()
+                saver.after_step(last=done())

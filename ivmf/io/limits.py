@@ -45,31 +45,12 @@ class Limits:
         missing: Tokens = None,
         encoding: str = "utf-8-sig",
     ) -> None:
-        self._sides = {"below": _load(below, encoding), "above": _load(above, encoding)}
+        self._sides = {"below": load_limit(below, encoding), "above": load_limit(above, encoding)}
         self._stand_ins, beyond = _split(stand_in)
         self._missing, absent = _split(missing)
         self.words = dict.fromkeys(beyond, Kind.BEYOND) | dict.fromkeys(absent, Kind.MISSING)
         if listed(stand_in) and below is None and above is None:
             raise ValueError("stand_in= needs the limit that it stands for; pass below= or above=")
-
-    def _per_column(self, side: str, columns: Sequence[object]) -> NDArray[np.float64]:
-        """Each column's limit, or NaN."""
-        limit = self._sides[side]
-        if isinstance(limit, float):
-            return np.full(len(columns), limit)
-        names = [tidy(column) for column in columns]
-        known = {name.casefold() for name in names}
-        folded = {name.casefold(): value for name, value in limit.items()}
-        limits = np.array([limit.get(name, folded.get(name.casefold(), np.nan)) for name in names])
-        # A list of limits may cover more columns than the file has. But if it also leaves some
-        # out, a name is probably misspelt, and that column's stand-ins would pass as values.
-        strays = [name for name in limit if name.casefold() not in known]
-        if strays and (lacking := [name for name in names if name.casefold() not in folded]):
-            raise ValueError(
-                f"{side}= has a limit for {strays[0]!r}, which is no column, and none for "
-                f"{lacking[0]!r}; correct the name, or give that column a limit of 0 for none"
-            )
-        return limits
 
     def apply(
         self,
@@ -93,7 +74,7 @@ class Limits:
             return
 
         column = np.broadcast_to(column_of, kind.shape)[chosen]
-        below, above = (self._per_column(side, columns)[column] for side in self._sides)
+        below, above = (per_column(*side, columns)[column] for side in self._sides.items())
         has_below, has_above = ~np.isnan(below), ~np.isnan(above)
         word, value = kind[chosen], lo[chosen]
         is_number = word == Kind.VALUE
@@ -124,7 +105,28 @@ class Limits:
         kind[chosen] = Kind.VALUE
 
 
-def _load(limit: Limit, encoding: str) -> float | dict[str, float]:
+def per_column(
+    option: str, limit: float | dict[str, float], columns: Sequence[object]
+) -> NDArray[np.float64]:
+    """Each column's limit, or NaN."""
+    if isinstance(limit, float):
+        return np.full(len(columns), limit)
+    names = [tidy(column) for column in columns]
+    known = {name.casefold() for name in names}
+    folded = {name.casefold(): value for name, value in limit.items()}
+    limits = np.array([limit.get(name, folded.get(name.casefold(), np.nan)) for name in names])
+    # A list of limits may cover more columns than the file has. But if it also leaves some
+    # out, a name is probably misspelt, and that column's stand-ins would pass as values.
+    strays = [name for name in limit if name.casefold() not in known]
+    if strays and (lacking := [name for name in names if name.casefold() not in folded]):
+        raise ValueError(
+            f"{option}= has a limit for {strays[0]!r}, which is no column, and none for "
+            f"{lacking[0]!r}; correct the name, or give that column a limit of 0 for none"
+        )
+    return limits
+
+
+def load_limit(limit: Limit, encoding: str) -> float | dict[str, float]:
     """One limit, or limits by column name. NaN is none, and so is 0 in a list of limits."""
     if isinstance(limit, str) and (cell := parse([limit])).lo[0] == cell.hi[0]:
         limit = float(cell.lo[0])

@@ -1,0 +1,8 @@
+"""``python -m ivmf``, which is the same as ``ivmf``."""
+
+import sys
+
+from ivmf.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

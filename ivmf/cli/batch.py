@@ -1,0 +1,111 @@
+"""Running a fitting command: check, read, fit and write, and keep a record of it all."""
+
+import math
+import time
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ivmf._config import configuration
+from ivmf._runtime.checkpoint import checkpointing
+from ivmf.cli.complete import CompletionJob
+from ivmf.cli.decompose import PCAJob, SVDJob
+from ivmf.cli.job import Job
+from ivmf.cli.messages import say
+from ivmf.cli.options import PCA_METHODS, flag
+from ivmf.cli.output import SUMMARY, Output, file_digest
+
+_FILE_OPTIONS = ("input", "floor", "ceiling", "below", "above")
+
+
+def run(options: Namespace, started: float, warned: list[str]) -> None:
+    """Run ``decompose`` or ``complete``. `warned` grows with each warning that is shown."""
+    job = _choose(options)
+    named = {name: Path(text) for name in _FILE_OPTIONS if (text := getattr(options, name, None))}
+    output, seconds = Output(options.output, named.values()), dict[str, float]()
+
+    with output.reserved(), threadpool_limits(options.threads):
+        with _timed(seconds, "read"):
+            job.read()
+            digests = {name: file_digest(path) for name, path in named.items()}
+        writers = job.writers()
+        output.earlier_results(writers)
+        say(str(job.data.report))
+
+        # A signal that comes after the last step lets the results be written.
+        with _checkpoints(options, started):
+            with _timed(seconds, "fit"):
+                job.fit()
+                facts, lines = job.describe()
+            with _timed(seconds, "write"):
+                files = output.write_aside(writers)
+            seconds["total"] = round(time.monotonic() - started, 3)
+            record = _record(job, digests) | facts | {"warnings": warned, "seconds": seconds}
+            output.publish(files, _plain(record | configuration()))
+    say("\n".join([*lines, f"wrote to {output.folder}: {', '.join([*files, SUMMARY])}"]))
+
+
+def _choose(options: Namespace) -> Job:
+    if options.plot and find_spec("matplotlib") is None:
+        raise ValueError("--plot needs matplotlib: pip install 'ivmf[plot]'")
+    if options.command == "complete":
+        return CompletionJob(options)
+    return PCAJob(options) if options.method in PCA_METHODS else SVDJob(options)
+
+
+def _checkpoints(options: Namespace, started: float) -> AbstractContextManager[None]:
+    if options.checkpoint is None:
+        return nullcontext()
+    settings = {}
+    if options.checkpoint_every is not None:
+        settings["every"] = options.checkpoint_every
+    if options.time_limit is not None:
+        settings["time_limit"] = max(0, options.time_limit - (time.monotonic() - started))
+    return checkpointing(options.checkpoint, **settings)
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], step: str) -> Iterator[None]:
+    start = time.monotonic()
+    yield
+    seconds[step] = round(time.monotonic() - start, 3)
+
+
+def _record(job: Job, digests: Mapping[str, str | None]) -> dict[str, Any]:
+    """Return what it takes to run the job again."""
+    chosen = {name: value for name, value in vars(job.options).items() if value is not None}
+    command, path = chosen.pop("command"), chosen.pop("input")
+    return {
+        "command": command,
+        "input": {"path": path, "sha256": digests["input"]} | asdict(job.data.report),
+        "options": {flag(name): value for name, value in chosen.items()},
+        "limit_files": {
+            flag(k): digest for k, digest in digests.items() if digest and k != "input"
+        },
+        "model": type(job.model).__name__,
+        "settings": job.model.get_params(),
+        "seed": job.options.random_state,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Return `value` as strict JSON, which has no NaN or infinity."""
+    match value:
+        case np.generic():
+            return _plain(value.item())
+        case float() if not math.isfinite(value):
+            return None
+        case Mapping():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case Path():
+            return str(value)
+    return value

@@ -1,0 +1,148 @@
+"""``ivmf complete``: estimates for the bounded and the missing cells of a matrix."""
+
+import math
+from argparse import Namespace
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ivmf._runtime.memory import require_memory
+from ivmf.cli.job import Job
+from ivmf.cli.options import flag
+from ivmf.cli.reading import read_incomplete
+from ivmf.completion.base import BYTES_PER_CELL
+from ivmf.completion.bayes import BayesianMF
+from ivmf.completion.cmc import CMC
+from ivmf.completion.pmf import PMF
+from ivmf.io.limits import load_limit, per_column
+from ivmf.io.report import Report
+from ivmf.observations import Observations
+
+DEFAULT_LEVEL = 0.9
+_MODELS = {"bayes": BayesianMF, "cmc": CMC, "pmf": PMF}
+_SETTINGS = (
+    *("n_components", "floor", "ceiling", "log", "resolution", "draw_memory"),
+    *("penalty", "solver", "alpha", "biases", "learning_rate", "tol"),
+)
+_MOST_SHOWN, _MOST_RECORDED = 5, 1000
+
+
+def _load_limit(name: str, options: Namespace) -> float | dict[str, float]:
+    text = getattr(options, name)
+    try:
+        return load_limit(text, options.encoding or "utf-8-sig")
+    except FileNotFoundError:
+        raise ValueError(
+            f"{flag(name)} takes a number or a file of limits, and {Path(text)} is neither"
+        ) from None
+
+
+class CompletionJob(Job):
+    """A fitted model and, unless the input is sparse, its tables."""
+
+    def __init__(self, options: Namespace) -> None:
+        by = f"--model {options.model}"
+        super().__init__(options, _MODELS[options.model](), _SETTINGS, by)
+        self.has_intervals = isinstance(self.model, BayesianMF)
+        if options.level is not None and not self.has_intervals:
+            raise ValueError(f"--level does not apply to {by}")
+        self.level: float = options.level or DEFAULT_LEVEL
+        named = (name for name in ("floor", "ceiling") if getattr(options, name) is not None)
+        self.limits = {name: _load_limit(name, options) for name in named}
+
+    def read(self) -> None:  # noqa: D102
+        self.data = read_incomplete(self.options)
+        for name, limit in self.limits.items():
+            setattr(self.model, name, limit if isinstance(limit, float) else self._by_label(name))
+        if tables := len(self.tables()):
+            n, m = self.data.report.shape
+            require_memory(
+                BYTES_PER_CELL * (n * m - self.data.report.missing) + 8 * tables * n * m,
+                f"completing a dense {n:,} x {m:,} table",
+                "pass its known cells as a long file, and use `ivmf predict`",
+            )
+
+    def _by_label(self, name: str) -> dict[Any, float]:
+        labels = self.data.columns.tolist()
+        limits = zip(labels, per_column(name, self.limits[name], labels).tolist(), strict=True)
+        return {label: limit for label, limit in limits if not math.isnan(limit)}
+
+    @cached_property
+    def _completed(self) -> Any:
+        return self.model.complete()
+
+    @cached_property
+    def _ends(self) -> Any:
+        return self.model.complete_interval(self.level)
+
+    def _table(self, values: Any) -> pd.DataFrame:
+        return self.data.by_row(pd.DataFrame(values, copy=False), text_in_place=True)
+
+    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:  # noqa: D102
+        if isinstance(self.data.cells, Observations):
+            return {}
+        tables = {"completed": lambda: self._table(self._completed)}
+        if self.has_intervals:
+            tables["lower"] = lambda: self._table(self._ends.lo)
+            tables["upper"] = lambda: self._table(self._ends.hi)
+        return tables
+
+    def pictures(self) -> dict[str, Callable[..., object]]:  # noqa: D102
+        from ivmf import plot
+
+        def cells(ax: Any) -> None:
+            known = self.model._cells  # as the model read them, past its floor and ceiling
+            labelled = Observations.from_positions(
+                known.rows, known.cols, known.lo, known.hi, shape=known.shape, duplicates="keep"
+            )
+            labelled.row_labels, labelled.col_labels = (
+                self.model.row_labels_,
+                self.model.col_labels_,
+            )
+            plot.cells(labelled, ax=ax)
+
+        def estimates(ax: Any) -> None:
+            values, lo, hi = map(np.asarray, (self._completed, *self._ends))
+            unknown = lo < hi
+            if self.model.log and unknown.any():
+                ax.set_yscale("log")
+            plot.estimates(values[unknown], (lo[unknown], hi[unknown]), ax=ax)
+
+        pictures = {"cells": cells, "convergence": partial(plot.convergence, self.model)}
+        return pictures | ({"estimates": estimates} if "lower" in self.tables() else {})
+
+    def describe(self) -> tuple[dict[str, Any], list[str]]:  # noqa: D102
+        model, lines = self.model, []
+        facts: dict[str, Any] = {"rank": model.n_components_}
+        if self.limits:
+            known = model._cells
+            facts["bounded"] = Report.of(known.shape, known.lo, known.hi).bounded
+            lines.append(f"bounded, with the limits: {facts['bounded']:,} cells")
+        lines += [f"model: {self.options.model}", f"rank: {model.n_components_}"]
+
+        facts["convergence"] = {"converged": model.converged_, "steps": model.n_iter_}
+        outcome = f"converged: {'yes' if model.converged_ else 'no'}, after {model.n_iter_:,} steps"
+        if self.has_intervals:
+            facts["convergence"] |= {"r_hat": model.r_hat_, "effective_size": model.effective_size_}
+            outcome += f"; R-hat {model.r_hat_:.3f}, effective size {model.effective_size_:.0f}"
+        else:
+            facts |= {"alpha": model.alpha_, "biases": model.biases_}
+            lines.append(f"alpha: {model.alpha_:.4g}, {'with' if model.biases_ else 'no'} biases")
+        lines.append(outcome)
+
+        sides = {"rows": model.undetermined_rows_, "columns": model.undetermined_cols_}
+        for what, labels in sides.items():
+            first = labels[:_MOST_RECORDED].tolist()
+            facts[f"undetermined_{what}"] = {"count": len(labels), "labels": first}
+            names = ", ".join(map(repr, first[:_MOST_SHOWN])) + ", ..." * (len(first) > _MOST_SHOWN)
+            lines.append(f"undetermined {what}: {len(labels):,}" + f" ({names})" * bool(first))
+        if "lower" in self.tables():
+            facts["level"] = self.level
+            lines.append(f"intervals: {100 * self.level:g}%")
+        elif not self.tables():
+            lines.append("no table for sparse input: `ivmf predict` gives the cells that you name")
+        return facts, lines

@@ -1,0 +1,81 @@
+"""What the two fitting commands have in common."""
+
+from abc import ABC, abstractmethod
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from ivmf._runtime.atomic import atomic_write
+from ivmf.cli.options import given
+from ivmf.cli.reading import Input
+from ivmf.io.writing import write_table
+
+Writer: TypeAlias = Callable[[Path], object]
+
+
+class Job(ABC):
+    """One fit: made from the options, it then reads, fits, and describes and writes its results.
+
+    `names` are the options that set parameters of the model, and `by` is how the user chose it.
+    """
+
+    data: Input
+
+    def __init__(self, options: Namespace, model: Any, names: tuple[str, ...], by: str) -> None:
+        accepted = model.get_params()
+        settings = given(options, names, accepted, by)
+        # A script can pass these to every model, also to those that have no use for them.
+        usual = {"random_state": options.random_state, "max_iter": options.max_iter}
+        settings |= {k: v for k, v in usual.items() if k in accepted and v is not None}
+        self.options, self.model = options, model.set_params(**settings)
+
+    @abstractmethod
+    def read(self) -> None:
+        """Set `data`, and any settings of the model that depend on it."""
+
+    def fit(self) -> None:
+        """Fit the model."""
+        iterative = "verbose" in self.model.get_params()
+        if iterative:
+            self.model.verbose = not self.options.quiet
+        self.model.fit(self.data.cells)
+        if iterative:
+            self.model.verbose = False  # Whoever loads the model has not asked for progress.
+
+    @abstractmethod
+    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+        """Name the result tables, before the fit. Each function is called after it."""
+
+    @abstractmethod
+    def pictures(self) -> dict[str, Callable[..., object]]:
+        """Name the plots likewise. Each function takes ``ax=``."""
+
+    @abstractmethod
+    def describe(self) -> tuple[dict[str, Any], list[str]]:
+        """Return what the fit found: as entries of summary.json, and as lines to print."""
+
+    def writers(self) -> dict[str, Writer]:
+        """Return, by name, a function that writes each result file to a given path."""
+        writers = {f"{name}.csv": _table_writer(make) for name, make in self.tables().items()}
+        if self.options.plot:
+            writers |= {f"{name}.png": _plot_writer(draw) for name, draw in self.pictures().items()}
+        return writers | {"model.npz": self.model.save}
+
+
+def _table_writer(make: Callable[[], pd.DataFrame]) -> Writer:
+    return lambda path: write_table(make(), path)
+
+
+def _plot_writer(draw: Callable[..., object]) -> Writer:
+    def write(path: Path) -> None:
+        from matplotlib.figure import Figure  # Unlike pyplot, it needs no display.
+
+        figure = Figure(figsize=(7.5, 5), layout="constrained")
+        draw(ax=figure.subplots())
+        with atomic_write(path) as file:
+            figure.savefig(file, format="png", dpi=150)
+
+    return write

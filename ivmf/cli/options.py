@@ -1,0 +1,188 @@
+"""The commands and their options. An option that is not given is None: the library's default."""
+
+import math
+import re
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable, Container, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ivmf import __version__
+
+ISVD_METHODS = ("joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp")
+PCA_METHODS = {"pca": "centers", "pca-vertices": "vertices", "pca-complete": "complete"}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_RENAMED = {"n_components": "rank", "random_state": "seed"}
+
+
+def flag(name: str) -> str:
+    """Return the option that sets the library's parameter `name`."""
+    return "--" + _RENAMED.get(name, name).replace("_", "-")
+
+
+def given(
+    options: Namespace, names: Iterable[str], accepted: Container[str], by: str
+) -> dict[str, Any]:
+    """Return those of the options `names` that were given, and refuse any that are not accepted."""
+    values = {name: value for name in names if (value := getattr(options, name, None)) is not None}
+    for name in values:
+        if name not in accepted:
+            raise ValueError(f"{flag(name)} does not apply to {by}")
+    return values
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ivmf: error: {message} (see {self.prog} --help)\n")
+
+
+def _number(kind: type, wanted: str, is_valid: Callable[[Any], bool]) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            if is_valid(value := kind(text)):
+                return value
+        except ValueError:
+            pass
+        raise ArgumentTypeError(f"expected {wanted}, not {text!r}")
+
+    return convert
+
+
+_COUNT = _number(int, "a whole number of at least 1", lambda n: n >= 1)
+_SEED = _number(int, "a whole number from 0 to 4294967295", lambda n: 0 <= n < 2**32)
+_SIZE = _number(float, "a number of at least 0", lambda x: 0 <= x < math.inf)
+_LEVEL = _number(float, "a number between 0 and 1, such as 0.9", lambda x: 0 < x < 1)
+
+
+def duration(text: str) -> float:
+    """Return the seconds in ``90``, ``90s``, ``30m``, ``2h``, ``1:30:00`` or ``2-12:00:00``."""
+    if match := re.fullmatch(r"(\d+\.?\d*|\.\d+)([smhd]?)", text):
+        return float(match[1]) * _SECONDS[match[2]]
+    # 1:30 is refused: some schedulers read hours and minutes, and others minutes and seconds.
+    if match := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", text):
+        parts = zip(match.groups("0"), "dhms", strict=True)
+        return sum(float(count) * _SECONDS[unit] for count, unit in parts)
+    raise ArgumentTypeError(f"expected a duration such as 90, 30m, 2h or 1:30:00, not {text!r}")
+
+
+def _separator(text: str) -> str:
+    return {r"\t": "\t", "tab": "\t", "space": " "}.get(text, text)
+
+
+def _add_layout(add: Callable[..., Any]) -> None:
+    add("--header", action=BooleanOptionalAction, help="whether the file names its columns")
+    add("--sep", type=_separator, help="the field separator, such as ';' or tab")
+    add("--encoding", help="of a text file (default: UTF-8)")
+    add("--sheet", help="of a workbook, by name or by position from 0")
+
+
+def _add_ids(add: Callable[..., Any]) -> None:
+    add("--row", metavar="COLUMN", help="the column of row ids, by name or by position from 0")
+    add("--col", metavar="COLUMN", help="the column of column ids")
+
+
+def _add_reading(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="FILE", help="CSV or similar, .xlsx, Parquet or an array")
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--index-col", metavar="COLUMN", help="the row labels, by name or by position from 0")
+    add("--no-index-col", dest="index_col", action="store_const", const=False, help="it has none")
+    add("--text", action="append", metavar="COLUMN", help="keep as text (repeatable)")
+    add("--missing", action="append", metavar="CELL", help="means missing, as -999 (repeatable)")
+    add("--stand-in", action="append", metavar="CELL", help="means beyond the limit (repeatable)")
+    add("--below", metavar="LIMIT", help="the limit behind BDL or a stand-in: a number or a file")
+    add("--above", metavar="LIMIT", help="the same for an upper limit")
+    add("--decimal", metavar="MARK", help="'.' or ','")
+    add("--thousands", metavar="MARK", help="',' or '.', or '' for none")
+    _add_layout(add)
+    add("--variable", metavar="NAME", help="the array to read from a .npz or .mat file")
+
+
+def _add_running(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results")
+    add("--plot", action="store_true", help="also write pictures (needs matplotlib)")
+    add("--seed", dest="random_state", type=_SEED, default=0, metavar="N", help="(default: 0)")
+    add("--max-iter", type=_COUNT, metavar="N", help="the most steps of an iterative fit")
+    add("--tol", type=_SIZE, help="stop at a step that gains less than this share")
+    add("--threads", type=_COUNT, metavar="N", help="(default: all that are available)")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+    about = "With a checkpoint, SIGTERM, SIGUSR1 and the time limit save and exit with code 75."
+    add = parser.add_argument_group("batch jobs", about).add_argument
+    add("--checkpoint", type=Path, metavar="DIR", help="save progress here, and resume from it")
+    add("--checkpoint-every", type=duration, metavar="DURATION", help="(default: 300 seconds)")
+    add("--time-limit", type=duration, metavar="DURATION", help="such as 90, 30m, 2h or 1:30:00")
+
+
+def _add_decompose(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add("--rank", dest="n_components", type=_COUNT, required=True, metavar="R", help="components")
+    add("--method", choices=[*ISVD_METHODS, *PCA_METHODS], default="joint", help="(default: joint)")
+    add(
+        "--target", choices=["a", "b", "c"], help="intervals in all factors, in S (default) or none"
+    )
+    add("--alignment", choices=["optimal", "stable", "greedy"], help="for isvd1 to isvd4")
+    add("--standardize", action="store_const", const=True, help="for pca: scale each column")
+    _add_reading(parser)
+    _add_running(parser)
+
+
+def _add_complete(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", choices=["bayes", "cmc", "pmf"], default="bayes", help="(default: bayes)")
+    add("--rank", dest="n_components", type=_COUNT, metavar="R", help="(default: 10)")
+    add("--floor", metavar="LIMIT", help="values at or under it are bounds: a number or a file")
+    add("--ceiling", metavar="LIMIT", help="values at or over it are bounds")
+    add("--log", action="store_const", const=True, help="model the logarithms")
+    add("--level", type=_LEVEL, help="bayes: of lower.csv and upper.csv (default: 0.9)")
+    add("--resolution", type=_SIZE, metavar="STEP", help="bayes: of a discrete scale")
+    add("--draw-memory", type=_SIZE, metavar="MB", help="bayes: for kept draws (default: 256)")
+    add("--penalty", choices=["frobenius", "trace", "double_trace", "exact"], help="cmc")
+    add("--solver", choices=["als", "sgd"], help="cmc (default: als)")
+    add("--alpha", type=_SIZE, help="cmc, pmf: the penalty's weight (default: chosen)")
+    add("--biases", action=BooleanOptionalAction, help="cmc, pmf: for each row and column")
+    add("--learning-rate", type=_SIZE, metavar="RATE", help="the first step of SGD")
+    _add_reading(parser)
+    add = parser.add_argument_group("long files, with one cell on each line").add_argument
+    add("--long", action="store_const", const=True, help="the file is one")
+    add("--table", dest="long", action="store_const", const=False, help="it only looks like one")
+    _add_ids(add)
+    add("--value", metavar="COLUMN", help="the column of values")
+    rules = ["mean", "first", "last", "hull", "keep", "error"]
+    add("--duplicates", choices=rules, help="for repeated cells (default: mean, with a warning)")
+    _add_running(parser)
+
+
+def _add_predict(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="the model.npz that `ivmf complete` wrote")
+    add("input", metavar="PAIRS", help="a file with a row id and a column id on each line")
+    add("--level", type=_LEVEL, help="of the intervals of a bayes model (default: 0.9)")
+    add = parser.add_argument_group("reading the pairs").add_argument
+    _add_ids(add)
+    _add_layout(add)
+
+
+def parse(arguments: Sequence[str] | None) -> Namespace:
+    """Return the options, or exit with help or with one line about a mistake."""
+    parser = _Parser(prog="ivmf", description="Low-rank structure in matrices of ranges.")
+    parser.add_argument("--version", action="version", version=f"ivmf {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str, usage: str) -> ArgumentParser:
+        return commands.add_parser(
+            name, help=purpose, description=f"{purpose.capitalize()}.", usage=f"ivmf {name}{usage}",
+            prog=f"ivmf {name}",
+        )  # fmt: skip
+
+    _add_decompose(command("decompose", "factor a table of ranges", " FILE --rank R -o DIR [...]"))
+    _add_complete(command("complete", "estimate bounded and missing cells", " FILE -o DIR [...]"))
+    _add_predict(command("predict", "print a model's values for some cells", " MODEL PAIRS [...]"))
+    command("info", "show versions, the kernel path and threads", "")
+    options = parser.parse_args(arguments)
+    for name in ("time_limit", "checkpoint_every"):
+        if getattr(options, name, None) is not None and options.checkpoint is None:
+            commands.choices[options.command].error(f"{flag(name)} needs --checkpoint DIR")
+    return options

@@ -1,0 +1,68 @@
+"""``ivmf predict``: a saved model's values for some cells, as CSV."""
+
+import csv
+import sys
+import warnings
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ivmf.cli.complete import DEFAULT_LEVEL
+from ivmf.cli.reading import call_reader
+from ivmf.completion.base import CompletionModel
+from ivmf.completion.bayes import BayesianMF
+from ivmf.io.labels import guard
+from ivmf.io.long import read_pairs
+from ivmf.io.models import load
+
+_LINES_AT_A_TIME = 1 << 16
+
+
+def predict(options: Namespace) -> None:
+    """Print one line for each pair, in the file's order."""
+    model = load(options.model)
+    if not isinstance(model, CompletionModel):
+        raise ValueError(
+            f"{options.model} holds a decomposition, which predicts no cells: pass a model that "
+            "`ivmf complete` wrote"
+        )
+    if options.level is not None and not isinstance(model, BayesianMF):
+        raise ValueError(f"--level needs a model with intervals, which {options.model} is not")
+    model.n_jobs = None  # The machine that fitted it may have had more cores.
+    labels = {"row_labels": model.row_labels_, "col_labels": model.col_labels_}
+    rows, cols = call_reader(read_pairs, "a file of pairs", options, **labels)
+    try:
+        answers = {"prediction": model.predict(rows, cols)}
+    except (IndexError, TypeError) as error:  # positions out of range, or ids of another type
+        raise ValueError(f"{options.input}: {error}") from error
+    if isinstance(model, BayesianMF):
+        ends = model.predict_interval(rows, cols, options.level or DEFAULT_LEVEL)
+        answers |= {"lower": ends.lo, "upper": ends.hi}
+    _warn_of_unseen("row", rows, model.row_labels_)
+    _warn_of_unseen("column", cols, model.col_labels_)
+
+    columns = [_as_text(rows), _as_text(cols), *answers.values()]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["row", "col", *answers])
+    for start in range(0, len(rows), _LINES_AT_A_TIME):
+        parts = (column[start : start + _LINES_AT_A_TIME].tolist() for column in columns)
+        writer.writerows(zip(*parts, strict=True))
+
+
+def _warn_of_unseen(what: str, ids: Any, labels: Any) -> None:
+    if labels is not None and len(unseen := ids[~pd.Index(ids).isin(labels)]):
+        warnings.warn(
+            f"{len(unseen):,} of {len(ids):,} pairs have a {what} id that the model has not seen, "
+            f"such as {unseen[:1].tolist()[0]!r}; they get the prediction for a typical {what}",
+            stacklevel=1,
+        )
+
+
+def _as_text(ids: Any) -> Any:
+    """Guard the ids that a spreadsheet would take for formulas or dates."""
+    if ids.dtype != object:
+        return ids
+    codes, distinct = pd.factorize(ids)
+    return np.array([guard(str(label)) for label in distinct], object)[codes]
