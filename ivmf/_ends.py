@@ -26,6 +26,8 @@ def _round_toward(values: NDArray[Any], dtype: DTypeLike, direction: float) -> F
         raise ValueError("Complex data not supported: the ends of an interval are real")
     if values.dtype.kind not in "biufO":
         raise ValueError(f"the ends must be numbers, not {values.dtype}: read_table parses text")
+    if values.dtype.kind == "O" and (text := {v for v in values.flat if isinstance(v, str)}):
+        raise ValueError(f"the ends must be numbers, not {min(text)!r}: read_table parses text")
     if values.dtype == dtype and values.flags.aligned:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
@@ -95,7 +97,17 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
 
     def column_ends(name: Any, column: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         if column.dtype == object:
-            column = pd.Series(column.tolist())
+            cells = column.tolist()
+            if any(isinstance(cell, pd.Interval) for cell in cells):
+                left, right = (
+                    pd.Series([getattr(cell, end, cell) for cell in cells])
+                    for end in ("left", "right")
+                )
+                return column_ends(name, left)[0], column_ends(name, right)[1]
+            column = pd.Series(cells)
+        if isinstance(bins := getattr(column.dtype, "categories", None), pd.IntervalIndex):
+            # As pd.cut makes them. Only float ends leave room for a missing value.
+            column = column.astype(pd.IntervalDtype(float, bins.closed))
         if isinstance(column.dtype, pd.IntervalDtype):
             return column.array.left.to_numpy(), column.array.right.to_numpy()
         if pd.api.types.is_numeric_dtype(column) or column.isna().all():

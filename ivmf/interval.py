@@ -82,8 +82,9 @@ class IntervalArray:
         if np.any(np.less(rad, 0)):
             raise ValueError(f"rad must not be negative, but holds {np.nanmin(np.asarray(rad))}")
         centre = cls(mid)
-        reach = centre._operand(rad).hi
-        return centre + cls._trusted(-reach, reach)
+        reach = cls(np.float32(0), rad).hi
+        spread = cls._trusted(-reach, reach)
+        return centre + (spread.astype(centre.dtype) if type(rad) in (int, float) else spread)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> IntervalArray:
@@ -226,15 +227,23 @@ class IntervalArray:
         return IntervalArray, (self.lo, self.hi)
 
     def __repr__(self) -> str:
-        digits = np.get_printoptions()["precision"] - (self.dtype == np.float32)
+        options = np.get_printoptions()
+        digits = options["precision"] - (self.dtype == np.float32)
+        # Drop the middle of a large array first, but for one cell where NumPy will put its dots.
+        edge, abridged = options["edgeitems"], self.lo.size > options["threshold"]
+        kept = (np.r_[-n : edge + 1 - n, -edge:0] if n > 2 * edge else range(n) for n in self.shape)
+        shown = self[np.ix_(*kept)] if abridged else self
 
         def cell(flat: Any) -> str:
-            return f"[{self.lo.flat[flat]:.{digits}g}, {self.hi.flat[flat]:.{digits}g}]"
+            return f"[{shown.lo.flat[flat]:.{digits}g}, {shown.hi.flat[flat]:.{digits}g}]"
 
-        # Cell numbers stand in for the cells, so that NumPy lays out and abridges the array.
-        numbers = np.arange(self.lo.size).reshape(self.shape)
+        # Cell numbers stand in for the cells, so that NumPy lays out the array.
         body = np.array2string(
-            numbers, separator=", ", prefix="IntervalArray(", formatter={"int": cell}
+            np.arange(shown.lo.size).reshape(shown.shape),
+            separator=", ",
+            prefix="IntervalArray(",
+            formatter={"int": cell},
+            threshold=0 if abridged else None,
         )
         precision = ", dtype=float32" if self.dtype == np.float32 else ""
         return f"IntervalArray({body}, shape={self.shape}{precision})"

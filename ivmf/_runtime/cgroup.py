@@ -8,22 +8,23 @@ MEMBERSHIP = Path("/proc/self/cgroup")
 HIERARCHY = Path("/sys/fs/cgroup")
 
 
-def _words(path: Path) -> list[str]:
+def _read(path: Path) -> str:
     try:
-        return path.read_text().split()
+        return path.read_text()
     except OSError:
-        return []
+        return ""
 
 
 def _settings(controller: str, *names: str) -> Iterator[list[int]]:
     """Yield the numbers in the named files, for each enclosing group that sets a limit there."""
-    for line in _words(MEMBERSHIP):
+    for line in _read(MEMBERSHIP).splitlines():
         _, _, entry = line.partition(":")
         controllers, _, group = entry.partition(":")
         if not controllers or controller in controllers.split(","):
             relative = Path(group.lstrip("/"))
             for folder in (relative, *relative.parents):
-                words = [w for n in names for w in _words(HIERARCHY / controllers / folder / n)]
+                paths = (HIERARCHY / controllers / folder / name for name in names)
+                words = " ".join(map(_read, paths)).split()
                 if words and all(word.isdigit() for word in words):
                     yield [int(word) for word in words]
 

@@ -5,7 +5,14 @@ from numpy.typing import ArrayLike
 
 from ivmf import _core
 from ivmf._ends import name_place
-from ivmf._typing import Integers
+from ivmf._typing import Floats, Integers
+
+LARGEST_COST = 1e290
+
+
+def _largest_finite(costs: Floats) -> float:
+    largest = costs.max(initial=0)
+    return float(largest if largest < np.inf else costs.max(initial=0, where=costs < np.inf))
 
 
 def linear_assignment(cost: ArrayLike, maximize: bool = False) -> tuple[Integers, Integers]:
@@ -32,14 +39,19 @@ def linear_assignment(cost: ArrayLike, maximize: bool = False) -> tuple[Integers
     if given.ndim != 2:
         raise ValueError(f"cost must be a matrix, not of shape {given.shape}")
     costs = -given if maximize else given
-    if not costs.min(initial=0) > -np.inf:
+    lowest = costs.min(initial=0)
+    if not lowest > -np.inf:
         index = tuple(np.argwhere(~(costs > -np.inf))[0].tolist())
         raise ValueError(
             f"cost is {given[index]} at {name_place(index)}: give a number, or "
             f"{'-inf' if maximize else 'inf'} to forbid the pair"
         )
+    # The solver adds costs up along paths. Scaling by a power of two makes room, and is exact.
+    if -lowest > LARGEST_COST or _largest_finite(costs) > LARGEST_COST:
+        with np.errstate(under="ignore"):
+            costs = costs * 2.0**-64
     tall = costs.shape[0] > costs.shape[1]
-    partners = _core.assign(np.require(costs.T if tall else costs, requirements="CA"))
+    partners = _core.assign(np.require(costs.T if tall else costs, requirements=["C", "A"]))
     if partners is None:
         raise ValueError("cost is infeasible: every complete assignment has an infinite cost")
     if tall:
