@@ -1,16 +1,18 @@
-"""Compile cpp/ into ivmf._core. Everything else is declared in pyproject.toml."""
+"""Compile ivmf._core and ivmf.capi. Everything else is declared in pyproject.toml."""
 
 import os
 import platform
 import tempfile
 from pathlib import Path
 
+from Cython.Build import cythonize
 from pybind11.setup_helpers import ParallelCompile, Pybind11Extension
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 KERNELS = "cpp/kernels/kernels.cpp"
+C_INTERFACE = "ivmf/include/ivmf.h"
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() == "x86_64":
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
@@ -41,6 +43,7 @@ class BuildCore(build_ext):
     def build_extension(self, ext: Extension) -> None:
         """Build one extension."""
         if ext.name == "ivmf._core":
+            self.force = True  # Time stamps do not show that the switches have changed.
             openmp = self.openmp_flags()
             ext.extra_compile_args += openmp or ["-Wno-unknown-pragmas"]
             ext.extra_link_args += openmp
@@ -63,11 +66,21 @@ def files(pattern: str) -> list[str]:
 core = Pybind11Extension(
     "ivmf._core",
     sources=[source for source in files("*.cpp") if source != KERNELS],
-    depends=[KERNELS, *files("*.h")],
-    include_dirs=["cpp"],
+    depends=[KERNELS, C_INTERFACE, *files("*.h")],
+    include_dirs=["cpp", "ivmf/include"],
     cxx_std=20,
     extra_compile_args=FLAGS,
 )
 
+capi = Extension(
+    "ivmf.capi",
+    sources=["ivmf/capi.pyx"],
+    include_dirs=["ivmf/include"],
+    extra_compile_args=["-O1", "-g0"],  # It only forwards calls.
+)
+
 with ParallelCompile():
-    setup(ext_modules=[core], cmdclass={"build_ext": BuildCore})
+    setup(
+        ext_modules=[core, *cythonize(capi, build_dir="build/cython", quiet=True)],
+        cmdclass={"build_ext": BuildCore},
+    )
