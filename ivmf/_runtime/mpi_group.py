@@ -11,7 +11,6 @@ import os
 import pickle
 import time
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar, cast
@@ -20,8 +19,8 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from ivmf._runtime import cgroup, communicator
-from ivmf._runtime.threads import at_most_threads
+from ivmf._runtime import communicator
+from ivmf._runtime.threads import at_most_threads, cores_of_rank
 
 T = TypeVar("T")
 
@@ -37,20 +36,6 @@ class _FailedElsewhere(BaseException):
     """Unwinds a rank that has nothing to report. No handler of ordinary errors stops it."""
 
 
-def _wait(request: MPI.Request, seconds: float = math.inf) -> bool:
-    """Say whether `request` ended in time. Unlike MPI's wait, this lends the core to others."""
-    start = time.monotonic()
-    while not request.Test():
-        waited = time.monotonic() - start
-        if waited > seconds:
-            return False
-        if waited < _SECONDS_OF_SPINNING:
-            os.sched_yield()
-        else:
-            time.sleep(2e-4)
-    return True
-
-
 @contextmanager
 def _row_type(array: NDArray[Any]) -> Iterator[MPI.Datatype]:
     """Counting in rows, not bytes, takes a message past 2 GB within MPI's 32-bit counts."""
@@ -61,13 +46,6 @@ def _row_type(array: NDArray[Any]) -> Iterator[MPI.Datatype]:
         row.Free()
 
 
-def cores_of_rank(masks: list[set[int]], rank: int) -> int:
-    """Return a rank's cores, where each core is split among the ranks whose masks hold it."""
-    users = Counter(core for mask in masks for core in mask)
-    share = math.fsum(1 / users[core] for core in masks[rank])
-    return max(1, int(min(share, cgroup.cpu_limit() / len(masks)) + 1e-9))
-
-
 class Group(communicator.Communicator):
     """The ranks of an MPI communicator."""
 
@@ -75,29 +53,46 @@ class Group(communicator.Communicator):
         self.rank, self.size = comm.rank, comm.size
         # Apart, so that a rank that fails halfway through a step cannot send a header as data.
         self._headers, self._data = comm.Dup(), comm.Dup()
-        self._first_to_fail: int | None = None
+        self._request, self._latest = MPI.Request(), np.zeros((self.size, 2), np.int64)
         node = comm.Split_type(MPI.COMM_TYPE_SHARED)
         pinned = hasattr(os, "sched_getaffinity")
         masks = node.allgather(os.sched_getaffinity(0) if pinned else {*range(os.cpu_count() or 1)})
         self.ranks_on_node, self.cores = node.size, cores_of_rank(masks, node.rank)
         node.Free()
 
-    def _swap_headers(self, step: int, length: int, seconds: float = math.inf) -> NDArray[Any]:
-        mine, headers = np.array([step, length], np.int64), np.empty((self.size, 2), np.int64)
-        # The request keeps its buffers alive, also if a signal cuts the wait short.
-        self._request = self._headers.Iallgather(mine, headers)
-        if not _wait(self._request, seconds):
-            raise TimeoutError
-        if (failed := headers[:, 0] == _FAILED).any():
-            self._first_to_fail = int(failed.argmax())
-        return headers
+    def _move(self, request: MPI.Request) -> None:
+        """Wait for data, which move only while they are polled. This gives way to others."""
+        self._request = request
+        while not request.Test():
+            os.sched_yield()
+
+    def _wait(self, seconds: float) -> None:
+        """Wait for ranks that may be long in coming. Unlike MPI's wait, this frees the core."""
+        start = time.monotonic()
+        while not self._request.Test():
+            waited = time.monotonic() - start
+            if waited > seconds:
+                raise TimeoutError
+            if waited < _SECONDS_OF_SPINNING:
+                os.sched_yield()
+            else:
+                time.sleep(2e-4)
+
+    def _swap_headers(self, step: int, length: int, seconds: float = math.inf) -> None:
+        self._request = self._headers.Iallgather(np.array([step, length], np.int64), self._latest)
+        self._wait(seconds)
+
+    @property
+    def _failed(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self._latest[:, 0] == _FAILED)
 
     def announce(self, step: str, length: int = 0) -> NDArray[Any]:
         """Return every rank's `length`, having made sure that all are well and at this `step`."""
-        if self._first_to_fail is None:
-            steps, lengths = self._swap_headers(zlib.crc32(step.encode()), length).T
-        if self._first_to_fail is not None:
+        if not self._failed.size:
+            self._swap_headers(zlib.crc32(step.encode()), length)
+        if self._failed.size:
             raise _FailedElsewhere
+        steps, lengths = self._latest.T.copy()
         if (strays := steps != steps[0]).any():
             raise RuntimeError(
                 f"ranks 0 and {strays.argmax()} are out of step: all ranks must make the same "
@@ -114,7 +109,9 @@ class Group(communicator.Communicator):
     def _stack(self, part: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
         whole = np.empty((counts.sum(), *part.shape[1:]), part.dtype)
         with _row_type(part) as row:
-            _wait(self._data.Iallgatherv([part, len(part), row], [whole, counts.tolist(), row]))
+            self._move(
+                self._data.Iallgatherv([part, len(part), row], [whole, counts.tolist(), row])
+            )
         return whole
 
     def gather(self, value: T) -> list[T]:
@@ -129,10 +126,10 @@ class Group(communicator.Communicator):
         """Send rank ``r`` the next ``counts[r]`` values, and stack what each rank sent here."""
         values, sent = np.ascontiguousarray(values), counts.astype(np.int64)
         self.announce(f"exchange {values.dtype} {values.shape[1:]}")
-        _wait(self._data.Ialltoall(sent, due := np.empty_like(sent)))
+        self._move(self._data.Ialltoall(sent, due := np.empty_like(sent)))
         received = np.empty((due.sum(), *values.shape[1:]), values.dtype)
         with _row_type(values) as row:
-            _wait(
+            self._move(
                 self._data.Ialltoallv([values, sent.tolist(), row], [received, due.tolist(), row])
             )
         return received
@@ -153,14 +150,17 @@ class Group(communicator.Communicator):
 
     def end(self, error: BaseException, explain: Callable[[BaseException], int]) -> NoReturn:
         """Exit on every rank, with the status that the first to fail gets from `explain`."""
-        if self._first_to_fail is None:
-            try:
-                # Ranks that fail together give up in turn, so that only one of them is heard.
-                self._swap_headers(_FAILED, 0, PATIENCE * (1 + self.rank / self.size))
-            except TimeoutError:
-                self._headers.Abort(explain(error))
-        status = np.array([explain(error) if self.rank == self._first_to_fail else 0])
-        _wait(self._headers.Ibcast(status, cast(int, self._first_to_fail)))
+        # Ranks that fail together give up in turn, so that only one of them is heard.
+        patience = PATIENCE * (1 + self.rank / self.size)
+        try:
+            self._wait(patience)  # A signal may have cut a step short.
+            if not self._failed.size:
+                self._swap_headers(_FAILED, 0, patience)
+        except TimeoutError:
+            self._headers.Abort(explain(error))
+        first = int(self._failed[0])
+        status = np.array([explain(error) if self.rank == first else 0])
+        self._move(self._headers.Ibcast(status, first))
         raise SystemExit(int(status[0]))
 
     def close(self) -> None:

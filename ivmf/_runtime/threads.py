@@ -1,7 +1,8 @@
 """How many threads the core uses, and keeping BLAS out of their way."""
 
 import functools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from numbers import Integral
 from typing import Any
@@ -41,6 +42,13 @@ def blas_threads(count: int) -> AbstractContextManager[Any]:
     """
     limit: AbstractContextManager[Any] = _thread_pools().limit(limits=count, user_api="blas")
     return limit
+
+
+def cores_of_rank(masks: Sequence[Iterable[int]], rank: int) -> int:
+    """Return a rank's cores, where each core is split among the ranks whose masks hold it."""
+    users = Counter(core for mask in masks for core in mask)
+    share = sum(1 / users[core] for core in masks[rank])
+    return max(1, int(min(share, _cpu_limit() / len(masks)) + 1e-9))
 
 
 @contextmanager

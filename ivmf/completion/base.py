@@ -161,6 +161,7 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
         self.converged_ = advice is None
         self.undetermined_rows_ = self._undetermined(cells, 0, self.row_labels_)
         self.undetermined_cols_ = self._undetermined(cells, 1, self.col_labels_)
+        del cells  # before they are read again, in the data's units
         self._whole_rows = placement.whole_rows
         self._cells = placement.place(self._read(observations))
         if advice:

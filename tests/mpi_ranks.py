@@ -1,0 +1,206 @@
+"""What each rank runs for test_mpi.py: mpiexec -n N python mpi_ranks.py SCENARIO FOLDER ...
+
+Starting a job is slow, so a scenario makes many fits, and leaves its findings for the tests.
+"""
+
+import contextlib
+import io
+import os
+import pickle
+import random
+import signal
+import sys
+import threading
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_info
+
+import ivmf
+from ivmf._runtime import memory, threads
+from ivmf._runtime.checkpoint import Checkpoint
+from ivmf.completion import shards
+from ivmf.datasets import make_uniform
+
+N, M = 90, 40
+METHODS = ["joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4"]
+
+
+def uneven(items, group):
+    """A fifth and the rest; of three ranks, the first has nothing."""
+    cuts = [0, 0, len(items) // 5, len(items)][-group.size - 1 :]
+    return getattr(items, "iloc", items)[cuts[group.rank] : cuts[group.rank + 1]]
+
+
+def ratings():
+    rng = np.random.default_rng(0)
+    table = rng.normal(1, 1, (N, 2)) @ rng.normal(1, 1, (2, M)) + rng.normal(0, 0.3, (N, M))
+    table[rng.random((N, M)) < 0.4] = np.nan
+    rows, cols = rng.permutation(np.argwhere(~np.isnan(table))).T
+    return table, rows, cols
+
+
+def fits(part):
+    """Return the results of all fits, where `part` takes this process's shard of any input."""
+    found = {}
+    shapes = {
+        "tall": make_uniform(60, 8, random_state=0),
+        "wide": make_uniform(9, 40, random_state=1),
+    }
+    for shape, X in shapes.items():
+        for method in METHODS:
+            target = "b" if method in ("joint", "isvd0") else "a"
+            model = ivmf.ISVD(3, method=method, target=target).fit(part(X))
+            factors = model.decomposition_
+            U, S, V = (ivmf.IntervalArray(F) for F in (factors.U, factors.S, factors.V))
+            found[f"{method} {shape}"] = np.concatenate([S.lo, S.hi, V.lo, V.hi], axis=None)
+            found[f"rows of {method} {shape}"] = np.hstack([U.lo, U.hi])
+        for method in ("centers", "vertices"):
+            model = ivmf.IntervalPCA(3, method=method, standardize=True).fit(part(X))
+            found[f"PCA {method} {shape}"] = model.transform(X)
+
+    table, rows, cols = ratings()
+    values, (i, j) = table[rows, cols], np.indices((N, M))
+    cells = part(ivmf.Observations.from_positions(rows, cols, values))
+    model = ivmf.CMC(3, ceiling=4, random_state=0).fit(cells)
+    found["ALS by default"] = np.append(model.predict(i, j), [model.alpha_, model.n_iter_])
+    model = ivmf.BayesianMF(3, ceiling=4, max_iter=60, random_state=0).fit(cells)
+    found["sampler"] = np.array([model.predict(i, j), *model.predict_interval(i, j)])
+
+    # In column order, so that a shard lacks most labels, and the column that has a limit.
+    order, names = part(np.argsort(cols, kind="stable")), np.array([f"u{k}" for k in range(N)])
+    labelled = ivmf.Observations(names[rows[order]], 7 * cols[order], values[order])
+    fixed = {"alpha": 1.0, "biases": True, "random_state": 0}
+    model = ivmf.CMC(3, ceiling={0: 2.0}, **fixed).fit(labelled)
+    found["ALS on labels"] = model.predict(names[i], 7 * j)
+
+    model = ivmf.CMC(3, floor=0, **fixed).fit(part(pd.DataFrame(table, index=names)))
+    found["ALS on blocks"] = model.predict(names[i], j)
+    found["rows of ALS on blocks"] = model.complete().to_numpy()
+    return found
+
+
+def ending(block):
+    """Run `block` in a job of its own, and return this rank's exit status and messages."""
+    with contextlib.redirect_stderr(io.StringIO()) as messages:
+        try:
+            with ivmf.mpi.world() as group:
+                block(group)
+        except SystemExit as stop:
+            return stop.code, messages.getvalue()
+    return 0, messages.getvalue()
+
+
+def endings(folder):
+    table = ratings()[0]
+
+    def on_the_last_rank(group):
+        if group.rank == group.size - 1:
+            raise OSError("the last rank's disk is gone")
+        ivmf.CMC().fit(table)
+
+    def after_the_fit(group):
+        ivmf.isvd(np.eye(3), 1)
+        if group.rank == 1:
+            sys.exit("rank 1 gives up")
+
+    def signalled(group):
+        with ivmf.checkpointing(folder / "signalled"):
+            if group.rank == 1:
+                signal.raise_signal(signal.SIGUSR1)
+            ivmf.CMC().fit(ivmf.mpi.shard(table))
+
+    def ids(group):
+        return ivmf.Observations(["a" if group.rank else 1], [group.rank], [1.0])
+
+    def columns(group):
+        return pd.DataFrame(np.eye(2), columns=["x", "y"] if group.rank else ["y", "x"])
+
+    blocks = {
+        "one rank": on_the_last_rank,
+        "late": after_the_fit,
+        "all ranks": lambda _: ivmf.isvd(np.eye(3), 9),
+        "out of step": lambda group: group.rank and ivmf.isvd(np.eye(3), 1),
+        "mixed ids": lambda group: ivmf.CMC().fit(ids(group)),
+        "shared cell": lambda _: ivmf.CMC().fit(ivmf.Observations(["a"], ["b"], [1.0])),
+        "columns of ALS": lambda group: ivmf.CMC().fit(columns(group)),
+        "columns of ISVD": lambda group: ivmf.ISVD().fit(columns(group)),
+        "SGD": lambda _: ivmf.PMF().fit(table),
+        "memory": lambda _: memory.require_memory(0.6 * memory.memory_limit(), "this", "do less"),
+        "signal": signalled,
+    }
+    return {name: ending(block) for name, block in blocks.items()}
+
+
+def agree(folder):
+    shards.CELLS_PER_ROUND = 300
+    with ivmf.mpi.world() as group:
+        found = {"fits": fits(lambda items: uneven(items, group))}
+        found["long sum"] = group.sum(np.random.default_rng(group.rank).random((401, 250)))
+        found["threads"] = max(threads.thread_count(), *(p["num_threads"] for p in blas_pools()))
+        found["shard"] = ivmf.mpi.shard(np.load(folder / "X.npy", mmap_mode="r"))
+        found["mapped"] = isinstance(found["shard"], np.memmap)
+    found["endings"] = endings(folder)
+    (folder / f"{group.rank}.pickle").write_bytes(pickle.dumps(found))
+
+
+def blas_pools():
+    return [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+
+def stuck(folder):
+    """Rank 1 fails while rank 0 is busy with something that never ends."""
+    from ivmf._runtime import mpi_group
+
+    mpi_group.PATIENCE = 0.2
+    with ivmf.mpi.world() as group:
+        (folder / f"{group.rank}.pid").write_text(str(os.getpid()))
+        group.gather(None)
+        if group.rank == 1:
+            raise OSError("the disk is gone")
+        time.sleep(600)
+
+
+def kill_soon(rng):
+    """Send this process SIGKILL a few saves from now: in the save, or in the step after it."""
+    save, times, fatal = Checkpoint.save, [], rng.randint(3, 7)
+    killer = threading.Timer(0, os.kill, (os.getpid(), signal.SIGKILL))
+
+    def timed_save(self):
+        times.append(time.monotonic())
+        if len(times) == fatal:
+            killer.interval = rng.uniform(0, times[-1] - times[-2])
+            killer.start()
+        if len(times) == fatal + 2:
+            killer.join()
+        save(self)
+
+    Checkpoint.save = timed_save
+
+
+def resume(folder, victim, seed):
+    """Fit with checkpoints. Die in the fit named `victim`, or else compare with plain fits."""
+    table, rows, cols = ratings()
+    rng, found = random.Random(seed), {}
+    models = {
+        "als": ivmf.CMC(3, ceiling=4, biases=True, max_iter=20, tol=0, random_state=0),
+        "gibbs": ivmf.BayesianMF(3, ceiling=4, max_iter=40, random_state=0),
+    }
+    with ivmf.mpi.world() as group:
+        cells = uneven(ivmf.Observations(rows, cols, table[rows, cols]), group)
+        for name, model in models.items():
+            if name == victim and group.rank == int(seed) % group.size:
+                kill_soon(rng)
+            with ivmf.checkpointing(folder / name, every=0):
+                resumed = model.fit(cells).predict(rows, cols)
+            if victim == "none":
+                found[name] = resumed, model.fit(cells).predict(rows, cols)
+    (folder / f"{group.rank}.pickle").write_bytes(pickle.dumps(found))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    globals()[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
