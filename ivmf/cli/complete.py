@@ -112,7 +112,8 @@ class CompletionJob(Job):
                 ax.set_yscale("log")
             plot.estimates(values[unknown], (lo[unknown], hi[unknown]), ax=ax)
 
-        pictures = {"cells": cells, "convergence": partial(plot.convergence, self.model)}
+        pictures: dict[str, Callable[..., object]] = {"cells": cells}
+        pictures["convergence"] = partial(plot.convergence, self.model)
         return pictures | ({"estimates": estimates} if "lower" in self.tables() else {})
 
     def describe(self) -> tuple[dict[str, Any], list[str]]:  # noqa: D102

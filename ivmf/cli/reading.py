@@ -54,8 +54,9 @@ class Input:
         if self.table is None:
             return frame
         frame = frame.set_axis(self.table.index)
+        names: list[Any] = self.table.columns.tolist()
         for name, column in self.text.items():
-            at = self.table.columns.tolist().index(name) if text_in_place else frame.shape[1]
+            at = names.index(name) if text_in_place else frame.shape[1]
             frame.insert(at, name, column.to_numpy(), allow_duplicates=True)
         return frame
 

@@ -70,6 +70,7 @@ def read_array(
     (3, 2)
     """
     data: IntervalArray | Observations
+    notes: dict[str, Any] = {}
     with naming(path):
         name = os.fspath(path).lower()
         reader = next((read for end, read in READERS.items() if name.endswith(end)), None)
@@ -82,11 +83,15 @@ def read_array(
         if scipy.sparse.issparse(first):
             data = _from_sparse(path, ends, duplicates)
         elif long:
-            data = _from_lines(first, {"row": row, "col": col, "value": value}, duplicates)
+            asked = enumerate({"row": row, "col": col, "value": value}.items())
+            keys = {role: str(default if key is None else key) for default, (role, key) in asked}
+            data = _from_lines(first, keys, duplicates)
+            notes["roles"] = [f"{role}s from column {at}" for role, at in keys.items()]
+            notes["set_aside"] = sorted(set(range(first.shape[1])) - set(map(int, keys.values())))
         else:
             data = IntervalArray(*(np.moveaxis(first, 2, 0) if first.ndim == 3 else ends))
     if report and isinstance(data, Observations):
-        report(Report.of(data.matrix_shape, data.lo, data.hi, repeats=data.n_duplicates))
+        report(Report.of(data.matrix_shape, data.lo, data.hi, repeats=data.n_duplicates, **notes))
     elif report and isinstance(data, IntervalArray):
         report(Report.of(data.shape, data.lo, data.hi))
     return data
@@ -110,10 +115,9 @@ def _from_sparse(path: FilePath, ends: list[Any], rule: str | None) -> Observati
     return Observations.from_sparse(cells, duplicates=rule)
 
 
-def _from_lines(array: Any, keys: Mapping[str, Any], rule: str | None) -> Observations:
+def _from_lines(array: Any, keys: Mapping[str, str], rule: str | None) -> Observations:
     columns = []
-    for default, (role, key) in enumerate(keys.items()):
-        at = str(default if key is None else key)
+    for role, at in keys.items():
         if array.ndim != 2 or not at.isdecimal() or int(at) >= array.shape[1]:
             raise ValueError(f"{role}={at} names no column of an array of shape {array.shape}")
         column = array[:, int(at)]

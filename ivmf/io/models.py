@@ -83,7 +83,8 @@ def _build(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> Esti
         raise ValueError(f"a {model} has no {name!r}")
     for name in sorted({*estimator._stored, "n_features_in_"} - fitted.keys()):
         raise ValueError(f"{name} is absent")
-    vars(estimator).update(fitted)
+    for name, value in fitted.items():
+        setattr(estimator, name, value)
     return estimator
 
 
@@ -112,6 +113,7 @@ def _check_scalars(model: Estimator) -> None:
             _require(isinstance(value, bool | np.bool_), f"{name} is not true or false")
         elif name == "feature_names_in_":
             _check_array(name, value, (model.n_features_in_,), "O")
+            _require(all(isinstance(each, str) for each in value), f"{name} is not all text")
         elif name == "loss_history_":
             _check_array(name, value, (None,), "f")
 
@@ -150,6 +152,7 @@ def _check_completion(model: Any) -> None:
     precision = np.float32 if isinstance(model, BayesianMF) else np.float64
     for factors in (model._row_factors, model._col_factors):
         _require(factors.dtype == precision, f"the factors have the type {factors.dtype}")
+        _require(factors.flags.c_contiguous, "the factors are not in row-major order")
     if isinstance(model, PMF):
         _check_values("component_ends_", model.component_ends_, 2, rank, m)
 
@@ -171,5 +174,6 @@ def _check_completion(model: Any) -> None:
     for axis, size in {"row": n, "col": m}.items():
         if (labels := getattr(model, f"{axis}_labels_")) is not None:
             _check_array(f"{axis}_labels_", labels, (size,))
+            hash(tuple(labels.tolist()))  # A label that cannot be looked up raises.
         name = f"undetermined_{axis}s_"
         _check_array(name, getattr(model, name), (None,))
