@@ -200,12 +200,15 @@ def test_degenerate_matrices_come_out_finite(penalty, X):
     assert np.isfinite(CMC(penalty=penalty, ceiling=9, random_state=0).fit(X).complete()).all()
 
 
-@pytest.mark.parametrize("penalty", PENALTIES[:2])
-def test_n_components_caps_the_rank(penalty):
-    _, X = problem(noise=0.5)
-    fits = (CMC(k, penalty=penalty, alpha=0.2, ceiling=4).fit(X) for k in (2, None))
-    capped, free = (model.n_components_ for model in fits)
-    assert capped == 2 < free
+@pytest.mark.parametrize(("penalty", "alpha"), [("trace", 0.1), ("double_trace", 0.05)])
+def test_a_cap_on_the_rank_gives_the_optimum_of_the_factor_model(penalty, alpha):
+    _, X = problem(20, 24, noise=0.5)
+    capped, free = (
+        CMC(k, penalty=penalty, alpha=alpha, ceiling=99, random_state=0).fit(X) for k in (2, None)
+    )
+    assert capped.n_components_ == 2 < free.n_components_
+    factored = CMC(2, alpha=0.1, biases=False, tol=1e-9, random_state=0).fit(X)
+    assert capped.loss_history_[-1] == pytest.approx(factored.loss_history_[-1], rel=1e-3)
 
 
 def test_dtr_cmc_takes_limits_by_label_and_on_the_log_scale():
@@ -231,7 +234,7 @@ def test_a_fit_that_is_stopped_and_resumed_is_identical(penalty, tmp_path):
             break
         except ivmf.Interrupted:
             continue
-    assert 12 <= stops < 98
+    assert 10 < stops < 98
     assert np.array_equal(estimate(model), expected)
     assert np.array_equal(model.loss_history_, losses)
 

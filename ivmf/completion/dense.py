@@ -43,18 +43,18 @@ def require_small(cells: Cells, penalty: str) -> None:
 
 
 def shrink(matrix: Floats, threshold: float, rank: int) -> Point:
-    """Return ``u``, ``s`` and ``v`` after lowering the singular values by `threshold`."""
+    """Lower the singular values by `threshold`. ``first cut`` is the largest that is left out."""
     if matrix.shape[0] > matrix.shape[1]:
         flipped = shrink(matrix.T, threshold, rank)
-        return {"u": flipped["v"], "s": flipped["s"], "v": flipped["u"]}
+        return flipped | {"u": flipped["v"], "v": flipped["u"]}
     if threshold > GRAM_RANGE * np.linalg.norm(matrix):
         squares, u = np.linalg.eigh(matrix @ matrix.T)
         u, s = u[:, ::-1], np.sqrt(np.maximum(squares[::-1], 0))
     else:
         u, s, _ = np.linalg.svd(matrix, full_matrices=False)
     rank = min(rank, int(np.sum(s > threshold)))
-    u, s = u[:, :rank].copy(), s[:rank]
-    return {"u": u, "s": s - threshold, "v": matrix.T @ (u / s)}
+    u, s, cut = u[:, :rank].copy(), s[:rank], s[rank:].max(initial=0)
+    return {"u": u, "s": s - threshold, "v": matrix.T @ (u / s), "first cut": cut}
 
 
 def _product(svd: Point) -> Floats:
@@ -142,7 +142,7 @@ class DoubleTrace(Dense):
         self.weight = weight
 
     def start(self) -> Point:  # noqa: D102
-        return super().start() | {"clip multiplier": np.zeros(self.cells.shape)}
+        return super().start() | {"clip multiplier": np.zeros(self.cells.shape), "boost": 1.0}
 
     def resume(self, point: Point, alpha: float) -> None:
         """Forget the best iterate, which was best for another objective."""
@@ -172,7 +172,7 @@ class DoubleTrace(Dense):
 
     def step(self, point: Point, alpha: float) -> float:  # noqa: D102
         weight = alpha if self.weight is None else self.weight
-        stiffness, before = (alpha + weight) / self.threshold, point["estimate"]
+        stiffness, before = point["boost"] * (alpha + weight) / self.threshold, point["estimate"]
         with blas_threads(self.threads):
             svd = shrink(before - point["multiplier"], alpha / stiffness, self.rank)
             low_rank = _product(svd)
@@ -181,7 +181,12 @@ class DoubleTrace(Dense):
             penalty = alpha * svd["s"].sum() + weight * _trace_norm(self._clip(low_rank))
         whole, clipped = low_rank + point["multiplier"], clipped + point["clip multiplier"]
         estimate = point["estimate"] = self._reconcile(whole, clipped, stiffness)
-        point |= {"multiplier": whole - estimate, "clip multiplier": clipped - self._clip(estimate)}
+        # A cap on the rank acts as a larger weight, and the iterates swing unless the stiffness
+        # follows. Without one, nothing over the threshold is cut, and the boost stays at 1.
+        boost = max(1.0, point["boost"] * (svd["first cut"] / self.threshold) ** 0.25)
+        rescale, point["boost"] = point["boost"] / boost, boost
+        point["multiplier"] = rescale * (whole - estimate)
+        point["clip multiplier"] = rescale * (clipped - self._clip(estimate))
         point["swing"] = (alpha + weight) * np.linalg.norm(low_rank - estimate)
 
         loss = np.square(self.cells.distances(low_rank.take(self.known))).sum() / 2 + penalty
