@@ -32,7 +32,7 @@ def filmtrust(data: Path) -> Observations:
 
 
 def movielens_1m_split(data: Path) -> tuple[Observations, Observations]:
-    """Split MovieLens-1M: the first 90% of ``default_rng(0).permutation`` to fit, the rest to test."""
+    """Split MovieLens-1M: fit on the first 90% of ``default_rng(0).permutation``."""
     ratings = movielens_1m(data)
     order = np.random.default_rng(0).permutation(len(ratings))
     return ratings[order[: int(0.9 * len(order))]], ratings[order[int(0.9 * len(order)) :]]
