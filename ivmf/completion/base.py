@@ -140,7 +140,8 @@ class CompletionModel(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[mis
         self._check_settings()
         observations = as_observations(X)
         require_cells(observations)
-        observations, placement = shards.place(observations, stacked=not isinstance(X, Observations))
+        stacked = not isinstance(X, Observations)
+        observations, placement = shards.place(observations, stacked=stacked)
         cells = self._evidence(placement.place(self._read(observations)))
         if not cells.total(len):
             raise ValueError("every cell is missing or ignored, so there is nothing to fit")

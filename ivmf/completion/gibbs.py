@@ -97,7 +97,9 @@ class Sampler:
                 lines.draw(
                     *(own[run], chain.factors[1 - axis], precision, mean, RELAXATION),
                     *(chain.level * chain.weights[axis][run], chain.weights[1 - axis]),
-                    *(key, False, self.threads),
+                    seed=key,
+                    one_stream=False,
+                    threads=self.threads,
                 )
                 for run, lines in side.runs
             ]

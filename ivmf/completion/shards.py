@@ -75,7 +75,7 @@ def unite(part: Observations) -> Observations:
 def _cut(counts: Integers, pieces: int) -> Integers:
     """Return the bounds of runs of lines that have equal shares of the work."""
     work = np.cumsum(counts + 1)
-    return np.searchsorted(work, work[-1] * np.arange(pieces + 1) // pieces, "right")
+    return np.asarray(work.searchsorted(work[-1] * np.arange(pieces + 1) // pieces, "right"))
 
 
 def shared_cell(part: Observations) -> str | None:
@@ -98,84 +98,6 @@ def shared_cell(part: Observations) -> str | None:
     cell = part[:0]
     cell.row_positions, cell.col_positions = np.divmod(repeated, m)
     return f"row {cell.rows.tolist()[0]!r}, column {cell.cols.tolist()[0]!r}"
-
-
-def place(self, cells: Cells) -> Cells:
-    """Number this rank's cells as the whole matrix does."""
-    first = self.whole_rows[0] if self.whole_rows else 0
-    rows = cells.rows + np.int32(first) if first else cells.rows
-    return replace(cells, rows=rows, shape=self.shape)
-
-
-def _unite_axis(
-    positions: Integers, labels: Labels | None, size: int, what: str
-) -> tuple[Integers, Labels | None, int]:
-    """Return the positions, the labels and the size of one axis, over all ranks."""
-    group = communicator.current()
-    sizes, labelled = np.array(group.gather((size, labels is not None))).T
-    if not labelled[sizes > 0].any():
-        return positions, None, int(sizes.max())
-    if not labelled[sizes > 0].all():
-        raise ValueError(f"some shards have {what} labels and others have none: label them all")
-    mine = unsent = pd.Index(np.empty(0, int) if labels is None else labels)
-    parts = []
-    for source in np.flatnonzero(sizes):  # In turn, so that a label is sent once, not by each.
-        part = group.broadcast(unsent.to_numpy(), int(source))
-        if len(part):
-            parts.append(part)
-            unsent = unsent[~unsent.isin(part)]
-    united = parts[0]
-    if len(parts) > 1:
-        united, _ = factorize(as_labels(np.concatenate(parts), f"the {what} labels of the shards"))
-    places = pd.Index(united).get_indexer(mine).astype(np.int32)
-    unmoved = np.array_equal(places, np.arange(size))
-    return positions if unmoved else places[positions], united, len(united)
-
-
-def unite(part: Observations) -> Observations:
-    """Give this rank's cells the rows and columns of all ranks, which meet by label."""
-    whole, (n, m) = copy(part), part.matrix_shape
-    rows = _unite_axis(part.row_positions, part.row_labels, n, "row")
-    cols = _unite_axis(part.col_positions, part.col_labels, m, "column")
-    whole.row_positions, whole.row_labels, n = rows
-    whole.col_positions, whole.col_labels, m = cols
-    whole.matrix_shape = n, m
-    return whole
-
-
-def _cut(counts: Integers, pieces: int) -> Integers:
-    """Return the bounds of runs of lines that have equal shares of the work."""
-    work = np.cumsum(counts + 1)
-    return np.searchsorted(work, work[-1] * np.arange(pieces + 1) // pieces, "right")
-
-
-def _refuse_shared_cells(part: Observations) -> None:
-    """One process would have merged a repeated cell, and ranks would count it twice."""
-    group, (n, m) = communicator.current(), part.matrix_shape
-    held = np.zeros(n, np.int32)
-    held[part.row_positions] = 1
-    holders = group.sum(held)
-    if holders.max(initial=0) < 2:
-        return
-    keys = part._keys()
-    keys.sort()
-    if part.n_duplicates:
-        keys = np.unique(keys)
-    keys = group.exchange(keys, np.diff(keys.searchsorted(m * _cut(holders, group.size))))
-    keys.sort(kind="stable")  # which only has to merge the ranks' runs
-    if shared := [
-        key for found in group.gather(keys[1:][keys[1:] == keys[:-1]][:1]) for key in found
-    ]:
-        row, col = (
-            int(at) if labels is None else labels[[at]].item()
-            for at, labels in zip(
-                divmod(shared[0], m), (part.row_labels, part.col_labels), strict=True
-            )
-        )
-        raise ValueError(
-            f"row {row!r}, column {col!r} is given on more than one rank: give each rank its own "
-            "cells, with any repeats of a cell on the same rank"
-        )
 
 
 def place(observations: Observations, *, stacked: bool) -> tuple[Observations, Placement]:
