@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -15,8 +16,6 @@ from ivmf._runtime.communicator import Communicator
 __all__ = ["shard", "world"]
 
 T = TypeVar("T")
-
-REQUEUE = 75
 
 
 def world(comm: Any = None) -> AbstractContextManager[Communicator]:
@@ -47,7 +46,7 @@ def world(comm: Any = None) -> AbstractContextManager[Communicator]:
     ...     if group.rank == 0:
     ...         pca.save("pca.npz")
     """
-    return _job(comm, _explain)
+    return _job(comm, _report)
 
 
 def shard(items: T) -> T:
@@ -74,9 +73,8 @@ def shard(items: T) -> T:
     return part
 
 
-def _job(
-    comm: Any, explain: Callable[[BaseException], int]
-) -> AbstractContextManager[Communicator]:
+def _job(comm: Any, report: Callable[[BaseException], int]) -> AbstractContextManager[Communicator]:
+    """`report` says why a job ended and returns its status, or raises what Python should print."""
     try:
         from ivmf._runtime.mpi_group import job
     except (ImportError, RuntimeError) as error:  # mpi4py raises the second if it finds no MPI.
@@ -84,15 +82,25 @@ def _job(
             f"running across ranks needs mpi4py and an MPI library ({str(error).splitlines()[0]}): "
             "pip install 'ivmf[mpi]', and load your cluster's MPI module or pip install mpich"
         ) from error
+
+    def explain(error: BaseException) -> int:
+        frames = error.__traceback__
+        try:
+            return report(error)
+        except SystemExit as stop:
+            if isinstance(stop.code, int):
+                return stop.code
+            print(stop, file=sys.stderr, flush=True)
+        except BaseException:
+            text = "".join(traceback.format_exception(error.with_traceback(frames)))
+            print(text, end="", file=sys.stderr, flush=True)
+        return 1
+
     return job(comm, explain)
 
 
-def _explain(error: BaseException) -> int:
-    """Print what Python would have, and return the exit status."""
-    if isinstance(error, SystemExit) and isinstance(error.code, int):
-        return error.code
-    if isinstance(error, SystemExit | Interrupted):
-        print(error, file=sys.stderr, flush=True)
-    else:
-        print("".join(traceback.format_exception(error)), end="", file=sys.stderr, flush=True)
-    return REQUEUE if isinstance(error, Interrupted) else 1
+def _report(error: BaseException) -> int:
+    if not isinstance(error, Interrupted):
+        raise error
+    print(error, file=sys.stderr, flush=True)
+    return os.EX_TEMPFAIL

@@ -1,32 +1,59 @@
-"""What each rank runs for test_mpi.py: mpiexec -n N python mpi_ranks.py SCENARIO FOLDER ...
+"""Starting MPI jobs, and what their ranks run: mpiexec -n N python mpi_ranks.py SCENARIO FOLDER ...
 
 Starting a job is slow, so a scenario makes many fits, and leaves its findings for the tests.
 """
 
 import contextlib
 import io
+import json
 import os
 import pickle
 import random
+import shutil
 import signal
+import subprocess
 import sys
+import sysconfig
 import threading
 import time
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from threadpoolctl import threadpool_info
 
 import ivmf
 from ivmf._runtime import memory, threads
 from ivmf._runtime.checkpoint import Checkpoint
+from ivmf.cli import main
 from ivmf.completion import shards
 from ivmf.datasets import make_uniform
 
 N, M = 90, 40
 METHODS = ["joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4"]
+
+
+MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
+
+
+def mpiexec(size, *arguments):
+    if not (MPIEXEC and find_spec("mpi4py")):
+        pytest.skip("needs mpi4py and mpiexec: pip install mpi4py mpich")
+    unlimited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    command = [MPIEXEC, "-n", str(size), sys.executable, *map(str, arguments)]
+    limits = {"MPIEXEC_TIMEOUT": "80", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=90, env=unlimited | limits
+    )
+
+
+def findings(size, scenario, folder, *arguments):
+    job = mpiexec(size, __file__, scenario, folder, *arguments)
+    assert job.returncode == 0, job.stderr
+    return [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(size)]
 
 
 def uneven(items, group):
@@ -151,6 +178,23 @@ def blas_pools():
     return [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
 
 
+def commands(folder):
+    """Run each command of commands.json with --mpi, and keep its status and what it printed."""
+    from mpi4py import MPI
+
+    os.chdir(folder)
+    found = {}
+    for name, words in json.loads(Path("commands.json").read_text()).items():
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            try:
+                status = main([*words, "--mpi"])
+            except SystemExit as stop:
+                status = stop.code
+        found[name] = status, out.getvalue(), err.getvalue()
+    Path(f"{MPI.COMM_WORLD.rank}.pickle").write_bytes(pickle.dumps(found))
+
+
 def stuck(folder):
     """Rank 1 fails while rank 0 is busy with something that never ends."""
     from ivmf._runtime import mpi_group
@@ -166,7 +210,7 @@ def stuck(folder):
 
 def kill_soon(rng):
     """Send this process SIGKILL a few saves from now: in the save, or in the step after it."""
-    save, times, fatal = Checkpoint.save, [], rng.randint(3, 7)
+    save, times, fatal = Checkpoint._save, [], rng.randint(3, 7)
     killer = threading.Timer(0, os.kill, (os.getpid(), signal.SIGKILL))
 
     def timed_save(self):
@@ -178,7 +222,7 @@ def kill_soon(rng):
             killer.join()
         save(self)
 
-    Checkpoint.save = timed_save
+    Checkpoint._save = timed_save
 
 
 def resume(folder, victim, seed):

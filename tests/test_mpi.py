@@ -1,40 +1,18 @@
 """Fits under a real mpiexec, against the same fits in one process."""
 
 import os
-import pickle
-import shutil
 import subprocess
 import sys
-import sysconfig
 import time
-from importlib.util import find_spec
 
 import mpi_ranks
 import numpy as np
 import pytest
+from mpi_ranks import findings, mpiexec
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ivmf
 from ivmf._runtime.threads import cores_of_rank
-
-MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
-
-
-def mpiexec(size, *arguments):
-    if not (MPIEXEC and find_spec("mpi4py")):
-        pytest.skip("needs mpi4py and mpiexec: pip install mpi4py mpich")
-    unlimited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    command = [MPIEXEC, "-n", str(size), sys.executable, *map(str, arguments)]
-    limits = {"MPIEXEC_TIMEOUT": "80", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=90, env=unlimited | limits
-    )
-
-
-def findings(size, scenario, folder, *arguments):
-    job = mpiexec(size, mpi_ranks.__file__, scenario, folder, *arguments)
-    assert job.returncode == 0, job.stderr
-    return [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(size)]
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -135,7 +113,7 @@ def test_a_job_killed_at_random_moments_resumes_to_the_same_bits(tmp_path):
     for seed, victim in enumerate(["als", "als", "gibbs", "gibbs"]):
         job = mpiexec(2, mpi_ranks.__file__, "resume", tmp_path, victim, seed)
         assert job.returncode and "Traceback" not in job.stderr
-        assert (tmp_path / victim / "checkpoint.npz").exists()
+        assert any((tmp_path / victim).rglob("checkpoint.npz"))
     for rank in findings(2, "resume", tmp_path, "none", 0):
         assert_array_equal(*rank["als"])
         assert_array_equal(*rank["gibbs"])

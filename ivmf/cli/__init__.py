@@ -3,12 +3,13 @@
 This module and `options` import nothing heavy, so that help is quick and signals are caught early.
 """
 
+import io
 import signal
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 
 import ivmf
 from ivmf.cli import messages
@@ -31,24 +32,58 @@ def main(arguments: Sequence[str] | None = None) -> int:
     0
     """
     started = time.monotonic()
-    options = parse(arguments)
-    received: list[int] = []
+    words = sys.argv[1:] if arguments is None else arguments
+    options, received = Namespace(), list[int]()
+
+    def report(error: BaseException) -> int:
+        return _report(error, received, options)
+
     try:
-        with _stopping_at_signals(received), messages.plain_warnings(options) as warned:
-            return _run(options, started, warned)
-    except BrokenPipeError:
+        with (
+            _stopping_at_signals(received),
+            _across_ranks(report) if "--mpi" in words else nullcontext(),
+        ):
+            options = parse(words)
+            with messages.plain_warnings(options) as warned:
+                _run(options, started, warned)
+    except BaseException as error:
+        return report(error)
+    return 0
+
+
+def _report(error: BaseException, received: list[int], options: Namespace) -> int:
+    """Say why the command ended, and return its exit code. A fault of ours is raised again."""
+    if isinstance(error, SystemExit):
+        raise error
+    if isinstance(error, BrokenPipeError):
         messages.discard(sys.stdout)
         return _SIGNALLED + signal.SIGPIPE
-    except BaseException as error:
-        if received:  # Whatever was running may have turned the stop into an error of its own.
-            return _stopped(received[0], options)
-        if not isinstance(error, ValueError | OSError | MemoryError):
-            raise
-        messages.tell(f"error: {messages.explain(error, options)}")
-        return MISTAKE
+    if received:  # Whatever was running may have turned the stop into an error of its own.
+        return _stopped(received[0], options)
+    if isinstance(error, ivmf.Interrupted):
+        messages.tell(str(error))
+        return RUN_AGAIN
+    if not isinstance(error, ValueError | OSError | MemoryError | FloatingPointError):
+        raise error
+    messages.tell(f"error: {messages.explain(error, options)}")
+    return MISTAKE
 
 
-def _run(options: Namespace, started: float, warned: list[str]) -> int:
+@contextmanager
+def _across_ranks(report: Callable[[BaseException], int]) -> Iterator[None]:
+    """Run as one rank of a job, in which rank 0 speaks for all unless another has failed."""
+    with ExitStack() as stack:
+        try:
+            group = stack.enter_context(ivmf.mpi._job(None, report))
+        except ImportError as error:
+            raise ValueError(str(error)) from error
+        if group.rank > 0:
+            stack.enter_context(redirect_stdout(io.StringIO()))
+            stack.enter_context(redirect_stderr(io.StringIO()))
+        yield
+
+
+def _run(options: Namespace, started: float, warned: list[str]) -> None:
     if options.command == "info":
         ivmf.show_config()
     elif options.command == "predict":
@@ -58,13 +93,8 @@ def _run(options: Namespace, started: float, warned: list[str]) -> int:
     else:
         from ivmf.cli.batch import run
 
-        try:
-            run(options, started, warned)
-        except ivmf.Interrupted as stop:
-            messages.tell(str(stop))
-            return RUN_AGAIN
+        run(options, started, warned)
     sys.stdout.flush()
-    return 0
 
 
 @contextmanager

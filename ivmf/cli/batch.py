@@ -14,7 +14,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ivmf._config import configuration
+from ivmf._runtime import communicator
 from ivmf._runtime.checkpoint import checkpointing
+from ivmf.cli import ranks
 from ivmf.cli.complete import CompletionJob
 from ivmf.cli.decompose import PCAJob, SVDJob
 from ivmf.cli.job import Job
@@ -29,13 +31,17 @@ def run(options: Namespace, started: float, warned: list[str]) -> None:
     """Run ``decompose`` or ``complete``. `warned` grows with each warning that is shown."""
     job = _choose(options)
     named = {name: Path(text) for name in _FILE_OPTIONS if (text := getattr(options, name, None))}
-    output, seconds = Output(options.output, named.values()), dict[str, float]()
+    group, seconds = communicator.current(), dict[str, float]()
+    output = (ranks.Helper if group.rank else Output)(options.output, named.values())
 
     with output.reserved(), threadpool_limits(options.threads):
+        group.gather(None)  # No rank starts to read until the folder is known to be good.
         with _timed(seconds, "read"):
             job.read()
+            if job.data.parts or group.rank:
+                del named["input"]
             digests = {name: file_digest(path) for name, path in named.items()}
-        writers = job.writers()
+        writers = ranks.writers(job)
         output.earlier_results(writers)
         say(str(job.data.report))
 
@@ -46,6 +52,7 @@ def run(options: Namespace, started: float, warned: list[str]) -> None:
                 facts, lines = job.describe()
             with _timed(seconds, "write"):
                 files = output.write_aside(writers)
+            ranks.pool_warnings(warned)
             seconds["total"] = round(time.monotonic() - started, 3)
             record = _record(job, digests) | facts | {"warnings": warned, "seconds": seconds}
             output.publish(files, _plain(record | configuration()))
@@ -82,9 +89,14 @@ def _record(job: Job, digests: Mapping[str, str | None]) -> dict[str, Any]:
     """Return what it takes to run the job again."""
     chosen = {name: value for name, value in vars(job.options).items() if value is not None}
     command, path = chosen.pop("command"), chosen.pop("input")
+    source = {"path": path, "sha256": digests.get("input")}
+    if job.data.parts:
+        source["parts"] = job.data.parts
+    chosen.pop("more_files", None)
     return {
         "command": command,
-        "input": {"path": path, "sha256": digests["input"]} | asdict(job.data.report),
+        "input": source | asdict(job.data.report),
+        "ranks": communicator.current().size,
         "options": {flag(name): value for name, value in chosen.items()},
         "limit_files": {
             flag(k): digest for k, digest in digests.items() if digest and k != "input"

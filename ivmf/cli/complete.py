@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ivmf._runtime import communicator
 from ivmf._runtime.memory import require_memory
+from ivmf.cli import parts
 from ivmf.cli.job import Job
 from ivmf.cli.options import flag
 from ivmf.cli.reading import read_incomplete
@@ -55,13 +57,14 @@ class CompletionJob(Job):
         self.limits = {name: _load_limit(name, options) for name in named}
 
     def read(self) -> None:  # noqa: D102
-        self.data = read_incomplete(self.options)
+        self.data = parts.read(self.options, read_incomplete)
         for name, limit in self.limits.items():
             setattr(self.model, name, limit if isinstance(limit, float) else self._by_label(name))
         if tables := len(self.tables()):
             n, m = self.data.report.shape
+            whole = BYTES_PER_CELL * (n * m - self.data.report.missing) + 8 * tables * n * m
             require_memory(
-                BYTES_PER_CELL * (n * m - self.data.report.missing) + 8 * tables * n * m,
+                whole * len(self.data.cells) / max(n, 1),
                 f"completing a dense {n:,} x {m:,} table",
                 "pass its known cells as a long file, and use `ivmf predict`",
             )
@@ -121,7 +124,8 @@ class CompletionJob(Job):
         facts: dict[str, Any] = {"rank": model.n_components_}
         if self.limits:
             known = model._cells
-            facts["bounded"] = Report.of(known.shape, known.lo, known.hi).bounded
+            bounded = Report.of(known.shape, known.lo, known.hi).bounded
+            facts["bounded"] = int(communicator.current().sum(bounded))
             lines.append(f"bounded, with the limits: {facts['bounded']:,} cells")
         lines += [f"model: {self.options.model}", f"rank: {model.n_components_}"]
 

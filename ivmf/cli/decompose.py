@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ivmf.cli import parts
 from ivmf.cli.job import Job
 from ivmf.cli.options import PCA_METHODS
 from ivmf.cli.reading import read_dense
@@ -33,7 +34,7 @@ class _Decompose(Job):
         self.rank: int = options.n_components
 
     def read(self) -> None:
-        self.data = read_dense(self.options)
+        self.data = parts.read(self.options, read_dense)
 
     @property
     def _components(self) -> pd.Index:

@@ -111,6 +111,7 @@ def _add_running(parser: ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="show no progress")
     about = "With a checkpoint, SIGTERM, SIGUSR1 and the time limit save and exit with code 75."
     add = parser.add_argument_group("batch jobs", about).add_argument
+    add("--mpi", action="store_true", help="run as one rank of mpiexec or srun")
     add("--checkpoint", type=Path, metavar="DIR", help="save progress here, and resume from it")
     add("--checkpoint-every", type=duration, metavar="DURATION", help="(default: 300 seconds)")
     add("--time-limit", type=duration, metavar="DURATION", help="such as 90, 30m, 2h or 1:30:00")
@@ -146,6 +147,7 @@ def _add_complete(parser: ArgumentParser) -> None:
     add("--learning-rate", type=_SIZE, metavar="RATE", help="the first step of SGD")
     _add_reading(parser)
     add = parser.add_argument_group("long files, with one cell on each line").add_argument
+    add("more_files", nargs="*", metavar="FILE", help="more of them; or name a folder or a pattern")
     add("--long", action="store_const", const=True, help="the file is one")
     add("--table", dest="long", action="store_const", const=False, help="it only looks like one")
     _add_ids(add)

@@ -4,6 +4,7 @@ import inspect
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,15 @@ from ivmf.io.arrays import is_array_file, read_array
 from ivmf.io.labels import is_id_name
 from ivmf.io.long import _has_role, read_observations
 from ivmf.io.report import Report
+from ivmf.io.source import open_source
 from ivmf.io.tables import read_table
 from ivmf.observations import Observations
 
 _ROLES = ("row", "col", "value")
+_LAYOUT = ("header", "sep", "encoding", "sheet")
 _READER_OPTIONS = (
     *("index_col", "text", "missing", "stand_in", "below", "above", "decimal", "thousands"),
-    *("header", "sep", "encoding", "sheet", "variable", "duplicates", *_ROLES),
+    *("variable", "duplicates", *_LAYOUT, *_ROLES),
 )
 # Beside its ids and values, a long file without a header may have this many columns of numbers.
 _MOST_EXTRA_COLUMNS = 3
@@ -30,11 +33,15 @@ _MOST_EXTRA_COLUMNS = 3
 
 @dataclass(frozen=True)
 class Input:
-    """The `cells` to fit, what was understood of them, and any `table` that they are a part of."""
+    """The `cells` to fit, what was understood of them, and any `table` that they are a part of.
+
+    Under MPI the `cells` are this rank's. If they were read in `parts`, each has its digest there.
+    """
 
     cells: pd.DataFrame | IntervalArray | Observations
     report: Report
     table: pd.DataFrame | None = None
+    parts: dict[str, str | None] | None = None
 
     @property
     def columns(self) -> pd.Index:
@@ -70,7 +77,8 @@ def call_reader(reader: Callable[..., Any], what: str, options: Namespace, **mor
 def _read(options: Namespace, *, long: bool) -> Input:
     reports: list[Report] = []
     if is_array_file(options.input):
-        cells = call_reader(read_array, "an array file", options, long=long, report=reports.append)
+        how = {"long": long, "shard": options.mpi, "report": reports.append}
+        cells = call_reader(read_array, "an array file", options, **how)
     elif long:
         cells = call_reader(read_observations, "a long file", options, report=reports.append)
     else:
@@ -103,14 +111,9 @@ def read_incomplete(options: Namespace) -> Input:
         return _read(options, long=options.long)
     if any(getattr(options, role) is not None for role in _ROLES):
         return _read(options, long=True)
-    if options.duplicates and not is_array_file(options.input):
+    if not is_array_file(options.input) and (options.duplicates or _header_names_roles(options)):
         return _read(options, long=True)
     data = _read(options, long=False)
-    if data.table is not None:
-        names = [data.table.index.name, *data.table.columns]
-        if all(any(_has_role(name, role) for name in names) for role in _ROLES):
-            del data
-            return _read(options, long=True)
     if _starts_with_pairs(data):
         raise ValueError(
             f"{options.input}: the first two columns look like row and column ids; pass --long if "
@@ -119,6 +122,18 @@ def read_incomplete(options: Namespace) -> Input:
     if isinstance(data.cells, Observations):
         return replace(data, report=replace(data.report, roles=["absent entries as missing"]))
     return data
+
+
+def _header_names_roles(options: Namespace) -> bool:
+    """Whether the file has columns named like user, item and rating."""
+    if not Path(options.input).is_file():  # A pipe can be read only once.
+        return False
+    layout = {name: value for name in _LAYOUT if (value := getattr(options, name)) is not None}
+    try:
+        names = open_source(options.input, long=True, **layout).names or ()
+    except ValueError:  # The table reader will say what is wrong.
+        return False
+    return all(any(_has_role(name, role) for name in names) for role in _ROLES)
 
 
 def _starts_with_pairs(data: Input) -> bool:

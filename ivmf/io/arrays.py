@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from ivmf._runtime import communicator
 from ivmf.interval import IntervalArray
 from ivmf.io.arrayfiles import READERS, is_matrix
 from ivmf.io.files import FilePath, decoding, naming, require_size
@@ -36,6 +38,7 @@ def read_array(
     col: int | str | None = None,
     value: int | str | None = None,
     duplicates: str | None = None,
+    shard: bool = False,
     report: Callable[[Report], object] | None = None,
 ) -> IntervalArray | Observations:
     """Read a matrix from a `.npy`, `.npz`, `.mat` or Matrix Market (`.mtx`) file.
@@ -55,6 +58,8 @@ def read_array(
         Their positions in a long array, by default 0, 1 and 2.
     duplicates, report
         As in `read_observations`.
+    shard : bool, default False
+        Whether to take only this rank's rows of a dense array, as `ivmf.mpi.shard` does.
 
     Returns
     -------
@@ -71,7 +76,7 @@ def read_array(
     """
     data: IntervalArray | Observations
     notes: dict[str, Any] = {}
-    with naming(path):
+    with naming(path), ExitStack() as context:
         name = os.fspath(path).lower()
         reader = next((read for end, read in READERS.items() if name.endswith(end)), None)
         if reader is None:
@@ -79,6 +84,11 @@ def read_array(
         ends = reader(path, variable)
         for end in ends:
             _check(end)
+        if shard and not scipy.sparse.issparse(ends[0]):
+            rows = communicator.current().share_of(len(ends[0]))
+            ends = [end[rows] for end in ends]
+            if rows.start:
+                context.enter_context(naming(f"with row {rows.start} counted as row 0"))
         first = ends[0]
         if scipy.sparse.issparse(first):
             data = _from_sparse(path, ends, duplicates)
