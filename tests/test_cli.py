@@ -104,6 +104,16 @@ def test_completed_tables_keep_the_layout_and_honour_the_cells(run):
     assert list(written) == list(given) and written["county"].equals(given["county"])
 
 
+def test_dates_saved_as_numbers_are_not_fitted(run):
+    table = pd.read_csv("lab.csv").assign(
+        date=range(45362, 45374), sales_to_date=VALUES[:, 0] * 1e5
+    )
+    table.to_csv("lab.csv", index=False)
+    run(COMPLETE)
+    assert summary()["input"]["set_aside"] == ["county", "date"]
+    assert ivmf.read_table("out/completed.csv")["date"].iloc[0] == "45362"
+
+
 def test_the_summary_records_the_run_and_a_rerun_repeats_it(run):
     warning = run(f"{COMPLETE} --max-iter 2 --threads 1 -q").err
     assert warning.startswith("ivmf: warning:") and warning.count("\n") == 1
@@ -143,7 +153,8 @@ def test_predictions_have_intervals_at_the_level_asked_for(run):
 
 
 def test_a_header_can_say_that_a_file_is_long(run):
-    Path("named.txt").write_text("sample analyte result\n" + Path("long.txt").read_text())
+    lines = Path("long.txt").read_text().replace("4000000000000", "4b")
+    Path("named.txt").write_text("sample analyte result\n" + lines)
     assert "12 rows x 4 columns" in run("complete named.txt --max-iter 9 -o out").out
     assert "48 rows x 2 columns" in run("complete long.txt --table --max-iter 9 -o out").out
 

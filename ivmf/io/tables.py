@@ -12,12 +12,15 @@ import pandas as pd
 from ivmf.io.cells import POINT, Cells, Kind, is_measurement
 from ivmf.io.columns import Variable, attach, is_qualifier, is_single, pair_up, titles
 from ivmf.io.files import FilePath, naming
-from ivmf.io.labels import TOTAL, as_ids, is_id_name, position, read_texts, tidy
+from ivmf.io.labels import TOTAL, as_ids, is_id_name, position, read_texts, tidy, words_of
 from ivmf.io.limits import Limit, Limits, Tokens, listed
 from ivmf.io.measure import measure, parse_columns
 from ivmf.io.notation import allowed_notations
 from ivmf.io.report import Report
 from ivmf.io.source import Source, open_source
+
+_DATE_WORDS = {"date", "datetime", "timestamp"}
+_EARLIEST_SERIAL = 10_000  # 1927, in a spreadsheet's count of days
 
 
 def read_table(
@@ -160,6 +163,8 @@ def _assign(
     for variable in variables:
         if is_qualifier(variable, cells):
             qualifiers.append(variable)
+        elif _holds_dates(variable, cells):
+            texts.append(variable)
         elif _is_text(grid, cells, variable.lo) and _is_text(grid, cells, variable.hi):
             texts += [variable] if is_single(variable) else _apart(variable, names)
         else:
@@ -188,6 +193,17 @@ def _is_text(grid: pd.DataFrame, cells: Cells, at: int) -> bool:
     # Labels may well be 1, 2a and 2b. Elsewhere those are flagged or mistyped numbers.
     is_text = kind >= (Kind.TEXT if at and measured else Kind.QUALIFIER)
     return bool(grid[at][is_text].nunique() > measured)
+
+
+def _holds_dates(variable: Variable, cells: Cells) -> bool:
+    """Dates saved as numbers (45362, 20240311, Unix time) would pass for large measurements."""
+    if not is_single(variable) or not _DATE_WORDS & set(words_of(variable.name)):
+        return False
+    lo, hi, kind, _ = cells.take(variable.lo)
+    is_date = (kind == Kind.VALUE) & (lo == hi) & (lo >= _EARLIEST_SERIAL)
+    # "sales to date" is no date, so the name must not say more than whose date it is.
+    brief = len(words_of(variable.name)) <= 2
+    return brief and bool(is_date.any() and (is_date | (kind == Kind.MISSING)).all())
 
 
 def _holds_labels(source: Source, column: pd.Series[Any], first: Variable, cells: Cells) -> bool:
