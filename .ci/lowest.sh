@@ -6,6 +6,7 @@ pip install -r "$SCRATCH/lowest.txt" mpich
 git clone -q . "$SCRATCH/source"
 pip install --no-build-isolation -c "$SCRATCH/lowest.txt" "$SCRATCH/source[test]"
 leave_checkout
+touch benchmarks/__init__.py # Or the "benchmarks" that old pyarrow installs would shadow ours.
 
 # Old releases call what their own newer dependencies have since deprecated.
 pytest -q -W ignore::DeprecationWarning tests

@@ -111,7 +111,9 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
         if isinstance(column.dtype, pd.IntervalDtype):
             return column.array.left.to_numpy(), column.array.right.to_numpy()
         if pd.api.types.is_numeric_dtype(column) or column.isna().all():
-            values = column.to_numpy(dtype if column.hasnans else None, na_value=np.nan)
+            values = (
+                column.to_numpy(dtype, na_value=np.nan) if column.hasnans else column.to_numpy()
+            )
             return values, values
         raise ValueError(
             f"column {name!r} holds {column.dtype}, not numbers or intervals: drop it, as in "
