@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ivmf import _core
 from ivmf._ends import censored_ends, check_limit, checked_ends
 from ivmf._labels import MAX_SIDE, as_labels, as_positions, factorize
+from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Integers, Labels
 from ivmf.interval import IntervalArray
 
@@ -156,9 +158,8 @@ class Observations:
             raise ValueError(f"duplicates must be one of {DUPLICATE_RULES}, not {rule!r}")
         self.lo = self.hi = np.broadcast_to(0.0, len(self.row_positions))  # So that _name works.
         self.lo, self.hi = checked_ends(lo, hi, place=lambda index: self._name(index[0]))
-        keys = self._keys()
-        keys.sort()
-        self.n_duplicates = int(np.count_nonzero(keys[1:] == keys[:-1]))
+        rows, cols = map(np.ascontiguousarray, (self.row_positions, self.col_positions))
+        self.n_duplicates = _core.count_repeats(rows, cols, thread_count())
         if self.n_duplicates and rule != "keep":
             self._merge_repeats(rule)
 

@@ -1,43 +1,55 @@
 // A line's objective is convex and piecewise quadratic. Each Newton step solves the ridge problem
 // of its measured cells and of the bounded ones that are now violated. That step can overshoot into
 // other bounds, so a line search on the true objective decides how much of it to take.
+#include <numeric>
+
 #include "algorithms/normal_equations.h"
 
 namespace ivmf {
 namespace {
 
+double norm(const double* x, Index size) {
+  return std::sqrt(std::inner_product(x, x + size, x, 0.0));
+}
+
+// A bounded cell as seen from the line's current position.
+struct Bound {
+  double to_lo, to_hi;  // its ends, less the model's value
+
+  // How far the value, once moved by `shift`, still has to go to be inside.
+  double shortfall(double shift) const { return std::min(std::max(shift, to_lo), to_hi) - shift; }
+};
+
 class LineSolver {
  public:
-  LineSolver(const HalfSweep& sweep, const Regressors& regressors, int steps)
+  LineSolver(const HalfSweep& sweep, const Regressors& regressors, const std::vector<double>& norms,
+             int steps)
       : sweep_(sweep),
         regressors_(regressors),
+        norms_(norms),
         steps_(steps),
         size_(regressors.design().size),
         equations_(regressors.design()),
         x_(regressors.design().width),
         direction_(x_.size()),
         pull_(size_),
-        values_(sweep.lines.most_bounded()),
-        slopes_(sweep.lines.most_bounded()),
-        violations_(sweep.lines.most_bounded()),
-        violated_(sweep.lines.most_bounded()) {}
+        bounds_(sweep.lines.most_bounded()),
+        picks_(sweep.lines.most_bounded()),
+        numbers_(sweep.lines.most_bounded()) {}
 
   void operator()(Index line) {
     double* own = sweep_.own + line * (sweep_.rank + 1);
     std::copy_n(own, size_, x_.begin());
-    bounded_ = sweep_.lines.bounded(line);
+    const Lines::Bounded bounded = sweep_.lines.bounded(line);
     for (int step = 1;; ++step) {
-      const double objective = linearise(sweep_.lines.measured(line));
+      const double objective = sweep_.out[line] = linearise(sweep_.lines.measured(line), bounded);
       curvature_ = equations_.solve(1, sweep_.precision, pull_.data(), nullptr, direction_.data());
-      if (!(curvature_ > 0)) {
-        sweep_.out[line] = objective;
-        break;
-      }
-      equations_.apply(bounded_.others, direction_.data(), slopes_.data());
+      if (!(curvature_ > 0)) break;
+      keep_bounds_in_reach(bounded.others);
       Trial trial = line_search();
-      const bool last = step == steps_ || trial.length == 1;
+      const bool last = step == steps_ || std::abs(trial.length - 1) <= tolerance();
       if (last && sweep_.relaxation > 1) {
-        const Trial stretched = evaluate(sweep_.relaxation * trial.length);
+        const Trial stretched = evaluate(std::min(kLongest, sweep_.relaxation * trial.length));
         if (stretched.change < 0.1 * trial.change) trial = stretched;
       }
       for (Index k = 0; k < size_; ++k) x_[k] += trial.length * direction_[k];
@@ -48,27 +60,34 @@ class LineSolver {
   }
 
  private:
+  static constexpr double kLongest = 2;
+
   // The objective along x + length * direction: its change, and its two derivatives.
   struct Trial {
     double length, change, slope, curvature;
   };
 
+  // A step whose best length is this close to 1 found the Newton model good enough. One that is
+  // about to be stretched past the minimum anyway need not be exact.
+  double tolerance() const { return (sweep_.relaxation - 1) / 2; }
+
   // Sets up the equations of the step from x, and returns the objective at x.
-  double linearise(Lines::Measured measured) {
+  double linearise(Lines::Measured measured, Lines::Bounded bounded) {
     equations_.clear();
     equations_.add(measured.others, x_.data(), [&](Index c, double product) {
       return measured.values[c] - regressors_.offset(measured.others[c]) - product;
     });
-    equations_.apply(bounded_.others, x_.data(), values_.data());
-    Index count = 0;
-    for (Index c = 0; c < std::ssize(bounded_.others); ++c) {
-      values_[c] += regressors_.offset(bounded_.others[c]);
-      violations_[count] = shortfall(c, values_[c]);
-      violated_[count] = bounded_.others[c];
-      count += violations_[count] != 0;
+    equations_.apply(bounded.others, x_.data(), numbers_.data());
+    std::size_t violated = 0;
+    for (Index c = 0; c < std::ssize(bounded.others); ++c) {
+      const double value = numbers_[c] + regressors_.offset(bounded.others[c]);
+      const Bound bound = bounds_[c] = {bounded.lo[c] - value, bounded.hi[c] - value};
+      numbers_[violated] = bound.shortfall(0);
+      picks_[violated] = bounded.others[c];
+      violated += (bound.to_lo > 0) | (bound.to_hi < 0);
     }
-    equations_.add({violated_.data(), std::size_t(count)}, nullptr,
-                   [&](Index c, double) { return violations_[c]; });
+    equations_.add({picks_.data(), violated}, nullptr,
+                   [&](Index c, double) { return numbers_[c]; });
     double penalty = 0;
     for (Index k = 0; k < size_; ++k) {
       pull_[k] = sweep_.mean[k] - x_[k];
@@ -77,23 +96,38 @@ class LineSolver {
     return (equations_.total() + penalty) / 2;
   }
 
-  double shortfall(Index c, double value) const {
-    return std::min(std::max(value, bounded_.lo[c]), bounded_.hi[c]) - value;
+  // Leaves in bounds_ the cells that the longest step could carry across an end, and their rates of
+  // change in numbers_. By Cauchy-Schwarz, most need no product with the direction to be ruled out.
+  void keep_bounds_in_reach(std::span<const std::int32_t> others) {
+    const double reach = kLongest * norm(direction_.data(), size_);
+    std::size_t near = 0;
+    for (std::size_t c = 0; c < others.size(); ++c) {
+      const Bound bound = bounds_[c];
+      bounds_[near] = bound, picks_[near] = others[c];
+      near += std::min(std::abs(bound.to_lo), std::abs(bound.to_hi)) <= reach * norms_[others[c]];
+    }
+    equations_.apply({picks_.data(), near}, direction_.data(), numbers_.data());
+    crossings_ = 0;
+    for (std::size_t c = 0; c < near; ++c) {
+      const Bound bound = bounds_[c];
+      const double slope = numbers_[c];
+      bounds_[crossings_] = bound, numbers_[crossings_] = slope;
+      crossings_ +=
+          std::min(std::abs(bound.to_lo), std::abs(bound.to_hi)) <= kLongest * std::abs(slope);
+    }
   }
 
   // The Newton model, corrected for each cell that enters or leaves its interval on the way.
   Trial evaluate(double t) const {
     Trial trial{t, curvature_ * t * (t / 2 - 1), curvature_ * (t - 1), curvature_};
-    for (Index c = 0; c < std::ssize(bounded_.others); ++c) {
-      const double slope = slopes_[c];
-      const double before = shortfall(c, values_[c]), after = shortfall(c, values_[c] + t * slope);
-      if (((before > 0) == (after > 0)) & ((before < 0) == (after < 0))) [[likely]] {
-        continue;
-      }
-      const double modelled = before == 0 ? 0 : before - t * slope;
+    for (Index c = 0; c < crossings_; ++c) {
+      const double slope = numbers_[c];
+      const double before = bounds_[c].shortfall(0), after = bounds_[c].shortfall(t * slope);
+      const double was_out = before != 0, is_out = after != 0;
+      const double modelled = was_out * (before - t * slope);
       trial.change += (after * after - modelled * modelled) / 2;
       trial.slope += (modelled - after) * slope;
-      trial.curvature += ((after != 0) - (before != 0)) * slope * slope;
+      trial.curvature += (is_out - was_out) * slope * slope;
     }
     return trial;
   }
@@ -101,15 +135,15 @@ class LineSolver {
   // Newton's method on the slope, inside a bracket. The result never raises the objective.
   Trial line_search() const {
     constexpr int kTrials = 30;
-    constexpr double kFlat = 1e-3;
+    const double flat = 1e-3 + tolerance() / 4;
     Trial best{};
-    double low = 0, high = 2, length = 1;
+    double low = 0, high = kLongest, length = 1;
     for (int count = 0; count < kTrials; ++count) {
       const Trial trial = evaluate(length);
       if (trial.change < best.change) best = trial;
-      if (trial.change < 0 && std::abs(trial.slope) <= kFlat * curvature_) break;
+      if (trial.change < 0 && std::abs(trial.slope) <= flat * curvature_) break;
       (trial.slope < 0 ? low : high) = length;
-      if (high - low < kFlat * high) break;
+      if (high - low < flat * high) break;
       length -= trial.slope / trial.curvature;
       if (!(low < length && length < high)) length = (low + high) / 2;
     }
@@ -118,20 +152,27 @@ class LineSolver {
 
   const HalfSweep& sweep_;
   const Regressors& regressors_;
+  const std::vector<double>& norms_;  // of the design's rows
   int steps_;
   Index size_;
   NormalEquations equations_;
   std::vector<double> x_, direction_, pull_;
-  Lines::Bounded bounded_{};
   double curvature_ = 0;  // of the Newton model along the direction; also minus its slope at x
-  Buffer<double> values_, slopes_, violations_;
-  Buffer<std::int32_t> violated_;
+  Index crossings_ = 0;
+  Buffer<Bound> bounds_;
+  Buffer<std::int32_t> picks_;
+  Buffer<double> numbers_;
 };
 
 }  // namespace
 
 void solve_lines(const HalfSweep& sweep, int steps) {
-  for_each_line<LineSolver>(sweep, Regressors(sweep, nullptr), steps);
+  const Regressors regressors(sweep, nullptr);
+  const Design design = regressors.design();
+  std::vector<double> norms(sweep.lines.most_bounded() ? sweep.lines.length() : 0);
+  for (std::size_t j = 0; j < norms.size(); ++j)
+    norms[j] = norm(design.rows + j * design.width, design.size);
+  for_each_line<LineSolver>(sweep, regressors, norms, steps);
 }
 
 }  // namespace ivmf

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "algorithms/survey.h"
 #include "base/buffer.h"
@@ -16,9 +17,8 @@ namespace {
 
 // Packed blocks are shared by all threads and sized for the last-level cache. One task's rows of
 // the left block and one panel of the right block fit together in the second-level cache.
-constexpr Index kBlockDepth = 256, kBlockSide = 1536;
+constexpr Index kBlockDepth = kPanelDepth, kBlockSide = 1536;
 constexpr Index kTaskRows = 48, kTaskCols = 384;
-constexpr Index kLargestTile = 256;
 
 struct Plan {
   ProductForm form;
@@ -35,23 +35,30 @@ Plan choose_plan(Survey a, Survey b, Index rows, Index cols) {
   return {kAnySigns, narrow};
 }
 
-// Both packers write the layouts that ProductKernel describes, padded with zeros.
+// Both packers write the layouts that kernels/table.h describes, padded with zeros.
 template <class T>
-void pack_left(IntervalView<const T> a, ProductForm form, const ProductKernel<T>& kernel, T* ends,
-               std::uint8_t* planes) {
-  const Index step = 2 * kernel.rows;
-  if (a.rows() < kernel.rows) {
-    std::fill_n(ends, step * a.cols(), T(0));
-    std::fill_n(planes, step * a.cols(), 0);
+void pack_left(IntervalView<const T> a, ProductForm form, Index height, LeftPanel<T>& panel) {
+  std::uint8_t patterns[kPanelDepth] = {};
+  for (Index i = 0; i < a.rows() && form != kPairedEnds; ++i) {
+    const int digit = sign_patterns(form, i);
+    for (Index k = 0; k < a.cols(); ++k) {
+      patterns[k] +=
+          digit * (kStraddling * (a.lo(i, k) < 0) - (kStraddling - kNegative) * (a.hi(i, k) < 0));
+    }
   }
-  const std::uint8_t upper_plane = kernel.cols;
-  for (Index k = 0; k < a.cols(); ++k, ends += step, planes += step) {
+  // A counting sort, whose cursors finish at the ends of the runs.
+  std::uint16_t sizes[kMostPatterns] = {};
+  for (Index k = 0; k < a.cols(); ++k) ++sizes[patterns[k]];
+  std::exclusive_scan(sizes, std::end(sizes), panel.run_ends, 0);
+  std::fill_n(panel.terms + a.cols(), kSpareTerms, 0);
+  if (a.rows() < height) std::fill_n(panel.ends, 2 * height * a.cols(), T(0));
+  for (Index k = 0; k < a.cols(); ++k) {
+    const Index term = panel.run_ends[patterns[k]]++;
+    panel.terms[term] = k;
+    T* ends = panel.ends + 2 * height * term;
     for (Index i = 0; i < a.rows(); ++i) {
-      const T lo = a.lo(i, k), hi = a.hi(i, k);
-      ends[2 * i] = form == kPairedEnds ? lo : std::abs(lo);
-      ends[2 * i + 1] = form == kPairedEnds ? hi : std::abs(hi);
-      planes[2 * i] = upper_plane * (lo >= 0);
-      planes[2 * i + 1] = upper_plane * (hi >= 0);
+      ends[2 * i] = form == kPairedEnds ? a.lo(i, k) : std::abs(a.lo(i, k));
+      ends[2 * i + 1] = form == kPairedEnds ? a.hi(i, k) : std::abs(a.hi(i, k));
     }
   }
 }
@@ -74,8 +81,12 @@ struct Stage {
 };
 
 template <class T>
-void run_tile(const ProductKernel<T>& kernel, Stage stage, const T* ends,
-              const std::uint8_t* planes, const T* right, IntervalView<T> out) {
+void run_tile(const ProductKernel<T>& kernel, Stage stage, const LeftPanel<T>& left, const T* right,
+              IntervalView<T> out) {
+  if (!stage.first && !stage.last && out.rows() == kernel.rows && out.cols() == kernel.cols &&
+      out.lo.col_stride == 1 && out.hi.col_stride == 1 && out.lo.row_stride == out.hi.row_stride) {
+    return kernel.add_terms(left, right, out.lo.data, out.hi.data, out.lo.row_stride);
+  }
   alignas(64) T minus_lo[kLargestTile], hi[kLargestTile];
   const Index width = kernel.cols;
   std::fill_n(minus_lo, kernel.rows * width, T(0));
@@ -86,7 +97,7 @@ void run_tile(const ProductKernel<T>& kernel, Stage stage, const T* ends,
       hi[i * width + j] = out.hi(i, j);
     }
   }
-  kernel.add_terms(stage.depth, ends, planes, right, minus_lo, hi, width);
+  kernel.add_terms(left, right, minus_lo, hi, width);
   for (Index i = 0; i < out.rows(); ++i) {
     for (Index j = 0; j < out.cols(); ++j) {
       out.lo(i, j) = stage.last ? 0 - minus_lo[i * width + j] : minus_lo[i * width + j];
@@ -102,7 +113,7 @@ class BlockedProduct {
       : form_(form),
         kernel_(kernels_for<T>().product[form]),
         ends_(packed_size(rows, kernel_.rows, depth)),
-        planes_(packed_size(rows, kernel_.rows, depth)),
+        panels_(ceil_div(std::min(rows, kBlockSide), kernel_.rows)),
         right_(packed_size(cols, kernel_.cols, depth)) {}
 
   // Every thread of the team calls this with the same arguments.
@@ -112,8 +123,9 @@ class BlockedProduct {
     const Index height = kernel_.rows, width = kernel_.cols;
 #pragma omp for schedule(static) nowait
     for (Index i = 0; i < rows; i += height) {
-      pack_left(a.block(i, 0, std::min(height, rows - i), depth), form_, kernel_,
-                ends_.data() + 2 * i * depth, planes_.data() + 2 * i * depth);
+      panels_[i / height].ends = ends_.data() + 2 * i * depth;
+      pack_left(a.block(i, 0, std::min(height, rows - i), depth), form_, height,
+                panels_[i / height]);
     }
 #pragma omp for schedule(static)
     for (Index j = 0; j < cols; j += width) {
@@ -125,8 +137,7 @@ class BlockedProduct {
       for (Index left = 0; left < cols; left += kTaskCols) {
         for (Index j = left; j < std::min(left + kTaskCols, cols); j += width) {
           for (Index i = top; i < std::min(top + kTaskRows, rows); i += height) {
-            run_tile(kernel_, stage, ends_.data() + 2 * i * depth, planes_.data() + 2 * i * depth,
-                     right_.data() + 2 * j * depth,
+            run_tile(kernel_, stage, panels_[i / height], right_.data() + 2 * j * depth,
                      out.block(i, j, std::min(height, rows - i), std::min(width, cols - j)));
           }
         }
@@ -142,7 +153,7 @@ class BlockedProduct {
   ProductForm form_;
   ProductKernel<T> kernel_;
   Buffer<T> ends_;
-  Buffer<std::uint8_t> planes_;
+  Buffer<LeftPanel<T>> panels_;
   Buffer<T> right_;
 };
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "algorithms/predict.h"
+#include "algorithms/repeats.h"
 #include "algorithms/row_solve.h"
 #include "algorithms/sgd.h"
 #include "base/random.h"
@@ -193,6 +194,11 @@ py::array_t<std::uint8_t> deal_cells(Array rows, Array cols, std::uint8_t hands,
   return result;
 }
 
+Index count_repeated_cells(Array rows, Array cols, int threads) {
+  const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
+  return without_gil([&] { return count_repeats(cells, checked_threads(threads)); });
+}
+
 }  // namespace
 
 void bind_completion(py::module_& module) {
@@ -206,6 +212,7 @@ void bind_completion(py::module_& module) {
       [](const Mixture& cell, double level, double z) { return cell.quantile(level, z); },
       "level"_a, "deviations"_a);
   module.def("truncated_normals", truncated_normals, "lo"_a, "hi"_a, "seed"_a);
+  module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
   module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
 }
 

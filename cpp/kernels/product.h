@@ -1,8 +1,8 @@
 // The last stage of the interval product: one tile, held in registers.
 //
 // For a = [al, ah] and b = [bl, bh], the largest product is max(al * b, ah * b), where each end of
-// a takes bh if it is non-negative and bl otherwise. Packing has already made that choice, so the
-// loop has no branch.
+// a takes bh if it is non-negative and bl otherwise. Packing sorts the terms into runs that make
+// the same choices in every row of the tile, and each run has its own loop, with no branch in it.
 #pragma once
 
 #include "kernels/simd.h"
@@ -10,63 +10,97 @@
 namespace ivmf {
 namespace {
 
-// sum + max(p * x, q * y)
-template <ProductForm form, class T>
-IVMF_INLINE Vector<T> add_larger(Vector<T> sum, T p, Vector<T> x, T q, Vector<T> y) {
-  if constexpr (form == kUnbounded) {
-    const Vector<T> px = p * x, qy = q * y, zero{};
-    return sum + max(px == px ? px : zero, qy == qy ? qy : zero);
-  } else {
-    return max(sum + p * x, sum + q * y);
-  }
-}
-
 template <class T, ProductForm form, int Rows, int Vectors>
-void add_terms(Index depth, const T* left, const std::uint8_t* planes, const T* right, T* minus_lo,
-               T* hi, Index row_stride) {
-  constexpr int kCols = Vectors * kLanes<T>;
+struct Tile {
+  static constexpr int kCols = Vectors * kLanes<T>;
+  static constexpr int kPatterns = sign_patterns(form, Rows);
+  static constexpr int kLookahead = 3;  // terms; the order is too irregular for the hardware
+
   Vector<T> down[Rows][Vectors], up[Rows][Vectors];
-  IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
-    IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
-      down[i][v] = load(minus_lo + i * row_stride + v * kLanes<T>);
-      up[i][v] = load(hi + i * row_stride + v * kLanes<T>);
+
+  // sum + max(p * x, q * y)
+  static IVMF_INLINE Vector<T> add_larger(Vector<T> sum, T p, Vector<T> x, T q, Vector<T> y) {
+    if constexpr (form == kUnbounded) {
+      const Vector<T> px = p * x, qy = q * y, zero{};
+      return sum + max(px == px ? px : zero, qy == qy ? qy : zero);
+    } else if constexpr (form == kPointLeft) {
+      return sum + p * x;
+    } else {
+      return max(sum + p * x, sum + q * y);
     }
   }
-  for (Index k = 0; k < depth; ++k, left += 2 * Rows, planes += 2 * Rows, right += 2 * kCols) {
-    IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
-      const T p = left[2 * i], q = left[2 * i + 1];
-      const Index p_up = planes[2 * i], q_up = planes[2 * i + 1];
-      IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
-        const T* b = right + v * kLanes<T>;
-        if constexpr (form == kPairedEnds) {
-          down[i][v] += p * load(b);
-          up[i][v] += q * load(b + kCols);
-        } else if constexpr (form == kPointLeft) {
-          down[i][v] += p * load(b + kCols - p_up);
-          up[i][v] += p * load(b + p_up);
-        } else {
-          down[i][v] =
-              add_larger<form>(down[i][v], p, load(b + kCols - p_up), q, load(b + kCols - q_up));
-          up[i][v] = add_larger<form>(up[i][v], p, load(b + p_up), q, load(b + q_up));
+
+  template <int kPattern>
+  IVMF_INLINE void add_term(const T* ends, const T* b) {
+    IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Vector<T> minus_lo = load(b + v * kLanes<T>), hi = load(b + kCols + v * kLanes<T>);
+      IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
+        const int sign = kPattern / sign_patterns(form, i) % sign_patterns(form, 1);
+        const bool p_negative = sign != kNonNegative, q_negative = sign == kNegative;
+        const T p = ends[2 * i], q = ends[2 * i + 1];
+        down[i][v] =
+            add_larger(down[i][v], p, p_negative ? hi : minus_lo, q, q_negative ? hi : minus_lo);
+        up[i][v] =
+            add_larger(up[i][v], p, p_negative ? minus_lo : hi, q, q_negative ? minus_lo : hi);
+      }
+    }
+  }
+
+  IVMF_INLINE void add_paired_term(const T* ends, const T* b) {
+    IVMF_UNROLL for (int end = 0; end < 2; ++end) {
+      IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
+        IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
+          (end ? up : down)[i][v] += ends[2 * i + end] * load(b + end * kCols + v * kLanes<T>);
         }
       }
     }
   }
-  IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
-    IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
-      store(minus_lo + i * row_stride + v * kLanes<T>, down[i][v]);
-      store(hi + i * row_stride + v * kLanes<T>, up[i][v]);
+
+  template <int kPattern = 0>
+  IVMF_INLINE void add_runs(const LeftPanel<T>& left, const T* right, Index start = 0) {
+    const Index stop = left.run_ends[kPattern];
+    for (Index t = start; t < stop; ++t) {
+      if constexpr (form == kPairedEnds) {
+        add_paired_term(left.ends + t * 2 * Rows, right + t * 2 * kCols);
+      } else {
+        const T* later = right + left.terms[t + kLookahead] * Index{2 * kCols};
+        IVMF_UNROLL for (int j = 0; j < 2 * kCols; j += 64 / sizeof(T))
+            __builtin_prefetch(later + j);
+        add_term<kPattern>(left.ends + t * 2 * Rows, right + left.terms[t] * Index{2 * kCols});
+      }
+    }
+    if constexpr (kPattern + 1 < kPatterns) add_runs<kPattern + 1>(left, right, stop);
+  }
+
+  static void add_terms(const LeftPanel<T>& left, const T* right, T* minus_lo, T* hi,
+                        Index row_stride) {
+    static_assert(kPatterns <= kMostPatterns && Rows * kCols <= kLargestTile &&
+                  kLookahead <= kSpareTerms);
+    Tile tile;
+    IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
+      IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
+        tile.down[i][v] = load(minus_lo + i * row_stride + v * kLanes<T>);
+        tile.up[i][v] = load(hi + i * row_stride + v * kLanes<T>);
+      }
+    }
+    tile.add_runs(left, right);
+    IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
+      IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
+        store(minus_lo + i * row_stride + v * kLanes<T>, tile.down[i][v]);
+        store(hi + i * row_stride + v * kLanes<T>, tile.up[i][v]);
+      }
     }
   }
-}
+};
 
-// Three quarters of the registers hold the tile. Paired ends reuse each vector of the right operand
-// down a tall tile; the other forms reload it for every row, and do better with a wide one.
+// A tile leaves just enough registers for the operands. Taller ones reuse the right operand more,
+// but have more sign patterns and so shorter runs.
 template <class T, ProductForm form>
 constexpr ProductKernel<T> product_kernel() {
-  constexpr int kVectors = form == kPairedEnds ? 2 : kRegisters == 32 ? 4 : 3;
-  constexpr int kRows = kRegisters * 3 / 4 / (2 * kVectors);
-  return {kRows, kVectors * kLanes<T>, add_terms<T, form, kRows, kVectors>};
+  constexpr bool kMany = kRegisters == 32;
+  constexpr int kRows = form == kPairedEnds ? (kMany ? 6 : 3) : form == kPointLeft && kMany ? 4 : 2;
+  constexpr int kVectors = form == kPairedEnds ? 2 : form == kPointLeft ? 3 : kMany ? 4 : 2;
+  return {kRows, kVectors * kLanes<T>, Tile<T, form, kRows, kVectors>::add_terms};
 }
 
 }  // namespace

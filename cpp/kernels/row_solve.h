@@ -46,8 +46,49 @@ IVMF_INLINE void add_tile(const double* chunk, Index count, Index width, Index i
   }
 }
 
+// The vectors that hold `rows` rows of a lower triangle, and a right-hand side as long as the last.
+constexpr int triangle_vectors(int rows) {
+  int count = (rows - 1) / kDoubles + 1;
+  for (int i = 0; i < rows; ++i) count += i / kDoubles + 1;
+  return count;
+}
+
+// At a low rank the whole system stays in registers, and each design row is read once, in place.
+// Returns false if design.size is too large for that.
+template <int kSize = 1>
+bool add_small_gram(Design design, const std::int32_t* picks, const double* targets, Index count,
+                    double* gram) {
+  constexpr int kVectors = (kSize - 1) / kDoubles + 1;
+  if constexpr (triangle_vectors(kSize) + kVectors + 2 > kRegisters) {
+    return false;
+  } else {
+    if (design.size > kSize) return add_small_gram<kSize + 1>(design, picks, targets, count, gram);
+    Vector<double> sums[kSize + 1][kVectors] = {};
+    double total = 0;
+    for (Index c = 0; c < count; ++c) {
+      const double* z = design.rows + picks[c] * design.width;
+      IVMF_UNROLL for (int i = 0; i <= kSize; ++i) {
+        IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {
+          if (v * kDoubles <= i)
+            sums[i][v] += (i < kSize ? z[i] : targets[c]) * load(z + v * kDoubles);
+        }
+      }
+      total += targets[c] * targets[c];
+    }
+    IVMF_UNROLL for (int i = 0; i <= kSize; ++i) {
+      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {
+        double* cell = gram + i * design.width + v * kDoubles;
+        if (v * kDoubles <= i) store(cell, load(cell) + sums[i][v]);
+      }
+    }
+    gram[kSize * (design.width + 1)] += total;
+    return true;
+  }
+}
+
 void add_gram(Design design, const std::int32_t* picks, const double* targets, Index count,
               double* scratch, double* gram) {
+  if (design.size > 0 && add_small_gram(design, picks, targets, count, gram)) return;
   const Index size = design.size, width = design.width;
   const Index last = size - size % kDoubles;
   Vector<double> target_lane = {};

@@ -17,18 +17,31 @@ enum ProductForm {
   kProductForms
 };
 
-// Adds `depth` terms to one tile of upper bounds on -lo and on hi. Rounding must be upward.
-//
-//   right   depth x 2 x cols    the planes -lo and hi of the right operand
-//   left    depth x rows x 2    the ends of the left operand: as they are for kPairedEnds,
-//                               otherwise their magnitudes
-//   planes  depth x rows x 2    for each of those ends, the offset (0 or cols) of the plane that
-//                               makes its product largest; the other makes it smallest
+enum Sign { kNonNegative, kNegative, kStraddling };
+
+// How many ways the signs can fall in one column of `rows` rows of the left operand.
+static constexpr int sign_patterns(ProductForm form, int rows) {
+  const int signs = form == kPairedEnds ? 1 : form == kPointLeft ? 2 : 3;
+  return rows == 0 ? 1 : signs * sign_patterns(form, rows - 1);
+}
+
+constexpr int kPanelDepth = 256, kSpareTerms = 4, kMostPatterns = 16, kLargestTile = 192;
+
+// A tile's rows of the left operand, with the columns sorted by sign pattern: a number whose
+// digits, from the lowest, are the rows' Signs.
+template <class T>
+struct LeftPanel {
+  T* ends;  // term x row x 2: as they are for kPairedEnds, and otherwise their magnitudes
+  std::uint16_t run_ends[kMostPatterns];
+  std::uint8_t terms[kPanelDepth + kSpareTerms];  // the column that each term came from
+};
+
+// Adds a panel's terms to one tile of upper bounds on -lo and on hi. Rounding must be upward.
+// `right` is term x 2 x cols: the planes -lo and hi of the right operand.
 template <class T>
 struct ProductKernel {
   Index rows, cols;
-  void (*add_terms)(Index depth, const T* left, const std::uint8_t* planes, const T* right,
-                    T* minus_lo, T* hi, Index row_stride);
+  void (*add_terms)(const LeftPanel<T>& left, const T* right, T* minus_lo, T* hi, Index row_stride);
 };
 
 // The state of a shortest-path search over the columns of a cost matrix.

@@ -1,0 +1,74 @@
+// Counting the cells that are given more than once.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/cells.h"
+#include "base/threads.h"
+
+namespace ivmf {
+
+// Returns how many cells repeat the place of an earlier one. Their ends are not read.
+//
+// Places are hashed, one to one, and dealt by their top bits into buckets whose hash tables fit in
+// cache. That is several times faster than sorting them.
+inline Index count_repeats(Cells cells, int threads) {
+  constexpr Index kBucketCells = 1 << 15;
+  const int bits = std::clamp<int>(std::bit_width<std::uint64_t>(cells.size / kBucketCells), 1, 12);
+  const Index buckets = Index{1} << bits, team = team_size(threads, cells.size);
+  const auto for_each_hash = [&](Index part, auto visit) {
+    for (Index c = cells.size * part / team; c < cells.size * (part + 1) / team; ++c) {
+      std::uint64_t hash = 1 + (std::uint64_t(cells.rows[c]) << 32 | cells.cols[c]);  // never 0
+      hash *= 0x9e3779b97f4a7c15;
+      hash = (hash ^ hash >> 32) * 0xbf58476d1ce4e5b9;
+      visit(hash, Index(hash >> (64 - bits)));
+    }
+  };
+
+  std::vector<Index> next(team * buckets), starts(buckets + 1);
+#pragma omp parallel for num_threads(team)
+  for (Index part = 0; part < team; ++part) {
+    for_each_hash(part, [&](std::uint64_t, Index bucket) { ++next[part * buckets + bucket]; });
+  }
+  Index largest = 0;
+  for (Index bucket = 0; bucket < buckets; ++bucket) {
+    Index end = starts[bucket];
+    for (Index part = 0; part < team; ++part)
+      end += std::exchange(next[part * buckets + bucket], end);
+    starts[bucket + 1] = end;
+    largest = std::max(largest, end - starts[bucket]);
+  }
+  const Buffer<std::uint64_t> hashes(cells.size);
+#pragma omp parallel for num_threads(team)
+  for (Index part = 0; part < team; ++part) {
+    for_each_hash(part, [&](std::uint64_t hash, Index bucket) {
+      hashes[next[part * buckets + bucket]++] = hash;
+    });
+  }
+
+  const auto table_bits = [](Index size) -> int {
+    return std::bit_width<std::uint64_t>(2 * size + 1);
+  };
+  const Buffer<std::uint64_t> tables(team << table_bits(largest));
+  Index repeats = 0;
+#pragma omp parallel for num_threads(team) reduction(+ : repeats)
+  for (Index bucket = 0; bucket < buckets; ++bucket) {
+    const int width = table_bits(starts[bucket + 1] - starts[bucket]);
+    const Index slots = Index{1} << width;
+    std::uint64_t* table = &tables[Index{thread_number()} << table_bits(largest)];
+    std::fill_n(table, slots, 0);
+    for (Index c = starts[bucket]; c < starts[bucket + 1]; ++c) {
+      Index slot = hashes[c] << bits >> (64 - width);
+      while (table[slot] != 0 && table[slot] != hashes[c]) slot = (slot + 1) & (slots - 1);
+      repeats += std::exchange(table[slot], hashes[c]) != 0;
+    }
+  }
+  return repeats;
+}
+
+}  // namespace ivmf
