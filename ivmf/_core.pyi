@@ -102,7 +102,12 @@ class Lines:
     ) -> _Floats: ...
 
 def predict(
-    p: _Floats, q: _Floats, rows: _Positions, cols: _Positions, threads: int, posterior: bool = False
+    p: _Floats,
+    q: _Floats,
+    rows: _Positions,
+    cols: _Positions,
+    threads: int,
+    posterior: bool = False,
 ) -> _Floats: ...
 def posterior_mean(
     p: _Floats,

@@ -227,7 +227,7 @@ class Observations:
         chosen.hi = chosen.lo if self.hi is self.lo else self.hi[cells]
         return chosen
 
-    # scikit-learn selects through these two if they exist, and otherwise makes a list of single cells.
+    # scikit-learn selects through these two, and without them makes a list of single cells.
     @property
     def iloc(self) -> Observations:
         """The cells themselves, which are indexed by position already."""

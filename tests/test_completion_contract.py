@@ -163,6 +163,11 @@ def test_values_behind_a_ceiling_are_estimated_above_it(bounds_model):
     assert rms((filled - truth)[clipped]) < 0.8 * rms(ceiling - truth[clipped])
 
 
+def test_limits_by_column_apply_to_new_rows_with_as_many_cells_as_columns():
+    model = CMC(1, floor=[1, 2], random_state=0).fit([[2, 4], [3, 6], [4, 8]])
+    np.testing.assert_allclose(model.transform([[NAN, 3], [1.5, NAN]]), [[1.5, 3]] * 2, rtol=1e-3)
+
+
 def test_a_bound_stays_a_bound_on_the_log_scale(bounds_model):
     X = np.exp(table()[1])
     lo, hi = X.copy(), X.copy()
@@ -188,9 +193,9 @@ def test_labels_are_kept_and_their_type_is_checked(model):
     assert (filled.index.tolist(), filled.columns.tolist()) == (users.tolist(), items)
     i, j = np.argwhere(np.isnan(X))[0]
     assert model.predict([users[i]], [items[j]]) == pytest.approx(filled.iloc[i, j])
-    with pytest.raises(TypeError, match="row labels are numbers.*asked for strings"):
+    with pytest.raises(TypeError, match=r"row labels are numbers.*asked for strings"):
         model.predict([str(users[0])], ["a"])
-    with pytest.raises(TypeError, match="column labels are strings.*asked for numbers"):
+    with pytest.raises(TypeError, match=r"column labels are strings.*asked for numbers"):
         model.predict([users[0]], [7])
 
 

@@ -119,7 +119,7 @@ def test_a_fit_that_is_cut_short_says_so(model):
 
 
 def test_a_learning_rate_that_diverges_is_named():
-    with pytest.raises(ValueError, match="diverged.*learning_rate=50"):
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate=50"):
         PMF(learning_rate=50, random_state=0).fit(low_rank(30, 20, 2)[1])
 
 

@@ -20,6 +20,7 @@ from ivmf.completion.cells import Cells, Units
 from ivmf.completion.column_units import column_units
 from ivmf.completion.convergence import LEAST_EFFECTIVE_SIZE, MOST_R_HAT
 from ivmf.completion.gibbs import Sampler
+from ivmf.completion.inputs import censor
 from ivmf.observations import Observations
 
 
@@ -86,7 +87,7 @@ class BayesianMF(CompletionModel):
     --------
     >>> import numpy as np, ivmf
     >>> random = np.random.default_rng(0)
-    >>> truth = np.exp(np.outer(random.normal(size=40), [1, 2, 1, 2]) + random.normal(0, 0.2, (40, 4)))
+    >>> truth = random.lognormal(np.outer(random.normal(size=40), [1, 2, 1, 2]), 0.2)
     >>> model = ivmf.BayesianMF(floor=0.5, log=True, random_state=0).fit(np.maximum(truth, 0.5))
     >>> lo, hi = model.complete_interval(0.9)
     >>> bool(np.mean(((lo <= truth) & (truth <= hi))[truth < 0.5]) > 0.8)
@@ -128,7 +129,7 @@ class BayesianMF(CompletionModel):
         self._check_number("draw_memory", 0)
 
     def _interpret(self, observations: Observations) -> Observations:
-        return observations.censor(self.floor, self.ceiling)
+        return censor(observations, self.floor, self.ceiling)
 
     def _evidence(self, cells: Cells) -> Cells:
         if not self.resolution:
@@ -161,8 +162,9 @@ class BayesianMF(CompletionModel):
         if count < 2.5 * LEAST_EFFECTIVE_SIZE:
             remedy = f"raise draw_memory, which holds only {count} draws, or {remedy}"
         return (
-            f"R-hat is {mixing.r_hat:.2f} (at most {MOST_R_HAT} is wanted) and the effective sample "
-            f"size is {mixing.effective_size:.0f} (at least {LEAST_EFFECTIVE_SIZE:.0f}); {remedy}"
+            f"R-hat is {mixing.r_hat:.2f} (at most {MOST_R_HAT} is wanted) and the effective "
+            f"sample size is {mixing.effective_size:.0f} (at least {LEAST_EFFECTIVE_SIZE:.0f}); "
+            f"{remedy}"
         )
 
     @property

@@ -10,6 +10,7 @@ from ivmf._typing import Floats, Labels, Mask
 from ivmf.completion.als import ALS
 from ivmf.completion.cells import Cells
 from ivmf.completion.dense import DoubleTrace, Exact, require_small
+from ivmf.completion.inputs import censor
 from ivmf.completion.path import Descent, Path, Solver
 from ivmf.completion.penalised import PenalisedModel
 from ivmf.completion.trace import Trace
@@ -180,7 +181,7 @@ class CMC(PenalisedModel):
         return self.alpha_ + self.alpha_clip_  # Between the limits, the two norms are one.
 
     def _interpret(self, observations: Observations) -> Observations:
-        return observations.censor(self.floor, self.ceiling)
+        return censor(observations, self.floor, self.ceiling)
 
     def _stops_early(self) -> bool:
         return self.solver == "sgd" and self.early_stopping

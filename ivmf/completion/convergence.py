@@ -1,4 +1,4 @@
-"""Whether a chain has mixed, judged by its traces (Gelman et al., Bayesian Data Analysis, 11.4-5)."""
+"""Whether a chain has mixed (Gelman et al., Bayesian Data Analysis, 11.4-5)."""
 
 from typing import NamedTuple
 

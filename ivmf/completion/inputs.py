@@ -34,6 +34,18 @@ def require_cells(observations: Observations) -> None:
         )
 
 
+def censor(observations: Observations, floor: Any, ceiling: Any) -> Observations:
+    """Apply a model's limits. One for each column is just that, however many cells there are."""
+
+    def by_column(limit: Any) -> Any:
+        plain = isinstance(limit, list | tuple | np.ndarray)
+        if plain and np.shape(limit) == observations.matrix_shape[1:]:
+            return np.broadcast_to(np.asarray(limit, dtype=float), observations.matrix_shape)
+        return limit
+
+    return observations.censor(by_column(floor), by_column(ceiling))
+
+
 def known_cells(observations: Observations, *, log: bool) -> Cells:
     """Return the cells that say something: on the log scale, ``[0, inf]`` does not."""
     lo, hi = observations.lo, observations.hi

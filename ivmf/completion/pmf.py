@@ -111,8 +111,8 @@ class PMF(PenalisedModel):
         ):
             first = int(half_open.argmax())
             raise ValueError(
-                f"{observations._name(first)}: [{lo[first]}, {hi[first]}] is a bound, and PMF reads "
-                "both ends of a cell as data: use CMC or BayesianMF"
+                f"{observations._name(first)}: [{lo[first]}, {hi[first]}] is a bound, and PMF "
+                "reads both ends of a cell as data: use CMC or BayesianMF"
             )
         return observations
 

@@ -61,7 +61,8 @@ def loss_by_rank(
     --------
     >>> import numpy as np, ivmf
     >>> random = np.random.default_rng(0)
-    >>> X = random.normal(size=(60, 3)) @ random.normal(size=(3, 40)) + random.normal(0, 0.3, (60, 40))
+    >>> X = random.normal(size=(60, 3)) @ random.normal(size=(3, 40))
+    >>> X += random.normal(0, 0.3, X.shape)
     >>> int(ivmf.loss_by_rank(X, range(1, 7), random_state=0).idxmin())
     3
     """

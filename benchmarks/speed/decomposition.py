@@ -1,0 +1,84 @@
+"""The decompositions against their scalar counterparts on the midpoints."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import blas, eigh
+from sklearn.decomposition import PCA
+
+from benchmarks.speed.harness import Contest
+from ivmf import Decomposition, IntervalArray, IntervalPCA, isvd
+from ivmf.datasets import make_uniform
+
+RANK = 20
+
+
+def gram_and_eigh(X: np.ndarray) -> np.ndarray:
+    """Compute a scalar truncated SVD as fast as SciPy can, and return its singular values.
+
+    That is one triangle of the smaller Gram matrix, only the leading eigenpairs, and one BLAS.
+    """
+    tall = X.shape[0] >= X.shape[1]
+    gram = blas.dsyrk(1.0, X.T, trans=not tall, lower=True)
+    wanted = (len(gram) - RANK, len(gram) - 1)
+    values, vectors = eigh(gram, subset_by_index=wanted, check_finite=False, overwrite_a=True)
+    blas.dgemm(1.0, X.T, vectors / np.sqrt(values), trans_a=tall)
+    return np.sqrt(values[::-1])
+
+
+def make_structured(n_rows: int, n_cols: int) -> IntervalArray:
+    """Draw non-negative ranges whose singular values fall like 1 / k, as those of images do."""
+    rng, k = np.random.default_rng(0), np.arange(1, 201)
+    mid, rad = (
+        (rng.standard_normal((n_rows, len(k))) / k) @ rng.standard_normal((len(k), n_cols))
+        for _ in range(2)
+    )
+    return IntervalArray(mid - mid.min(), mid - mid.min() + np.abs(rad))
+
+
+def _svd_contests(name: str, X: IntervalArray) -> Iterator[Contest]:
+    mid = X.mid
+
+    def same_scale(ours: Decomposition, peer: np.ndarray) -> tuple[bool, str]:
+        gap = np.abs(np.sort(ours.S.mid)[::-1] / peer - 1).max()
+        return bool(gap < 0.1), f"core within {gap:.1%} of the singular values"
+
+    def no_worse(ours: Decomposition, peer: Decomposition) -> tuple[bool, str]:
+        scores = ours.h_mean(X), peer.h_mean(X)
+        return scores[0] >= scores[1] - 1e-12, "H-mean {:.3f} / {:.3f}".format(*scores)
+
+    def isvd4(_: int) -> Decomposition:
+        return isvd(X, RANK, method="isvd4")
+
+    size = "{} x {}".format(*X.shape)
+    scalar = {"Gram and eigh": lambda _: gram_and_eigh(mid)}
+    yield Contest(f"ISVD4-b {size}, {name}", isvd4, scalar, same_scale, target=2)
+    yield Contest(f"Joint {size}, {name}", lambda _: isvd(X, RANK), {"ISVD4-b": isvd4}, no_worse, 2)
+
+
+def interval_svd(quick: bool) -> Iterator[Contest]:
+    """Rank 20 of non-negative matrices, with a flat spectrum and with a falling one."""
+    for shape in [(1000, 250)] if quick else [(4000, 1000), (400, 4096)]:
+        yield from _svd_contests("uniform", make_uniform(*shape, random_state=0))
+        yield from _svd_contests("structured", make_structured(*shape))
+
+
+def interval_pca(quick: bool) -> Iterator[Contest]:
+    """The cheapest method and the dearest."""
+    X = make_uniform(2000 if quick else 10_000, 200, random_state=0)
+    mid = X.mid
+    for method in ("centers", "vertices"):
+
+        def check(ours: IntervalPCA, peer: PCA, method: str = method) -> tuple[bool, str]:
+            excess = ours.explained_variance_ / peer.explained_variance_ - 1
+            if method == "centers":
+                return bool(np.abs(excess).max() < 1e-9), "the same variances"
+            return bool(excess.min() > 0), "larger variances, by the widths"
+
+        yield Contest(
+            f"IntervalPCA {len(X)} x 200, {method}",
+            lambda _, method=method: IntervalPCA(RANK, method=method).fit(X),
+            {"scikit-learn": lambda _: PCA(RANK).fit(mid)},
+            check,
+            target=3,
+        )

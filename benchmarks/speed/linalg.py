@@ -1,0 +1,75 @@
+"""The interval product against one BLAS product, and assignment against other solvers."""
+
+from collections.abc import Iterator
+from importlib import import_module
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from benchmarks.speed.harness import Contest
+from ivmf import IntervalArray
+from ivmf.linalg import linear_assignment
+
+
+def intervals(shape: tuple[int, int], kind: str, dtype: str, seed: int) -> IntervalArray:
+    """Draw cells with normal lower ends and uniform widths; "non-negative" takes magnitudes."""
+    random = np.random.default_rng(seed)
+    lo, width = random.normal(size=shape).astype(dtype), random.random(shape).astype(dtype)
+    lo = np.abs(lo) if kind == "non-negative" else lo
+    return IntervalArray(lo) if kind == "point" else IntervalArray(lo, lo + width)
+
+
+def product_contest(
+    shape: tuple[int, int, int], kind: str, dtype: str, target: float | None = None
+) -> Contest:
+    """Time ``A @ B`` against the product of one matrix inside each."""
+    A = intervals(shape[:2], kind, dtype, 0)
+    B = intervals(shape[1:], "mixed signs" if kind == "point" else kind, dtype, 1)
+    a, b = A.mid, B.mid
+    return Contest(
+        f"Product {' x '.join(map(str, shape))}, {kind}, {dtype}",
+        lambda _: A @ B,
+        {"dgemm" if dtype == "float64" else "sgemm": lambda _: a @ b},
+        lambda ours, peer: (bool(ours.contains(peer).all()), "encloses the peer's"),
+        target,
+    )
+
+
+def product(quick: bool) -> Iterator[Contest]:
+    """Square products on each path. Four products, or two, are the least that they can cost."""
+    shape = (500 if quick else 1500,) * 3
+    for dtype in ("float64", "float32"):
+        for kind, target in (("mixed signs", 5), ("non-negative", 2.4), ("point", 2.4)):
+            yield product_contest(shape, kind, dtype, target if dtype == "float64" else None)
+
+
+def awkward_products(quick: bool) -> Iterator[Contest]:
+    """Thin, odd-sized and tiny products."""
+    long = 1001 if quick else 4001
+    for shape in ((long, 997, 1), (long, 997, 13), (13, 10 * long, 13), (997, 5, 997), (3, 3, 3)):
+        yield product_contest(shape, "mixed signs", "float64")
+
+
+def assignment(quick: bool) -> Iterator[Contest]:
+    """Uniform costs, and the cosine costs that alignment has. Every solver uses one thread."""
+    n, random = 400 if quick else 1000, np.random.default_rng(0)
+    a, b = (x / np.linalg.norm(x, axis=0) for x in random.normal(size=(2, 64, n)))
+    for kind, cost in (("uniform", random.random((n, n))), ("cosine", 1 - np.abs(a.T @ b))):
+
+        def check(ours: np.ndarray, peer: np.ndarray, cost: np.ndarray = cost) -> tuple[bool, str]:
+            totals = [cost[np.arange(n), cols].sum() for cols in (ours, peer)]
+            return bool(np.isclose(*totals, rtol=1e-9)), "the same total cost"
+
+        yield Contest(
+            f"Assignment {n}, {kind} costs",
+            lambda _, c=cost: linear_assignment(c)[1],
+            {
+                "SciPy": lambda _, c=cost: linear_sum_assignment(c)[1],
+                "lap": lambda _, c=cost: import_module("lap").lapjv(c)[1],
+                "lapjv": lambda _, c=cost: import_module("lapjv").lapjv(c, force_doubles=True)[0],
+            },
+            check,
+            target=1 / 1.5,
+            needs={"lap": "lap", "lapjv": "lapjv"},
+            threads=(1,),
+        )
