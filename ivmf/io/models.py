@@ -156,6 +156,9 @@ def _check_completion(model: Any) -> None:
     if isinstance(model, PMF):
         _check_values("component_ends_", model.component_ends_, 2, rank, m)
 
+    for limit in (getattr(model, name, None) for name in ("floor", "ceiling")):
+        np.asarray(list(limit.values()) if isinstance(limit, dict) else limit, float)  # or raises
+
     units, cells = model._units, model._cells
     _require(isinstance(units, Units) and units.log == model.log, "_units does not match log")
     _check_values("the centres", units.centre, m + 1)
@@ -166,7 +169,7 @@ def _check_completion(model: Any) -> None:
     _check_values("the lower ends", cells.lo, None)
     _check_values("the upper ends", cells.hi, len(cells))
     _require((cells.lo <= cells.hi).all(), "the ends of a cell have crossed")
-    first, last = (0, n) if model._whole_rows is None else model._whole_rows
+    first, last = (0, 0) if model._whole_rows is None else model._whole_rows
     _require(first in range(n + 1) and last in range(first, n + 1), "_whole_rows is no run of rows")
     for axis, at, start, stop in (("row", cells.rows, first, last), ("col", cells.cols, 0, m)):
         _check_array(f"the cells' {axis}s", at, (len(cells),), "i")
