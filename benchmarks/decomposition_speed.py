@@ -1,16 +1,13 @@
 """Time the decompositions against their scalar peers, and measure the memory they allocate.
 
 python -m benchmarks.decomposition_speed [--threads 1 2]
-python -m benchmarks.decomposition_speed --memory-map 4    # gigabytes, in the temporary folder
 """
 
 import argparse
-import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.linalg import blas, eigh
@@ -101,32 +98,11 @@ def compare_pca() -> None:
     print(f"IntervalPCA {X.shape} scikit-learn {peer:.0f} ms   {ratios}")
 
 
-def stream_memory_map(gigabytes: float, n_cols: int = 250) -> None:
-    """Write a matrix of that size to disk, and print what decomposing it allocates."""
-    n_rows = int(gigabytes * 1e9 / (16 * n_cols))
-    with tempfile.TemporaryDirectory() as folder:
-        ends = np.lib.format.open_memmap(Path(folder, "X.npy"), "w+", float, (2, n_rows, n_cols))
-        for start in range(0, n_rows, 10_000):
-            block = make_uniform(min(10_000, n_rows - start), n_cols, random_state=start)
-            ends[:, start : start + len(block)] = block.lo, block.hi
-        X = IntervalArray(*ends)
-        jobs = {m: partial(isvd, X, RANK, method=m) for m in ("isvd1", "isvd4", "joint")}
-        jobs["IntervalPCA"] = partial(IntervalPCA(RANK, method="vertices").fit, X)
-        for name, job in jobs.items():
-            print(
-                f"{name:<12} {X.shape}, {gigabytes:g} GB: {allocated(job) / 1e6:.0f} MB allocated"
-            )
-
-
 def main() -> None:
     """Run the comparisons that the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--memory-map", type=float, metavar="GB")
     arguments = parser.parse_args()
-    if arguments.memory_map:
-        stream_memory_map(arguments.memory_map)
-        return
     for threads in arguments.threads:
         print(f"{threads} thread(s), rank {RANK}")
         with threadpool_limits(threads):

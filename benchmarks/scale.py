@@ -19,11 +19,14 @@ import warnings
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import ivmf
 from ivmf._runtime import communicator
+from ivmf.completion.shards import Side
 from ivmf.datasets import make_uniform
 
 RANK, CEILING, BATCHES = 10, 5.0, 200
@@ -56,47 +59,73 @@ def resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+class Cost(NamedTuple):
+    """What one fit took on its slowest and fullest rank, and the loss that it reached."""
+
+    seconds: float
+    fastest_sweep: float  # the one that a shared machine disturbed least
+    peak: float  # bytes over those of the idle interpreter
+    loss: float
+
+
 def fit(name: str, millions: int, sweeps: int, mpi: bool) -> None:
-    """Fit on one thread a rank, and print the time, the fullest rank's peak and the last loss."""
+    """Fit on one thread a rank, and print the `Cost`."""
     warnings.simplefilter("ignore")  # So few sweeps do not converge.
     model = MODELS[name](RANK, ceiling=CEILING, max_iter=sweeps, random_state=0, n_jobs=1)
+    share, half_sweeps = Side.share, []
+
+    def timed_share(*arguments: Any) -> np.ndarray:
+        numbers = share(*arguments)
+        half_sweeps.append(time.perf_counter())
+        return numbers
+
     with ivmf.mpi.world() if mpi else nullcontext(communicator.SERIAL) as group:
         model.fit(np.arange(400.0).reshape(20, 20) % 7)  # loads the code, which is not data
         baseline = resident("VmRSS")
         cells = make_ratings(millions, ivmf.mpi.shard(range(BATCHES)))
         group.gather(None)
         start = time.perf_counter()
-        model.fit(cells)
-        seconds, peak = group.max(
-            np.array([time.perf_counter() - start, resident("VmHWM") - baseline])
-        )
+        with mock.patch.object(Side, "share", timed_share):
+            model.fit(cells)
+        seconds, sweep = time.perf_counter() - start, np.diff(half_sweeps[::2]).min()
+        cost = [seconds, sweep, resident("VmHWM") - baseline, model.loss_history_[-1]]
+        worst = group.max(np.array(cost))
         if group.rank == 0:
-            print(json.dumps([seconds, peak, model.loss_history_[-1]]))
+            print(json.dumps(worst.tolist()))
 
 
-def measure(name: str, millions: int, sweeps: int, ranks: int = 1) -> list[float]:
+def measure(name: str, millions: int, sweeps: int, ranks: int = 1) -> Cost:
     """Run `fit` in new processes. One rank runs without MPI."""
     code = f"from benchmarks.scale import fit; fit({name!r}, {millions}, {sweeps}, {ranks > 1})"
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
-    return json.loads(subprocess.check_output([*launcher, sys.executable, "-c", code]))
+    return Cost(*json.loads(subprocess.check_output([*launcher, sys.executable, "-c", code])))
+
+
+def show(title: str, cost: Cost) -> None:
+    """Print one line of a comparison."""
+    times = f"{cost.seconds:5.1f} s in all, fastest sweep {cost.fastest_sweep:.3f} s"
+    print(f"{title:<20} {times}, {cost.peak / 1e6:,.0f} MB", flush=True)
 
 
 def compare_ranks(name: str, sweeps: int) -> None:
     """Print the speed and the memory of two ranks against those of one process."""
-    (t1, peak1, loss1), (t2, peak2, loss2) = (measure(name, 10, sweeps, n) for n in (1, 2))
-    np.testing.assert_allclose(loss2, loss1, rtol=1e-6)
+    show(f"{name}, one rank", one := measure(name, 10, sweeps))
+    show(f"{name}, two ranks", two := measure(name, 10, sweeps, ranks=2))
+    np.testing.assert_allclose(two.loss, one.loss, rtol=1e-6)
     print(
-        f"{name:<6} {sweeps} sweeps   one rank {t1:.1f} s, {peak1 / 1e6:.0f} MB   two {t2:.1f} s, "
-        f"{peak2 / 1e6:.0f} MB each   {t1 / t2:.2f} x as fast, {peak2 / peak1:.0%} of the memory"
+        f"  {one.seconds / two.seconds:.2f} x as fast in all, "
+        f"{one.fastest_sweep / two.fastest_sweep:.2f} x in a sweep, "
+        f"{two.peak / one.peak:.0%} of the memory each"
     )
 
 
 def compare_sizes(name: str, sweeps: int) -> None:
     """Print the cost of an observation among 100 million against that among 10 million."""
-    (small, *_), (large, peak, _) = (measure(name, millions, sweeps) for millions in SHAPES)
+    show(f"{name}, 10 million", small := measure(name, 10, sweeps))
+    show(f"{name}, 100 million", large := measure(name, 100, sweeps))
     print(
-        f"{name:<6} {sweeps} sweeps   10 million {small:.1f} s   100 million {large:.1f} s, "
-        f"{peak / 1e9:.1f} GB   {large / small / 10:.2f} x the cost of an observation"
+        f"  an observation costs {large.seconds / small.seconds / 10:.2f} x in all, "
+        f"{large.fastest_sweep / small.fastest_sweep / 10:.2f} x in a sweep"
     )
 
 
@@ -123,12 +152,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["ranks", "memory-map", "size"])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--sweeps", type=int, help="by default 30 for ranks and 3 for size")
+    parser.add_argument("--sweeps", type=int, help="by default 40 for ranks and 3 for size")
     options = parser.parse_args()
     if options.part == "memory-map":
         stream_memory_map()
         return
-    compare, sweeps = {"ranks": (compare_ranks, 30), "size": (compare_sizes, 3)}[options.part]
+    compare, sweeps = {"ranks": (compare_ranks, 40), "size": (compare_sizes, 3)}[options.part]
     for name in options.models:
         compare(name, options.sweeps or sweeps)
 

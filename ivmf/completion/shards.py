@@ -86,11 +86,12 @@ def shared_cell(part: Observations) -> str | None:
     holders = group.sum(held)
     if holders.max(initial=0) < 2:
         return None
-    keys = part._keys()
+    keys = part._keys().astype(np.min_scalar_type(n * m))  # Short keys sort faster.
     keys.sort()
     if part.n_duplicates:
         keys = np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
-    keys = group.exchange(keys, np.diff(keys.searchsorted(m * _cut(holders, group.size))))
+    bounds = (m * _cut(holders, group.size)).astype(keys.dtype)
+    keys = group.exchange(keys, np.diff(keys.searchsorted(bounds)))
     keys.sort(kind="stable")  # which only has to merge the ranks' runs
     repeated = group.concatenate(keys[1:][keys[1:] == keys[:-1]][:1])
     if not len(repeated):
