@@ -18,7 +18,9 @@ namespace {
 // Packed blocks are shared by all threads and sized for the last-level cache. One task's rows of
 // the left block and one panel of the right block fit together in the second-level cache.
 constexpr Index kBlockDepth = kPanelDepth, kBlockSide = 1536;
-constexpr Index kTaskRows = 48, kTaskCols = 384;
+constexpr Index kTaskRows = 96, kTaskCols = 384;
+// The right operand is packed this many rows at a time, so that it is read along its rows.
+constexpr Index kPackDepth = 8;
 
 struct Plan {
   ProductForm form;
@@ -74,36 +76,24 @@ void pack_right(IntervalView<const T> b, Index width, T* packed) {
   }
 }
 
-// Which ends of the sum over k a block holds: the first starts from zero, the last restores lo.
-struct Stage {
-  Index depth;
-  bool first, last;
-};
-
 template <class T>
 void run_tile(const ProductKernel<T>& kernel, Stage stage, const LeftPanel<T>& left, const T* right,
               IntervalView<T> out) {
-  if (!stage.first && !stage.last && out.rows() == kernel.rows && out.cols() == kernel.cols &&
-      out.lo.col_stride == 1 && out.hi.col_stride == 1 && out.lo.row_stride == out.hi.row_stride) {
-    return kernel.add_terms(left, right, out.lo.data, out.hi.data, out.lo.row_stride);
-  }
-  alignas(64) T minus_lo[kLargestTile], hi[kLargestTile];
-  const Index width = kernel.cols;
-  std::fill_n(minus_lo, kernel.rows * width, T(0));
-  std::fill_n(hi, kernel.rows * width, T(0));
-  for (Index i = 0; i < out.rows() && !stage.first; ++i) {
-    for (Index j = 0; j < out.cols(); ++j) {
-      minus_lo[i * width + j] = out.lo(i, j);
-      hi[i * width + j] = out.hi(i, j);
+  const auto for_each_cell = [&](auto visit) {
+    for (Index i = 0; i < out.rows(); ++i) {
+      for (Index j = 0; j < out.cols(); ++j) visit(out.lo(i, j), out.hi(i, j), i * kernel.cols + j);
     }
+  };
+  if (out.rows() == kernel.rows && out.cols() == kernel.cols && out.lo.col_stride == 1 &&
+      out.hi.col_stride == 1 && out.lo.row_stride == out.hi.row_stride) {
+    kernel.add_terms(left, right, stage, out.lo.data, out.hi.data, out.lo.row_stride);
+    return;
   }
-  kernel.add_terms(left, right, minus_lo, hi, width);
-  for (Index i = 0; i < out.rows(); ++i) {
-    for (Index j = 0; j < out.cols(); ++j) {
-      out.lo(i, j) = stage.last ? 0 - minus_lo[i * width + j] : minus_lo[i * width + j];
-      out.hi(i, j) = hi[i * width + j];
-    }
-  }
+  // A tile at an edge, or in another layout, goes through a copy.
+  alignas(64) T lo[kLargestTile] = {}, hi[kLargestTile] = {};
+  if (!stage.first) for_each_cell([&](T& a, T& b, Index at) { lo[at] = a, hi[at] = b; });
+  kernel.add_terms(left, right, stage, lo, hi, kernel.cols);
+  for_each_cell([&](T& a, T& b, Index at) { a = lo[at], b = hi[at]; });
 }
 
 template <class T>
@@ -119,7 +109,7 @@ class BlockedProduct {
   // Every thread of the team calls this with the same arguments.
   void add_block(IntervalView<const T> a, IntervalView<const T> b, Stage stage,
                  IntervalView<T> out) const {
-    const Index rows = out.rows(), cols = out.cols(), depth = stage.depth;
+    const Index rows = out.rows(), cols = out.cols(), depth = a.cols();
     const Index height = kernel_.rows, width = kernel_.cols;
 #pragma omp for schedule(static) nowait
     for (Index i = 0; i < rows; i += height) {
@@ -128,9 +118,11 @@ class BlockedProduct {
                 panels_[i / height]);
     }
 #pragma omp for schedule(static)
-    for (Index j = 0; j < cols; j += width) {
-      pack_right(b.block(0, j, depth, std::min(width, cols - j)), width,
-                 right_.data() + 2 * j * depth);
+    for (Index k = 0; k < depth; k += kPackDepth) {
+      for (Index j = 0; j < cols; j += width) {
+        pack_right(b.block(k, j, std::min(kPackDepth, depth - k), std::min(width, cols - j)), width,
+                   right_.data() + 2 * (j * depth + k * width));
+      }
     }
 #pragma omp for collapse(2) schedule(dynamic)
     for (Index top = 0; top < rows; top += kTaskRows) {
@@ -169,9 +161,10 @@ void multiply(IntervalView<const T> a, IntervalView<const T> b, ProductForm form
       for (Index j = 0; j < cols; j += kBlockSide) {
         const Index height = std::min(kBlockSide, rows - i), width = std::min(kBlockSide, cols - j);
         for (Index k = 0; k < depth; k += kBlockDepth) {
-          const Stage stage{std::min(kBlockDepth, depth - k), k == 0, k + kBlockDepth >= depth};
-          blocked.add_block(a.block(i, k, height, stage.depth), b.block(k, j, stage.depth, width),
-                            stage, out.block(i, j, height, width));
+          const Index terms = std::min(kBlockDepth, depth - k);
+          const Stage stage{k == 0, k + terms == depth};
+          blocked.add_block(a.block(i, k, height, terms), b.block(k, j, terms, width), stage,
+                            out.block(i, j, height, width));
         }
       }
     }

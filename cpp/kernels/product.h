@@ -72,22 +72,25 @@ struct Tile {
     if constexpr (kPattern + 1 < kPatterns) add_runs<kPattern + 1>(left, right, stop);
   }
 
-  static void add_terms(const LeftPanel<T>& left, const T* right, T* minus_lo, T* hi,
+  static void add_terms(const LeftPanel<T>& left, const T* right, Stage stage, T* minus_lo, T* hi,
                         Index row_stride) {
     static_assert(kPatterns <= kMostPatterns && Rows * kCols <= kLargestTile &&
                   kLookahead <= kSpareTerms);
-    Tile tile;
+    Tile tile{};
     IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
       IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
-        tile.down[i][v] = load(minus_lo + i * row_stride + v * kLanes<T>);
-        tile.up[i][v] = load(hi + i * row_stride + v * kLanes<T>);
+        const Index at = i * row_stride + v * kLanes<T>;
+        __builtin_prefetch(minus_lo + at, 1), __builtin_prefetch(hi + at, 1);
       }
     }
     tile.add_runs(left, right);
     IVMF_UNROLL for (int i = 0; i < Rows; ++i) {
       IVMF_UNROLL for (int v = 0; v < Vectors; ++v) {
-        store(minus_lo + i * row_stride + v * kLanes<T>, tile.down[i][v]);
-        store(hi + i * row_stride + v * kLanes<T>, tile.up[i][v]);
+        const Index at = i * row_stride + v * kLanes<T>;
+        Vector<T> down = tile.down[i][v], up = tile.up[i][v];
+        if (!stage.first) down += load(minus_lo + at), up += load(hi + at);
+        store(minus_lo + at, stage.last ? 0 - down : down);
+        store(hi + at, up);
       }
     }
   }

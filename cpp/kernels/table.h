@@ -36,12 +36,19 @@ struct LeftPanel {
   std::uint8_t terms[kPanelDepth + kSpareTerms];  // the column that each term came from
 };
 
+// Where a panel stands in the sum over k: the first starts from zero, and the last turns -lo into
+// lo.
+struct Stage {
+  bool first, last;
+};
+
 // Adds a panel's terms to one tile of upper bounds on -lo and on hi. Rounding must be upward.
 // `right` is term x 2 x cols: the planes -lo and hi of the right operand.
 template <class T>
 struct ProductKernel {
   Index rows, cols;
-  void (*add_terms)(const LeftPanel<T>& left, const T* right, T* minus_lo, T* hi, Index row_stride);
+  void (*add_terms)(const LeftPanel<T>& left, const T* right, Stage stage, T* minus_lo, T* hi,
+                    Index row_stride);
 };
 
 // The state of a shortest-path search over the columns of a cost matrix.
