@@ -163,7 +163,7 @@ def endings(folder):
 
 
 def agree(folder):
-    shards.CELLS_PER_ROUND = 300
+    shards.CELLS_PER_ROUND, shards.CELLS_PER_PACKED_LINE = 300, 1
     with ivmf.mpi.world() as group:
         found = {"fits": fits(lambda items: uneven(items, group))}
         found["long sum"] = group.sum(np.random.default_rng(group.rank).random((401, 250)))

@@ -5,13 +5,13 @@ import numpy as np
 from ivmf._typing import Floats, Mask
 from ivmf.completion.cells import Cells
 from ivmf.completion.path import Point, Solver
-from ivmf.completion.shards import Side
+from ivmf.completion.shards import both_sides
 
 # A bias is penalised this much less than a factor's entry: its prior is twice as wide.
 BIAS_WEIGHT = 0.25
 # At a new weight, each component gets a singular value of at least this share of the weight.
 REVIVAL = 1e-2
-RELAXATION = 1.5
+RELAXATION = 1.3
 NEWTON_STEPS = 2
 
 
@@ -35,12 +35,14 @@ def balance(p: Floats, q: Floats, least: float = 0.0) -> None:
 class ALS(Solver):
     """Minimises ``½ Σ distance² + ½ alpha (‖P‖² + ‖Q‖²)``. No step raises that."""
 
+    keeps_pace = True
+
     def __init__(
         self, cells: Cells, keep: Mask | None, *, rank: int, biases: bool, seed: int, threads: int
     ) -> None:
         self.shape, self.rank, self.biases = cells.shape, rank, biases
         self.seed, self.threads = seed, threads
-        self.sides = {"rows": Side(cells, 0, keep), "cols": Side(cells, 1, keep)}
+        self.sides = dict(zip(("rows", "cols"), both_sides(cells, keep), strict=True))
         # The columns' biases are drawn toward the overall mean, and all else toward zero.
         self.bias_means = {"rows": 0.0, "cols": cells.mean() if biases else 0.0}
 

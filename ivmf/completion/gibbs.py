@@ -18,7 +18,7 @@ from scipy.special import gammaln
 from ivmf._runtime.iteration import State
 from ivmf._typing import Floats
 from ivmf.completion.cells import Cells
-from ivmf.completion.shards import Side
+from ivmf.completion.shards import both_sides
 
 # Each precision is Gamma(SHAPE, rate=RATE), and each mean is N(0, 1 / precision).
 SHAPE, RATE = 0.25, 0.25
@@ -67,7 +67,7 @@ class Sampler:
     def __init__(self, cells: Cells, rank: int, seed: int, threads: int) -> None:
         cells = replace(cells, shape=(cells.shape[0] + 1, cells.shape[1] + 1))
         self.rank, self.seed, self.threads = rank, seed, threads
-        self.sides = [Side(cells, axis) for axis in (0, 1)]
+        self.sides = both_sides(cells)
         self.counts = [cells.count(axis) for axis in (0, 1)]
         self.seen = [np.flatnonzero(counts) for counts in self.counts]
 

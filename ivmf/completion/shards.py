@@ -16,8 +16,9 @@ from ivmf._typing import Floats, Integers, Labels, Mask
 from ivmf.completion.cells import Cells
 from ivmf.observations import Observations
 
-# Cells travel in rounds, so that those in transit are a small part of those held.
-MOST_ROUNDS, CELLS_PER_ROUND = 8, 1 << 18
+# Cells travel in rounds, so that those in transit are a small part of those held. Every sweep then
+# packs the other factor once for each round, which takes many cells a line of that factor to repay.
+MOST_ROUNDS, CELLS_PER_ROUND, CELLS_PER_PACKED_LINE = 8, 1 << 18, 48
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,8 @@ def rounds(
     Yields consecutive runs of this rank's lines, each with its cells. All ranks get equal shares.
     """
     group, counts = communicator.current(), cells.count(axis)
-    n_rounds = int(min(most, 1 + counts.sum() // (group.size * CELLS_PER_ROUND)))
+    per_round = max(CELLS_PER_ROUND, CELLS_PER_PACKED_LINE * cells.shape[1 - axis])
+    n_rounds = int(min(most, 1 + counts.sum() // (group.size * per_round)))
     cuts = _cut(counts, group.size * n_rounds)
     owners, turns = (
         np.repeat(of_run.astype(np.min_scalar_type(of_run.max())), np.diff(cuts))
@@ -185,3 +187,9 @@ class Side:
         if group.size > 1:
             factor[:] = group.concatenate(factor[self.runs[0][0].start : self.runs[-1][0].stop])
         return group.concatenate(np.concatenate(numbers))
+
+
+def both_sides(cells: Cells, keep: Mask | None = None) -> list[Side]:
+    """Return the rows and the columns. The shorter axis has the larger rounds, and goes first."""
+    sides = {axis: Side(cells, axis, keep) for axis in np.argsort(cells.shape).tolist()}
+    return [sides[0], sides[1]]
