@@ -17,8 +17,9 @@ from benchmarks.speed.linalg import product_contest
 from ivmf import CMC, PMF, BayesianMF, Observations
 from ivmf.datasets import make_clipped
 
-# Runs of a fixed length. For SGD that is the job of libmf, which is also given its penalty.
-FIXED = {"alpha": 15.0, "tol": 0, "random_state": 0}
+# Runs of a fixed length. For SGD that is the job of libmf, which is also given its penalty. Ours
+# was chosen on a twentieth of MovieLens-1M's training ratings.
+FIXED = {"alpha": 17.0, "tol": 0, "random_state": 0}
 MODELS: dict[str, Callable[..., Any]] = {
     "SGD": partial(PMF, 32, early_stopping=False, max_iter=20, **FIXED),
     "ALS": partial(CMC, 32, biases=True, max_iter=10, **FIXED),
@@ -99,7 +100,7 @@ def als(quick: bool) -> Iterator[Contest]:
     cells, truth, ceiling = make_clipped(n, m, rank=rank, clipped_share=0.7, random_state=0)
     X = np.full(truth.shape, np.nan)
     X[cells.rows, cells.cols] = cells.lo
-    model = partial(CMC, rank, ceiling=ceiling, biases=False, alpha=3e-6, random_state=0)
+    model = partial(CMC, rank, ceiling=ceiling, biases=False, alpha=2e-6, random_state=0)
 
     def check(ours: CMC, peer: np.ndarray) -> tuple[bool, str]:
         estimates = ours.row_factors_ @ ours.components_, peer

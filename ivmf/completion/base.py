@@ -116,7 +116,7 @@ class CompletionModel(FittedFactors):
     @staticmethod
     def _warn(message: str, category: type[Warning] = UserWarning) -> None:
         if communicator.current().rank == 0:
-            warnings.warn(message, category, stacklevel=3)
+            warnings.warn(message, category, stacklevel=4)
 
     def _undetermined(self, cells: Cells, axis: int, labels: Labels | None) -> Labels:
         """Return the lines with fewer two-sided cells than they have factors."""

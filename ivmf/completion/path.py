@@ -23,6 +23,8 @@ Point: TypeAlias = dict[str, Any]
 
 # A tenth of the cells is held out. Small problems repeat that with up to five different tenths.
 HANDS, MOST_FOLDS, ENOUGH_HELD_OUT = 10, 5, 1500
+# On the way to a given weight, each is this many times smaller than the last.
+STRIDE = 3
 
 
 class Solver:
@@ -34,6 +36,8 @@ class Solver:
     # On the path, a weight is left after this many steps, or once a step gains less than this.
     steps_per_weight: ClassVar[int] = 10
     path_tol: ClassVar[float] = 1e-2
+    # Whether a step that halves the objective shows that the iterate has kept up with the weight.
+    keeps_pace: ClassVar[bool] = False
     # A search ends after this many weights in a row that do nothing for the held-out cells.
     patience: ClassVar[int] = 3
 
@@ -131,6 +135,8 @@ class Path:
     def _pass_weight(self, solvers: list[Solver], walk: Descent) -> bool:
         """Take one step, and say whether it is time for the next weight."""
         settled = self._step(solvers, walk, solvers[0].path_tol)
+        if solvers[0].keeps_pace and walk.iteration == walk.weight_began > 0:
+            settled = 2 * walk.losses[-1] < walk.losses[-2]
         allowed = min(solvers[0].steps_per_weight, self.max_iter // 5)
         if settled or walk.iteration + 1 - walk.weight_began >= allowed:
             walk.weight_began = walk.iteration + 1
@@ -143,7 +149,7 @@ class Path:
             if walk.alpha == alpha:
                 walk.converged = self._step([solver], walk, self.tol)
             elif self._pass_weight([solver], walk):
-                walk.alpha /= 3
+                walk.alpha /= STRIDE
                 if walk.alpha <= max(alpha, self.bottom) or 2 * walk.iteration > self.max_iter:
                     walk.alpha = alpha
         return walk
