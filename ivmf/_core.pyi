@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -75,32 +76,33 @@ class Lines:
         first: int,
         count: int,
         length: int,
+        threads: int,
     ) -> None: ...
-    def solve(
-        self,
-        own: _Floats,
-        other: _Floats,
-        biases: bool,
-        precision: _Floats,
-        mean: _Floats,
-        relaxation: float,
-        steps: int,
-        threads: int,
-    ) -> _Floats: ...
-    def draw(
-        self,
-        own: _Floats,
-        other: _Floats,
-        precision: _Floats,
-        mean: _Floats,
-        relaxation: float,
-        own_noise: _Floats | None,
-        other_noise: _Floats | None,
-        seed: int,
-        one_stream: bool,
-        threads: int,
-    ) -> _Floats: ...
 
+def solve_lines(
+    runs: Sequence[Lines],
+    own: _Floats,
+    other: _Floats,
+    biases: bool,
+    precision: _Floats,
+    mean: _Floats,
+    relaxation: float,
+    steps: int,
+    threads: int,
+) -> _Floats: ...
+def draw_lines(
+    runs: Sequence[Lines],
+    own: _Floats,
+    other: _Floats,
+    precision: _Floats,
+    mean: _Floats,
+    relaxation: float,
+    own_noise: _Floats,
+    other_noise: _Floats,
+    seed: int,
+    one_stream: bool,
+    threads: int,
+) -> _Floats: ...
 def predict(
     p: _Floats,
     q: _Floats,

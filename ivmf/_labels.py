@@ -50,8 +50,8 @@ def factorize(labels: Labels) -> tuple[Labels, Integers]:
         present = np.zeros(int(labels.max()) + 1, dtype=bool)
         present[labels] = True
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[labels]
-    known, positions = np.unique(labels, return_inverse=True)
-    return known, positions.astype(np.int32)
+    known, inverse = np.unique(labels, return_inverse=True)
+    return known, inverse.astype(np.int32)
 
 
 def as_positions(values: ArrayLike, size: int, what: str) -> Integers:

@@ -258,6 +258,8 @@ class Observations:
         n, m = self.matrix_shape
         if isinstance(limit, Mapping) or (hasattr(limit, "iloc") and limit.ndim == 1):
             limit = self._limit_of_columns(name, dict(limit))
+        elif hasattr(limit, "iloc"):
+            limit = self._limit_of_frame(name, limit)
         shapes = {"column": (m,), "observation": (len(self),), "cell of the matrix": (n, m)}
         values = check_limit(name, limit, shapes)
         if values is None or values.shape not in ((m,), (n, m)):
@@ -268,6 +270,20 @@ class Observations:
                 "give a mapping from column to limit, or a matrix"
             )
         return np.broadcast_to(values, (n, m))[self.row_positions, self.col_positions]
+
+    def _limit_of_frame(self, name: str, frame: Any) -> Any:
+        """Put a table of limits in the order of the labels, on each axis that has labels."""
+        for axis, labels in enumerate((self.row_labels, self.col_labels)):
+            given = frame.axes[axis]
+            if labels is None or given.tolist() == labels.tolist():
+                continue
+            if not given.is_unique or (given.get_indexer(labels) < 0).any():
+                raise ValueError(
+                    f"{name} must have each of the data's {('row', 'column')[axis]} labels once; "
+                    f"pass {name}.to_numpy() to match its cells by position"
+                )
+            frame = frame.reindex(labels, axis=axis)
+        return frame
 
     def _limit_of_columns(self, name: str, limits: dict[Any, float]) -> Floats:
         known = np.arange(self.matrix_shape[1]) if self.col_labels is None else self.col_labels
@@ -287,7 +303,8 @@ class Observations:
         ----------
         floor, ceiling : float, array_like or mapping, optional
             One limit; one per column, in the order of `col_labels` or as a mapping or Series by
-            label; one per observation; or one per cell of the matrix. NaN means none.
+            label; one per observation; or one per cell of the matrix, by label if it is a
+            DataFrame. NaN means none.
 
         Examples
         --------

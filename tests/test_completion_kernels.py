@@ -33,8 +33,8 @@ def test_row_solves_reach_the_minimum_that_scipy_finds(kernel, rank, m):
     rows, cols, lo, hi = random_cells(rng, 3, m)
     own, other = rng.normal(size=(4, rank + 1)), rng.normal(size=(m, rank + 1))
     prior = rng.uniform(0.1, 2, rank + 1), rng.normal(size=rank + 1)
-    lines = _core.Lines(rows, cols, lo, hi, None, 0, 4, m)
-    objectives = lines.solve(own, other, True, *prior, 1.0, 100, 2)
+    lines = _core.Lines(rows, cols, lo, hi, None, 0, 4, m, 2)
+    objectives = _core.solve_lines([lines], own, other, True, *prior, 1.0, 100, 2)
     for i in range(4):
         args = other[cols[rows == i]], lo[rows == i], hi[rows == i], *prior
         best = optimize.minimize(line_objective, np.zeros(rank + 1), args, jac=True, tol=1e-10)
@@ -54,7 +54,8 @@ def test_one_stretched_step_never_raises_a_rows_objective(kernel, seed, rank, al
         return np.array([line_objective(own[i], *parts[i], *prior)[0] for i in range(6)])
 
     before = objectives()
-    _core.Lines(rows, cols, lo, hi, None, 0, 6, 12).solve(own, other, True, *prior, 1.9, 1, 1)
+    lines = _core.Lines(rows, cols, lo, hi, None, 0, 6, 12, 2)
+    _core.solve_lines([lines], own, other, True, *prior, 1.9, 1, 1)
     assert (objectives() <= before * (1 + 1e-9)).all()
 
 
@@ -64,11 +65,11 @@ def test_line_draws_have_the_closed_form_posterior(kernel, relaxation):
     other, values, noise = rng.normal(size=(m, 3)), rng.normal(size=m), rng.uniform(0.5, 2, m)
     precision, mean = np.array([1.0, 2, 3]), np.array([0.5, -1, 0])
     rows, cols = (a.ravel().astype(np.int32) for a in np.indices((n, m)))
-    lines = _core.Lines(rows, cols, values[cols], values[cols], None, 0, n, m)
+    lines = _core.Lines(rows, cols, values[cols], values[cols], None, 0, n, m, 2)
     own = np.zeros((n, 3))
     for seed in range(1 if relaxation == 1 else 20):
-        squares = lines.draw(
-            own, other, precision, mean, relaxation, np.full(n, 2.0), noise, seed, False, 2
+        squares = _core.draw_lines(
+            [lines], own, other, precision, mean, relaxation, np.full(n, 2.0), noise, seed, False, 2
         )
     design, targets = np.column_stack([other[:, :2], np.ones(m)]), values - other[:, 2]
     covariance = np.linalg.inv(2 * design.T * noise @ design + np.diag(precision))
@@ -153,11 +154,13 @@ def test_an_epoch_over_many_blocks_visits_each_kept_cell_once(kernel):
 def test_the_bindings_refuse_what_would_corrupt_memory():
     one, value = np.ones(1, np.int32), np.ones(1)
     with pytest.raises(ValueError, match="out of range"):
-        _core.Lines(one, one, value, value, None, 0, 1, 2)
+        _core.Lines(one, one, value, value, None, 0, 1, 2, 2)
     with pytest.raises(ValueError, match="out of range"):
         _core.predict(np.ones((2, 1, 2)), np.ones((2, 1, 2)), -one, one, 1)
-    lines, prior = _core.Lines(one, one, value, value, None, 0, 2, 2), (np.ones(2), np.ones(2))
+    lines, prior = _core.Lines(one, one, value, value, None, 0, 2, 2, 2), (np.ones(2), np.ones(2))
     with pytest.raises(ValueError, match="element type"):
-        lines.solve(np.ones((2, 2), np.float32), np.ones((2, 2)), True, *prior, 1.0, 1, 1)
+        _core.solve_lines(
+            [lines], np.ones((2, 2), np.float32), np.ones((2, 2)), True, *prior, 1.0, 1, 1
+        )
     with pytest.raises(ValueError, match="shape"):
-        lines.solve(np.ones((2, 2)), np.ones((1, 2)), True, *prior, 1.0, 1, 1)
+        _core.solve_lines([lines], np.ones((2, 2)), np.ones((1, 2)), True, *prior, 1.0, 1, 1)

@@ -124,7 +124,7 @@ def test_a_fit_interrupted_at_every_step_resumes_bit_for_bit(tmp_path):
         runs += 1
         with contextlib.suppress(ivmf.Interrupted), ivmf.checkpointing(tmp_path, time_limit=0):
             resumed = fit(X)
-    assert runs > whole.n_iter_
+    assert runs == whole.n_iter_
     assert_array_equal(parts(resumed), parts(whole))
     assert_array_equal(resumed.loss_history_, whole.loss_history_)
 

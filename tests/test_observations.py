@@ -166,3 +166,18 @@ def test_it_pickles_and_counts_its_kinds_of_cell():
     assert repr(restored) == (
         "<Observations: 3 cells of a 2 x 2 matrix; 1 measured, 1 bounded, 1 ranged>"
     )
+
+
+def test_a_table_of_limits_is_matched_by_label():
+    cells = Observations(["r", "r", "s", "s"], ["a", "b", "a", "b"], [5, 5, 5, 5])
+    limits = pd.DataFrame([[9, 9], [5, 9]], index=["s", "r"], columns=["b", "a"])
+    assert cells.censor(ceiling=limits).hi.tolist() == [5, np.inf, 5, 5]
+    with pytest.raises(ValueError, match="each of the data's row labels"):
+        cells.censor(ceiling=limits.reset_index(drop=True))
+
+
+@pytest.mark.parametrize("side", [30, 1000, 2**31 - 1])
+def test_repeats_are_counted_as_sorting_counts_them(side):
+    rows, cols = np.random.default_rng(0).integers(side, size=(2, 300_000))
+    cells = Observations.from_positions(rows, cols, rows, duplicates="keep")
+    assert cells.n_duplicates == len(rows) - len(np.unique(rows * side + cols))

@@ -12,6 +12,12 @@ double norm(const double* x, Index size) {
   return std::sqrt(std::inner_product(x, x + size, x, 0.0));
 }
 
+Index most_bounded(const HalfSweep& sweep) {
+  Index most = 0;
+  for (const Lines* lines : sweep.runs) most = std::max(most, lines->most_bounded());
+  return most;
+}
+
 // A bounded cell as seen from the line's current position.
 struct Bound {
   double to_lo, to_hi;  // its ends, less the model's value
@@ -20,7 +26,7 @@ struct Bound {
   double shortfall(double shift) const { return std::min(std::max(shift, to_lo), to_hi) - shift; }
 };
 
-class LineSolver {
+class alignas(64) LineSolver {
  public:
   LineSolver(const HalfSweep& sweep, const Regressors& regressors, const std::vector<double>& norms,
              int steps)
@@ -29,20 +35,20 @@ class LineSolver {
         norms_(norms),
         steps_(steps),
         size_(regressors.design().size),
-        equations_(regressors.design()),
+        equations_(regressors),
         x_(regressors.design().width),
         direction_(x_.size()),
         pull_(size_),
-        bounds_(sweep.lines.most_bounded()),
-        picks_(sweep.lines.most_bounded()),
-        numbers_(sweep.lines.most_bounded()) {}
+        bounds_(most_bounded(sweep)),
+        picks_(most_bounded(sweep)),
+        numbers_(most_bounded(sweep)) {}
 
-  void operator()(Index line) {
+  void operator()(const Lines& lines, Index line) {
     double* own = sweep_.own + line * (sweep_.rank + 1);
     std::copy_n(own, size_, x_.begin());
-    const Lines::Bounded bounded = sweep_.lines.bounded(line);
+    const Lines::Bounded bounded = lines.bounded(line);
     for (int step = 1;; ++step) {
-      const double objective = sweep_.out[line] = linearise(sweep_.lines.measured(line), bounded);
+      const double objective = sweep_.out[line] = linearise(lines.measured(line), bounded);
       curvature_ = equations_.solve(1, sweep_.precision, pull_.data(), nullptr, direction_.data());
       if (!(curvature_ > 0)) break;
       keep_bounds_in_reach(bounded.others);
@@ -169,10 +175,10 @@ class LineSolver {
 void solve_lines(const HalfSweep& sweep, int steps) {
   const Regressors regressors(sweep, nullptr);
   const Design design = regressors.design();
-  std::vector<double> norms(sweep.lines.most_bounded() ? sweep.lines.length() : 0);
+  std::vector<double> norms(most_bounded(sweep) ? sweep.length : 0);
   for (std::size_t j = 0; j < norms.size(); ++j)
     norms[j] = norm(design.rows + j * design.width, design.size);
-  for_each_line<LineSolver>(sweep, regressors, norms, steps);
+  run_sweep<LineSolver>(sweep, regressors, norms, steps);
 }
 
 }  // namespace ivmf

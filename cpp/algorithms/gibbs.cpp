@@ -6,7 +6,7 @@
 namespace ivmf {
 namespace {
 
-class LineSampler {
+class alignas(64) LineSampler {
  public:
   LineSampler(const HalfSweep& sweep, const Regressors& regressors, const double* weights,
               std::uint64_t seed, bool one_stream)
@@ -15,13 +15,13 @@ class LineSampler {
         weights_(weights),
         seed_(seed),
         one_stream_(one_stream),
-        equations_(regressors.design()),
+        equations_(regressors),
         x_(regressors.design().width),
         noise_(regressors.design().size) {}
 
-  void operator()(Index line) {
-    Random random(seed_, one_stream_ ? 0 : sweep_.lines.first() + line);
-    const double weight = weights_ ? weights_[line] : 1, spread = 1 / std::sqrt(weight);
+  void operator()(const Lines& lines, Index line) {
+    Random random(seed_, one_stream_ ? 0 : line);
+    const double weight = weights_[line], spread = 1 / std::sqrt(weight);
     const auto target = [&](Index other, double value) {
       return regressors_.gain(other) * value - regressors_.offset(other);
     };
@@ -29,10 +29,10 @@ class LineSampler {
     std::copy_n(own, noise_.size(), x_.begin());
 
     equations_.clear();
-    const Lines::Measured measured = sweep_.lines.measured(line);
+    const Lines::Measured measured = lines.measured(line);
     equations_.add(measured.others, nullptr,
                    [&](Index c, double) { return target(measured.others[c], measured.values[c]); });
-    const Lines::Bounded bounded = sweep_.lines.bounded(line);
+    const Lines::Bounded bounded = lines.bounded(line);
     equations_.add(bounded.others, x_.data(), [&](Index c, double expected) {
       const double lo = target(bounded.others[c], bounded.lo[c]) - expected;
       const double hi = target(bounded.others[c], bounded.hi[c]) - expected;
@@ -63,7 +63,7 @@ class LineSampler {
 }  // namespace
 
 void draw_lines(const HalfSweep& sweep, NoisePrecision noise, std::uint64_t seed, bool one_stream) {
-  for_each_line<LineSampler>(sweep, Regressors(sweep, noise.other), noise.own, seed, one_stream);
+  run_sweep<LineSampler>(sweep, Regressors(sweep, noise.other), noise.own, seed, one_stream);
 }
 
 }  // namespace ivmf

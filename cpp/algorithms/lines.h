@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/buffer.h"
 #include "base/cells.h"
 
 namespace ivmf {
@@ -23,38 +24,36 @@ class Lines {
 
   // Groups by cells.rows, which lie in [first, first + count), keeping the cells' order. If `keep`
   // is not null, only the cells where it is true are copied.
-  Lines(Cells cells, const bool* keep, Index first, Index count, Index length);
+  Lines(Cells cells, const bool* keep, Index first, Index count, Index length, int threads);
 
   Index first() const { return first_; }
-  Index count() const { return measured_.starts.size() - 1; }
+  Index end() const { return first_ + count_; }
   Index length() const { return length_; }
 
-  // These number the lines from 0.
-  Index cells_before(Index line) const { return measured_.starts[line] + bounded_.starts[line]; }
+  Index cells_before(Index line) const {
+    return starts_[line - first_] + starts_[count_ + line - first_] - starts_[count_];
+  }
   Measured measured(Index line) const {
-    return {measured_.others_of(line), measured_.lo.data() + measured_.starts[line]};
+    return {others(line - first_), &lo_[starts_[line - first_]]};
   }
   Bounded bounded(Index line) const {
-    const Index start = bounded_.starts[line];
-    return {bounded_.others_of(line), bounded_.lo.data() + start, bounded_.hi.data() + start};
+    const Index group = count_ + line - first_, start = starts_[group];
+    return {others(group), &lo_[start], &hi_[start - starts_[count_]]};
   }
 
   // The most bounded cells in any line.
   Index most_bounded() const { return most_bounded_; }
 
  private:
-  struct Part {
-    std::vector<Index> starts;
-    std::vector<std::int32_t> others;
-    std::vector<double> lo, hi;  // measured cells need no hi
+  std::span<const std::int32_t> others(Index group) const {
+    return {&others_[starts_[group]], &others_[starts_[group + 1]]};
+  }
 
-    std::span<const std::int32_t> others_of(Index line) const {
-      return {others.data() + starts[line], others.data() + starts[line + 1]};
-    }
-  };
-
-  Index first_, length_, most_bounded_ = 0;
-  Part measured_, bounded_;
+  Index first_, count_, length_, most_bounded_ = 0;
+  // Every line's measured cells come first, and then every line's bounded ones, which have a `hi`.
+  std::vector<Index> starts_;
+  Buffer<std::int32_t> others_;
+  Buffer<double> lo_, hi_;
 };
 
 }  // namespace ivmf

@@ -18,9 +18,10 @@ class Regressors {
   Regressors(const HalfSweep& sweep, const double* precision)
       : size_(sweep.rank + sweep.biases),
         width_(round_up(size_ + 1, kSolvePadding)),
-        rows_(sweep.lines.length() * width_),
-        scalars_(sweep.lines.length()) {
-    const Index length = sweep.lines.length(), rank = sweep.rank;
+        far_(sweep.length * width_ * sizeof(double) > (4 << 20)),
+        rows_(sweep.length * width_),
+        scalars_(sweep.length) {
+    const Index length = sweep.length, rank = sweep.rank;
 #pragma omp parallel for num_threads(team_size(sweep.threads, 2.0 * length * width_))
     for (Index j = 0; j < length; ++j) {
       const double gain = precision ? std::sqrt(precision[j]) : 1;
@@ -37,11 +38,20 @@ class Regressors {
   double gain(Index j) const { return scalars_[j].gain; }
   double offset(Index j) const { return scalars_[j].offset; }
 
+  // Whether the rows are too many for the cache, so that it pays to ask for one ahead of its use.
+  bool far() const { return far_; }
+  void prefetch(Index j) const {
+    for (Index k = 0; k < width_; k += kSolvePadding)
+      __builtin_prefetch(&rows_[j * width_ + k], 0, 2);
+    __builtin_prefetch(&scalars_[j], 0, 2);
+  }
+
  private:
   struct Scalars {
     double gain, offset;
   };
   Index size_, width_;
+  bool far_;
   Buffer<double> rows_;
   Buffer<Scalars> scalars_;
 };
@@ -49,13 +59,14 @@ class Regressors {
 // One thread's workspace for G x = b.
 class NormalEquations {
  public:
-  explicit NormalEquations(Design design)
-      : design_(design),
-        gram_(design.width * design.width),
-        factors_(design.width * design.width),
-        chunk_(kGramChunk * design.width),
+  explicit NormalEquations(const Regressors& regressors)
+      : regressors_(regressors),
+        design_(regressors.design()),
+        gram_(design_.width * design_.width),
+        factors_(design_.width * design_.width),
+        chunk_(kGramChunk * design_.width),
         targets_(kGramChunk) {
-    std::fill_n(chunk_.data(), kGramChunk * design.width, 0.0);
+    std::fill_n(chunk_.data(), kGramChunk * design_.width, 0.0);
   }
 
   void clear() { std::fill_n(gram_.data(), design_.width * design_.width, 0.0); }
@@ -73,6 +84,9 @@ class NormalEquations {
       const auto chunk = picks.subspan(start, std::min(kGramChunk, std::ssize(picks) - start));
       if (x) apply(chunk, x, targets_.data());
       for (Index c = 0; c < std::ssize(chunk); ++c) {
+        if (regressors_.far() && start + c + kGramChunk < std::ssize(picks)) {
+          regressors_.prefetch(picks[start + c + kGramChunk]);
+        }
         targets_[c] = target(start + c, x ? targets_[c] : 0);
       }
       kernels_.add_gram(design_, chunk.data(), targets_.data(), chunk.size(), chunk_.data(),
@@ -113,23 +127,23 @@ class NormalEquations {
   }
 
  private:
+  const Regressors& regressors_;
   Design design_;
   SolveKernels kernels_ = kernels().rows;
   Buffer<double> gram_, factors_, chunk_, targets_;
 };
 
-// Calls worker(line) for every line. Each thread has its own Worker(sweep, arguments...).
-template <class Worker, class... Arguments>
-void for_each_line(const HalfSweep& sweep, const Arguments&... arguments) {
+// Calls workers[thread](lines, line) for every line of a run.
+template <class Worker>
+void for_each_line(const Lines& lines, Index rank, std::vector<Worker>& workers, const Poll& poll) {
   constexpr double kOperationsPerPoll = 2e9, kOperationsPerTask = 2e5;
-  const Lines& lines = sweep.lines;
-  const double width = sweep.rank + 4;
+  const double width = rank + 4;
   const auto operations = [&](Index from, Index to) {
     const Index cells = lines.cells_before(to) - lines.cells_before(from);
     return (cells + width * (to - from)) * width * width;
   };
-  // Consecutive lines, up to a budget of operations.
-  const auto run_from = [&](Index from, Index limit, double budget) {
+  // The end of the most lines, but at least one, that fit a budget of operations.
+  const auto end_of = [&](Index from, Index limit, double budget) {
     Index low = from + 1, high = limit;
     while (low < high) {
       const Index middle = (low + high + 1) / 2;
@@ -138,20 +152,27 @@ void for_each_line(const HalfSweep& sweep, const Arguments&... arguments) {
     return low;
   };
 
-  const int team = team_size(sweep.threads, operations(0, lines.count()) / 8);
-  std::vector<Worker> workers;
-  for (int thread = 0; thread < team; ++thread) workers.emplace_back(sweep, arguments...);
-  for (Index start = 0; start < lines.count();) {
-    const Index stop = run_from(start, lines.count(), kOperationsPerPoll * team);
+  const int team = team_size(workers.size(), operations(lines.first(), lines.end()) / 8);
+  for (Index start = lines.first(); start < lines.end();) {
+    const Index stop = end_of(start, lines.end(), kOperationsPerPoll * team);
     std::vector<Index> tasks = {start};
-    while (tasks.back() < stop) tasks.push_back(run_from(tasks.back(), stop, kOperationsPerTask));
+    while (tasks.back() < stop) tasks.push_back(end_of(tasks.back(), stop, kOperationsPerTask));
 #pragma omp parallel for schedule(dynamic) num_threads(team)
     for (std::size_t task = 1; task < tasks.size(); ++task) {
-      for (Index line = tasks[task - 1]; line < tasks[task]; ++line) workers[thread_number()](line);
+      for (Index line = tasks[task - 1]; line < tasks[task]; ++line)
+        workers[thread_number()](lines, line);
     }
-    sweep.poll();
+    poll();
     start = stop;
   }
+}
+
+// Updates every line of the sweep. Each thread has its own Worker(sweep, arguments...).
+template <class Worker, class... Arguments>
+void run_sweep(const HalfSweep& sweep, const Arguments&... arguments) {
+  std::vector<Worker> workers;
+  for (int thread = 0; thread < sweep.threads; ++thread) workers.emplace_back(sweep, arguments...);
+  for (const Lines* lines : sweep.runs) for_each_line(*lines, sweep.rank, workers, sweep.poll);
 }
 
 }  // namespace ivmf

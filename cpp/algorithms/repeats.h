@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/cells.h"
-#include "base/threads.h"
+#include "base/counting_sort.h"
 
 namespace ivmf {
 
@@ -21,35 +21,18 @@ inline Index count_repeats(Cells cells, int threads) {
   constexpr Index kBucketCells = 1 << 15;
   const int bits = std::clamp<int>(std::bit_width<std::uint64_t>(cells.size / kBucketCells), 1, 12);
   const Index buckets = Index{1} << bits, team = team_size(threads, cells.size);
-  const auto for_each_hash = [&](Index part, auto visit) {
-    for (Index c = cells.size * part / team; c < cells.size * (part + 1) / team; ++c) {
-      std::uint64_t hash = 1 + (std::uint64_t(cells.rows[c]) << 32 | cells.cols[c]);  // never 0
-      hash *= 0x9e3779b97f4a7c15;
-      hash = (hash ^ hash >> 32) * 0xbf58476d1ce4e5b9;
-      visit(hash, Index(hash >> (64 - bits)));
-    }
+  const auto hash = [cells](Index c) {
+    std::uint64_t x = 1 + (std::uint64_t(cells.rows[c]) << 32 | cells.cols[c]);  // never 0
+    x *= 0x9e3779b97f4a7c15;
+    return (x ^ x >> 32) * 0xbf58476d1ce4e5b9;
   };
-
-  std::vector<Index> next(team * buckets), starts(buckets + 1);
-#pragma omp parallel for num_threads(team)
-  for (Index part = 0; part < team; ++part) {
-    for_each_hash(part, [&](std::uint64_t, Index bucket) { ++next[part * buckets + bucket]; });
-  }
-  Index largest = 0;
-  for (Index bucket = 0; bucket < buckets; ++bucket) {
-    Index end = starts[bucket];
-    for (Index part = 0; part < team; ++part)
-      end += std::exchange(next[part * buckets + bucket], end);
-    starts[bucket + 1] = end;
-    largest = std::max(largest, end - starts[bucket]);
-  }
+  CountingSort sort(
+      cells.size, buckets, [=](Index c) -> Index { return hash(c) >> (64 - bits); }, threads);
   const Buffer<std::uint64_t> hashes(cells.size);
-#pragma omp parallel for num_threads(team)
-  for (Index part = 0; part < team; ++part) {
-    for_each_hash(part, [&](std::uint64_t hash, Index bucket) {
-      hashes[next[part * buckets + bucket]++] = hash;
-    });
-  }
+  sort.place([&](Index c, Index at) { hashes[at] = hash(c); });
+  const std::vector<Index>& starts = sort.starts();
+  Index largest = 0;
+  for (Index b = 0; b < buckets; ++b) largest = std::max(largest, starts[b + 1] - starts[b]);
 
   const auto table_bits = [](Index size) -> int {
     return std::bit_width<std::uint64_t>(2 * size + 1);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "algorithms/lines.h"
 #include "base/threads.h"
@@ -12,10 +13,10 @@
 namespace ivmf {
 
 struct HalfSweep {
-  const Lines& lines;
-  double* own;          // lines.count() x (rank + 1), updated in place
-  const double* other;  // lines.length() x (rank + 1)
-  Index rank;
+  std::span<const Lines* const> runs;  // of the lines to update, which need not be all
+  double* own;                         // the whole factor, updated in place
+  const double* other;                 // length x (rank + 1)
+  Index length, rank;
   bool biases;                     // otherwise the biases are left as they are
   const double *precision, *mean;  // rank + 1 each: the ridge, or the Gaussian prior
   double relaxation;  // in [1, 2): each move is stretched by this, which speeds both up
@@ -32,7 +33,7 @@ struct HalfSweep {
 // step is stretched only where that still lowers the objective.
 void solve_lines(const HalfSweep& sweep, int steps);
 
-// A cell's noise has the precision own[line] * other[position]. Either may be null, for ones.
+// A cell's noise has the precision own[line] * other[position].
 struct NoisePrecision {
   const double *own, *other;
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/counting_sort.h"
 #include "base/random.h"
 #include "kernels/dispatch.h"
 
@@ -33,27 +34,24 @@ std::vector<std::uint8_t> bands(const std::vector<Index>& counts, Index total, I
 
 SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, Index rows, Index cols,
                  std::uint64_t seed, int threads)
-    : row_counts_(rows),
-      col_counts_(cols),
-      side_(grid_side(cells.size)),
-      block_starts_(side_ * side_ + 1),
-      cells_(cells.size) {
-  const auto for_each_kept = [&](auto visit) {
-    for (Index c = 0; c < cells.size; ++c) {
-      if (!keep || keep[c]) visit(c, cells.rows[c], cells.cols[c]);
-    }
+    : row_counts_(rows), col_counts_(cols), side_(grid_side(cells.size)), cells_(cells.size) {
+  const auto count = [&](const std::int32_t* lines, std::vector<Index>& counts) {
+    for (Index c = 0; c < cells.size; ++c) counts[lines[c]] += !keep || keep[c];
   };
-  Index total = 0;
-  for_each_kept([&](Index, Index i, Index j) { ++row_counts_[i], ++col_counts_[j], ++total; });
-  const auto row_band = bands(row_counts_, total, side_),
-             col_band = bands(col_counts_, total, side_);
-  const auto block = [&](Index i, Index j) { return row_band[i] * side_ + col_band[j]; };
-
-  for_each_kept([&](Index, Index i, Index j) { ++block_starts_[block(i, j) + 1]; });
-  std::partial_sum(block_starts_.begin(), block_starts_.end(), block_starts_.begin());
-  std::vector<Index> next = block_starts_;
-  for_each_kept([&](Index c, std::int32_t i, std::int32_t j) {
-    cells_[next[block(i, j)]++] = {i, j, float(cells.lo[c] - centre), float(cells.hi[c] - centre)};
+#pragma omp parallel for num_threads(team_size(std::min(threads, 2), cells.size))
+  for (int axis = 0; axis < 2; ++axis)
+    axis ? count(cells.cols, col_counts_) : count(cells.rows, row_counts_);
+  const Index total = std::reduce(row_counts_.begin(), row_counts_.end());
+  const auto row_band = bands(row_counts_, total, side_);
+  const auto col_band = bands(col_counts_, total, side_);
+  const auto block = [&](Index c) {
+    return keep && !keep[c] ? -1 : row_band[cells.rows[c]] * side_ + col_band[cells.cols[c]];
+  };
+  CountingSort sort(cells.size, side_ * side_, block, threads);
+  block_starts_ = sort.starts();
+  sort.place([&](Index c, Index at) {
+    cells_[at] = {cells.rows[c], cells.cols[c], float(cells.lo[c] - centre),
+                  float(cells.hi[c] - centre)};
   });
 
   // In random order, neighbouring steps are independent and the processor overlaps them.

@@ -14,12 +14,13 @@ namespace ivmf {
 template <class T>
 class Buffer {
  public:
+  Buffer() = default;
   explicit Buffer(Index size) : data_(new (kCacheLine) T[size]) {
     ask_for_huge_pages(size * sizeof(T));
   }
 
   T* data() const { return data_.get(); }
-  T& operator[](Index i) const { return data_[i]; }
+  T& operator[](Index i) const { return data()[i]; }
 
  private:
   // As NumPy does for its arrays: first touching small pages can cost more than the work on them.

@@ -21,7 +21,7 @@ inline int thread_number() { return omp_get_thread_num(); }
 // A forked child inherits libgomp's record of its workers but not the workers, and would wait for
 // them forever. Retiring them before each fork lets both processes start new ones.
 inline void make_threads_survive_fork() {
-  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
 }
 #else
 inline constexpr bool kOpenMP = false;

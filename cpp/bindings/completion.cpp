@@ -83,57 +83,65 @@ void bind_sgd(py::module_& module) {
            "bias_decay"_a, "seed"_a, "threads"_a);
 }
 
-// Runs update(sweep), and returns its number for each line.
+using Runs = const std::vector<const Lines*>&;
+
+// Runs update(sweep), and returns its number for each line of `own`: 0 outside the runs.
 template <class Update>
-py::array_t<double> half_sweep(const Lines& lines, Array own, Array other, bool biases,
-                               Array precision, Array mean, double relaxation, int threads,
-                               Update update) {
-  const Index width = own.shape(1);
+py::array_t<double> half_sweep(Runs runs, Array own, Array other, bool biases, Array precision,
+                               Array mean, double relaxation, int threads, Update update) {
+  const Index count = own.shape(0), width = own.shape(1), length = other.shape(0);
   require(width > 0, "a factor needs a column of biases");
+  for (const Lines* run : runs) {
+    require(run && run->end() <= count && run->length() == length, "a factor has the wrong shape");
+  }
   const Poll poll = SignalPoll();
-  HalfSweep sweep{.lines = lines,
-                  .own = contiguous<double>(own, {lines.count(), width}),
-                  .other = contiguous<const double>(other, {lines.length(), width}),
+  HalfSweep sweep{.runs = runs,
+                  .own = contiguous<double>(own, {count, width}),
+                  .other = contiguous<const double>(other, {length, width}),
+                  .length = length,
                   .rank = width - 1,
                   .biases = biases,
                   .precision = contiguous<const double>(precision, {width}),
                   .mean = contiguous<const double>(mean, {width}),
-
                   .relaxation = relaxation,
                   .out = nullptr,
                   .threads = checked_threads(threads),
                   .poll = poll};
-  return fill(lines.count(), [&](double* out) { sweep.out = out, update(sweep); });
+  return fill(count, [&](double* out) {
+    std::fill_n(sweep.out = out, count, 0.0);
+    update(sweep);
+  });
 }
 
 void bind_lines(py::module_& module) {
   const auto make = [](Array lines, Array others, Array lo, Array hi, Optional keep, Index first,
-                       Index count, Index length) {
+                       Index count, Index length, int threads) {
     const Cells cells = cells_of(lines, others, lo, hi, first, count, length);
     const bool* kept = optional_vector<bool>(keep, cells.size);
-    return without_gil([&] { return Lines(cells, kept, first, count, length); });
+    return without_gil(
+        [&] { return Lines(cells, kept, first, count, length, checked_threads(threads)); });
   };
-  const auto solve = [](const Lines& lines, Array own, Array other, bool biases, Array precision,
-                        Array mean, double relaxation, int steps, int threads) {
+  const auto solve = [](Runs runs, Array own, Array other, bool biases, Array precision, Array mean,
+                        double relaxation, int steps, int threads) {
     require(steps > 0, "steps must be positive");
-    return half_sweep(lines, own, other, biases, precision, mean, relaxation, threads,
+    return half_sweep(runs, own, other, biases, precision, mean, relaxation, threads,
                       [&](const HalfSweep& sweep) { solve_lines(sweep, steps); });
   };
-  const auto draw = [](const Lines& lines, Array own, Array other, Array precision, Array mean,
-                       double relaxation, Optional own_noise, Optional other_noise,
-                       std::uint64_t seed, bool one_stream, int threads) {
-    const NoisePrecision noise{optional_vector<double>(own_noise, lines.count()),
-                               optional_vector<double>(other_noise, lines.length())};
-    return half_sweep(lines, own, other, true, precision, mean, relaxation, threads,
+  const auto draw = [](Runs runs, Array own, Array other, Array precision, Array mean,
+                       double relaxation, Array own_noise, Array other_noise, std::uint64_t seed,
+                       bool one_stream, int threads) {
+    const NoisePrecision noise{contiguous<const double>(own_noise, {own.shape(0)}),
+                               contiguous<const double>(other_noise, {other.shape(0)})};
+    return half_sweep(runs, own, other, true, precision, mean, relaxation, threads,
                       [&](const HalfSweep& sweep) { draw_lines(sweep, noise, seed, one_stream); });
   };
   py::class_<Lines>(module, "Lines")
       .def(py::init(make), "lines"_a, "others"_a, "lo"_a, "hi"_a, "keep"_a, "first"_a, "count"_a,
-           "length"_a)
-      .def("solve", solve, "own"_a, "other"_a, "biases"_a, "precision"_a, "mean"_a, "relaxation"_a,
-           "steps"_a, "threads"_a)
-      .def("draw", draw, "own"_a, "other"_a, "precision"_a, "mean"_a, "relaxation"_a, "own_noise"_a,
-           "other_noise"_a, "seed"_a, "one_stream"_a, "threads"_a);
+           "length"_a, "threads"_a);
+  module.def("solve_lines", solve, "runs"_a, "own"_a, "other"_a, "biases"_a, "precision"_a,
+             "mean"_a, "relaxation"_a, "steps"_a, "threads"_a);
+  module.def("draw_lines", draw, "runs"_a, "own"_a, "other"_a, "precision"_a, "mean"_a,
+             "relaxation"_a, "own_noise"_a, "other_noise"_a, "seed"_a, "one_stream"_a, "threads"_a);
 }
 
 // `extras` counts the columns after the factors: the bias, and in a posterior the noise.

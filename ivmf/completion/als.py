@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ivmf import _core
 from ivmf._typing import Floats, Mask
 from ivmf.completion.cells import Cells
 from ivmf.completion.path import Point, Solver
@@ -42,7 +43,7 @@ class ALS(Solver):
     ) -> None:
         self.shape, self.rank, self.biases = cells.shape, rank, biases
         self.seed, self.threads = seed, threads
-        self.sides = dict(zip(("rows", "cols"), both_sides(cells, keep), strict=True))
+        self.sides = dict(zip(("rows", "cols"), both_sides(cells, threads, keep), strict=True))
         # The columns' biases are drawn toward the overall mean, and all else toward zero.
         self.bias_means = {"rows": 0.0, "cols": cells.mean() if biases else 0.0}
 
@@ -66,10 +67,7 @@ class ALS(Solver):
         for name, other in (("rows", "cols"), ("cols", "rows")):
             side, own = self.sides[name], point[name]
             problem = point[other], self.biases, weights, self._means(name)
-            by_run = [
-                lines.solve(own[run], *problem, RELAXATION, NEWTON_STEPS, self.threads)
-                for run, lines in side.runs
-            ]
-            objectives = side.share(own, by_run)
+            settings = RELAXATION, NEWTON_STEPS, self.threads
+            objectives = side.share(own, _core.solve_lines(side.runs, own, *problem, *settings))
         row_penalty = np.square(point["rows"]).sum(axis=0) @ weights / 2
         return float(objectives.sum() + row_penalty)

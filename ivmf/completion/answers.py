@@ -193,7 +193,7 @@ class FittedFactors(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[misc]
             labelled = observations.col_labels is not None and self.col_labels_ is not None
             if not labelled or hasattr(self, "feature_names_in_"):
                 self._check_features(X, observations.matrix_shape, reset=False)
-            elif not X.columns.equals(pd.Index(self.col_labels_)):
+            elif not X.columns.equals(pd.Index(np.asarray(self.col_labels_))):
                 raise ValueError(
                     "the columns differ from the fitted ones: use "
                     "X.reindex(columns=model.col_labels_)"

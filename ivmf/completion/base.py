@@ -94,7 +94,8 @@ class CompletionModel(FittedFactors):
             f"fitting {len(cells):,} cells of a {cells.shape[0]:,} x {cells.shape[1]:,} matrix",
             "lower the rank, or spread the cells over more nodes with MPI",
         )
-        vars(self).pop("_cells", None)  # A refit that fails leaves the model unfitted, not mixed.
+        if hasattr(self, "_cells"):
+            del self._cells  # A refit that fails leaves the model unfitted, not mixed.
         self._check_features(X, placement.shape, reset=True)
         self.row_labels_, self.col_labels_ = placement.row_labels, placement.col_labels
         seed = self._begin_fit(cells.rows, cells.cols, cells.lo, cells.hi, np.array(cells.shape))

@@ -326,6 +326,6 @@ class BayesianMF(CompletionModel):
             )
             return values
 
-        slots = np.resize(random.permutation(self.n_draws_), n)
+        slots = np.resize(random.permutation(self.n_draws_), n).tolist()
         tables: list[Any] = [self._fill_fitted(partial(draw, slot)) for slot in slots]
         return tables if isinstance(tables[0], pd.DataFrame) else np.stack(tables)

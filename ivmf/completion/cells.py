@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ivmf import _core
 from ivmf._runtime import communicator
-from ivmf._typing import Floats, Integers
+from ivmf._typing import Floats, Integers, Mask
 
 # Long passes work on this many cells at a time, so that their temporaries stay in cache.
 CHUNK = 1 << 16
@@ -62,6 +63,12 @@ class Cells:
     def along(self, axis: int) -> Integers:
         """Return the rows (axis 0) or the columns."""
         return self.cols if axis else self.rows
+
+    def lines(self, axis: int, span: slice, threads: int, keep: Mask | None = None) -> _core.Lines:
+        """Group the cells, or those to `keep`, by their row (axis 0) or column in `span`."""
+        along = self.along(axis), self.along(1 - axis)
+        sizes = span.start, span.stop - span.start, self.shape[1 - axis]
+        return _core.Lines(*along, self.lo, self.hi, keep, *sizes, threads)
 
     def two_sided(self) -> Any:
         """Say which cells are measured or ranged, and so pull an estimate both ways."""

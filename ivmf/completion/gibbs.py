@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
+from ivmf import _core
 from ivmf._runtime.iteration import State
 from ivmf._typing import Floats
 from ivmf.completion.cells import Cells
@@ -67,7 +68,7 @@ class Sampler:
     def __init__(self, cells: Cells, rank: int, seed: int, threads: int) -> None:
         cells = replace(cells, shape=(cells.shape[0] + 1, cells.shape[1] + 1))
         self.rank, self.seed, self.threads = rank, seed, threads
-        self.sides = both_sides(cells)
+        self.sides = both_sides(cells, threads)
         self.counts = [cells.count(axis) for axis in (0, 1)]
         self.seen = [np.flatnonzero(counts) for counts in self.counts]
 
@@ -92,18 +93,14 @@ class Sampler:
                 chain.priors[axis] = draw_prior(chain.factors[axis][self.seen[axis]], random)
                 chain.ties[axis] = draw_tie(chain.weights[axis][self.seen[axis]], random)
             own, (mean, precision) = chain.factors[axis], chain.priors[axis]
-            key = int(random.integers(2**63))
-            by_run = [
-                lines.draw(
-                    *(own[run], chain.factors[1 - axis], precision, mean, RELAXATION),
-                    *(chain.level * chain.weights[axis][run], chain.weights[1 - axis]),
-                    seed=key,
-                    one_stream=False,
-                    threads=self.threads,
-                )
-                for run, lines in side.runs
-            ]
-            squares = side.share(own, by_run)
+            squares = _core.draw_lines(
+                *(side.runs, own, chain.factors[1 - axis], precision, mean, RELAXATION),
+                *(chain.level * chain.weights[axis], chain.weights[1 - axis]),
+                seed=int(random.integers(2**63)),
+                one_stream=False,
+                threads=self.threads,
+            )
+            squares = side.share(own, squares)
 
             total, tie = squares @ chain.weights[axis], chain.ties[axis]
             chain.level = random.gamma(LEVEL_SHAPE + counts.sum() / 2) / (LEVEL_RATE + total / 2)

@@ -160,15 +160,12 @@ class PenalisedModel(CompletionModel):
             self.loss_history_ = np.array(walk.losses) * self._scale * self._scale
 
     def _fold_in(self, cells: Cells) -> Floats:
-        n, m = cells.shape
-        lines = _core.Lines(cells.rows, cells.cols, cells.lo, cells.hi, None, 0, n, m)
-        rows, weights = (
-            np.zeros((n, self.n_components_ + 1)),
-            ridge(self._row_weight(), self.n_components_),
-        )
-        lines.solve(
-            *(rows, self._col_factors[:-1, 0], self.biases_, weights / self._scale),
-            *(np.zeros_like(weights), 1.0, FOLD_IN_STEPS, thread_count(self.n_jobs)),
+        n, threads = cells.shape[0], thread_count(self.n_jobs)
+        weights = ridge(self._row_weight() / self._scale, self.n_components_)
+        rows, cols = np.zeros((n, len(weights))), self._col_factors[:-1, 0]
+        lines, zeros = [cells.lines(0, slice(0, n), threads)], np.zeros(len(weights))
+        _core.solve_lines(
+            lines, rows, cols, self.biases_, weights, zeros, 1.0, FOLD_IN_STEPS, threads
         )
         rows[np.bincount(cells.rows, minlength=n) == 0] = self._row_factors[-1, 0]
         return rows[:, None]

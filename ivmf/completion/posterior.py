@@ -89,7 +89,7 @@ def fold_in(cells: Cells, q: Floats, row_priors: Floats, seed: int, threads: int
     All rows use the same random numbers, so a row's answer does not depend on its neighbours.
     """
     (n, m), count, width = cells.shape, q.shape[1], q.shape[2] - 1
-    lines = _core.Lines(cells.rows, cells.cols, cells.lo, cells.hi, None, 0, n, m)
+    lines = [cells.lines(0, slice(0, n), threads)]
     sizes, size_of_row = np.unique(np.bincount(cells.rows, minlength=n), return_inverse=True)
     random = np.random.default_rng(seed)
     draws = np.empty((n, count, width + 1), np.float32)
@@ -99,8 +99,8 @@ def fold_in(cells: Cells, q: Floats, row_priors: Floats, seed: int, threads: int
         own, before = _carry_over(own, before, cols, precision / noise.mean()), cols
         for _ in range(FOLD_IN_STEPS if slot else FOLD_IN_BURN_IN):
             key = int(random.integers(2**63))
-            squares = lines.draw(
-                own, cols, precision, mean, 1.0, weights, noise, key, True, threads
+            squares = _core.draw_lines(
+                lines, own, cols, precision, mean, 1.0, weights, noise, key, True, threads
             )
             gammas = gammaincinv(tie + sizes / 2, random.random())
             weights = gammas[size_of_row] / (tie + squares / 2)

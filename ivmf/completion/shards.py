@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ivmf import _core
 from ivmf._labels import as_labels, factorize
 from ivmf._runtime import communicator
 from ivmf._typing import Floats, Integers, Labels, Mask
@@ -167,29 +166,26 @@ class Side:
     Each rank takes a run of lines with an equal share of the cells, and holds both whole factors.
     """
 
-    def __init__(self, cells: Cells, axis: int, keep: Mask | None = None) -> None:
-        def lines(run: slice, part: Cells, keep: Mask | None = None) -> tuple[slice, _core.Lines]:
-            sizes = run.start, run.stop - run.start, cells.shape[1 - axis]
-            along = part.along(axis), part.along(1 - axis)
-            return run, _core.Lines(*along, part.lo, part.hi, keep, *sizes)
-
+    def __init__(self, cells: Cells, axis: int, threads: int, keep: Mask | None = None) -> None:
         if communicator.current().size == 1:
-            self.runs = [lines(slice(0, cells.shape[axis]), cells, keep)]
-        else:
-            self.runs = [lines(*arrival) for arrival in rounds(cells, axis, keep)]
+            self.own = slice(0, cells.shape[axis])
+            self.runs = [cells.lines(axis, self.own, threads, keep)]
+            return
+        spans, self.runs = [], []
+        for span, part in rounds(cells, axis, keep):
+            spans.append(span)
+            self.runs.append(part.lines(axis, span, threads))
+        self.own = slice(spans[0].start, spans[-1].stop)
 
-    def share(self, factor: Floats, numbers: list[Floats]) -> Floats:
-        """Bring the other ranks' lines of `factor` up to date, and return a number for every line.
-
-        `numbers` has those of this rank's lines, in one array for each of its `runs`.
-        """
+    def share(self, factor: Floats, numbers: Floats) -> Floats:
+        """Bring the other ranks' lines of `factor` up to date, and return every line's number."""
         group = communicator.current()
         if group.size > 1:
-            factor[:] = group.concatenate(factor[self.runs[0][0].start : self.runs[-1][0].stop])
-        return group.concatenate(np.concatenate(numbers))
+            factor[:] = group.concatenate(factor[self.own])
+        return group.concatenate(numbers[self.own])
 
 
-def both_sides(cells: Cells, keep: Mask | None = None) -> list[Side]:
+def both_sides(cells: Cells, threads: int, keep: Mask | None = None) -> list[Side]:
     """Return the rows and the columns. The shorter axis has the larger rounds, and goes first."""
-    sides = {axis: Side(cells, axis, keep) for axis in np.argsort(cells.shape).tolist()}
+    sides = {axis: Side(cells, axis, threads, keep) for axis in np.argsort(cells.shape).tolist()}
     return [sides[0], sides[1]]
