@@ -9,7 +9,6 @@ Memory is read from Linux's /proc, except for the memory map, whose pages are no
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -25,6 +24,7 @@ from unittest import mock
 import numpy as np
 
 import ivmf
+from benchmarks.speed.harness import resident
 from ivmf._runtime import communicator
 from ivmf.completion.shards import Side
 from ivmf.datasets import make_uniform
@@ -54,11 +54,6 @@ def make_ratings(millions: int, batches: range) -> ivmf.Observations:
     )
 
 
-def resident(field: str) -> int:
-    """Return this process's memory in bytes: VmRSS now, or VmHWM at its peak."""
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 class Cost(NamedTuple):
     """What one fit took on its slowest and fullest rank, and the loss that it reached."""
 
@@ -74,10 +69,9 @@ def fit(name: str, millions: int, sweeps: int, mpi: bool) -> None:
     model = MODELS[name](RANK, ceiling=CEILING, max_iter=sweeps, random_state=0, n_jobs=1)
     share, half_sweeps = Side.share, []
 
-    def timed_share(*arguments: Any) -> np.ndarray:
-        numbers = share(*arguments)
+    def timed_share(*arguments: Any) -> None:
+        share(*arguments)
         half_sweeps.append(time.perf_counter())
-        return numbers
 
     with ivmf.mpi.world() if mpi else nullcontext(communicator.SERIAL) as group:
         model.fit(np.arange(400.0).reshape(20, 20) % 7)  # loads the code, which is not data

@@ -97,6 +97,8 @@ def draw_lines(
     precision: _Floats,
     mean: _Floats,
     relaxation: float,
+    level: float,
+    tie: float,
     own_noise: _Floats,
     other_noise: _Floats,
     seed: int,

@@ -137,7 +137,7 @@ def test_another_fits_checkpoint_is_refused_and_left_alone(settings, X, reason, 
 
 def test_a_damaged_checkpoint_says_how_to_start_afresh(tmp_path):
     stop_after_a_step(GIBBS, GAPS, tmp_path)
-    next(tmp_path.rglob("state-*")).write_bytes(b"PK")
+    next(tmp_path.rglob("checkpoint.npz")).write_bytes(b"PK")
     with pytest.raises(ValueError, match="remove that folder"), ivmf.checkpointing(tmp_path):
         clone(GIBBS).fit(GAPS)
 
@@ -153,7 +153,7 @@ def test_a_signal_saves_and_stops(number, tmp_path, monkeypatch):
     on_each_step(monkeypatch, lambda: signal.raise_signal(number))
     with pytest.raises(ivmf.Interrupted, match="by a signal"), ivmf.checkpointing(tmp_path):
         clone(GIBBS).fit(GAPS)
-    assert len(contents(tmp_path)) == 2
+    assert [path.name for path in contents(tmp_path)] == ["checkpoint.npz"]
     assert signal.getsignal(number) is handler
 
 

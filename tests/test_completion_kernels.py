@@ -68,9 +68,9 @@ def test_line_draws_have_the_closed_form_posterior(kernel, relaxation):
     lines = _core.Lines(rows, cols, values[cols], values[cols], None, 0, n, m, 2)
     own = np.zeros((n, 3))
     for seed in range(1 if relaxation == 1 else 20):
-        squares = _core.draw_lines(
-            [lines], own, other, precision, mean, relaxation, np.full(n, 2.0), noise, seed, False, 2
-        )
+        weights = np.full(n, 4.0)
+        settings = precision, mean, relaxation, 0.5, 1.5, weights, noise, seed, False, 2
+        squares = _core.draw_lines([lines], own, other, *settings)
     design, targets = np.column_stack([other[:, :2], np.ones(m)]), values - other[:, 2]
     covariance = np.linalg.inv(2 * design.T * noise @ design + np.diag(precision))
     centre = covariance @ (2 * design.T * noise @ targets + precision * mean)
@@ -78,6 +78,7 @@ def test_line_draws_have_the_closed_form_posterior(kernel, relaxation):
     np.testing.assert_allclose(white.mean(axis=0), 0, atol=0.03)
     np.testing.assert_allclose(np.cov(white.T), np.eye(3), atol=0.04)
     np.testing.assert_allclose(squares, (own @ design.T - targets) ** 2 @ noise, rtol=1e-9)
+    assert stats.kstest(weights * (1.5 + squares / 4), stats.gamma(1.5 + m / 2).cdf).pvalue > 1e-3
 
 
 BOUNDS = [(0, 2), (-INF, INF), (-0.3, 0.2), (-1, 3), (-INF, -2), (0.4, 0.9), (3, 4), (40, INF)]

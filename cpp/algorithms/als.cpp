@@ -162,7 +162,7 @@ class alignas(64) LineSolver {
   int steps_;
   Index size_;
   NormalEquations equations_;
-  std::vector<double> x_, direction_, pull_;
+  Scratch x_, direction_, pull_;
   double curvature_ = 0;  // of the Newton model along the direction; also minus its slope at x
   Index crossings_ = 0;
   Buffer<Bound> bounds_;

@@ -56,6 +56,18 @@ class Regressors {
   Buffer<Scalars> scalars_;
 };
 
+// A short vector of zeros, on cache lines that no other thread writes to.
+class Scratch : public std::span<double> {
+ public:
+  explicit Scratch(Index size) : memory_(round_up(size, 16) + 16) {
+    std::span<double>::operator=({memory_.data(), std::size_t(size)});
+    std::fill(begin(), end(), 0.0);
+  }
+
+ private:
+  Buffer<double> memory_;
+};
+
 // One thread's workspace for G x = b.
 class NormalEquations {
  public:

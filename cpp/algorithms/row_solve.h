@@ -33,14 +33,18 @@ struct HalfSweep {
 // step is stretched only where that still lowers the objective.
 void solve_lines(const HalfSweep& sweep, int steps);
 
-// A cell's noise has the precision own[line] * other[position].
-struct NoisePrecision {
-  const double *own, *other;
+// A cell's noise has the precision level * own[line] * other[position]. A priori, a line's weight
+// is Gamma(tie, rate = tie).
+struct Noise {
+  double level, tie;
+  double* own;
+  const double* other;
 };
 
-// For each line, draws the value in each bounded cell and then the line, and writes the sum of the
-// squared residuals, weighted by noise.other, to `out`. Each line has its own random stream, unless
-// `one_stream` is set, which makes a line's draw independent of where it stands.
-void draw_lines(const HalfSweep& sweep, NoisePrecision noise, std::uint64_t seed, bool one_stream);
+// For each line, draws the value in each bounded cell, then the line, and then its noise.own. The
+// sum of the squared residuals, weighted by noise.other, goes to `out`. Each line has its own
+// random stream, unless `one_stream` is set, which makes a line's draw independent of where it
+// stands.
+void draw_lines(const HalfSweep& sweep, Noise noise, std::uint64_t seed, bool one_stream);
 
 }  // namespace ivmf

@@ -58,6 +58,15 @@ class Random {
     }
   }
 
+  // Marsaglia and Tsang's method (ACM TOMS 26, 2000), for a shape of at least 1 and a rate of 1.
+  double gamma(double shape) {
+    const double d = shape - 1.0 / 3, c = 1 / std::sqrt(9 * d);
+    while (true) {
+      const double x = normal(), root = 1 + c * x, v = root * root * root;
+      if (root > 0 && accept(d * (v - 1 - std::log(v)) - x * x / 2)) return d * v;
+    }
+  }
+
   template <class T>
   void shuffle(T* items, Index size) {
     for (Index i = size - 1; i > 0; --i) std::swap(items[i], items[below(i + 1)]);

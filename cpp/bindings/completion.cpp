@@ -128,10 +128,11 @@ void bind_lines(py::module_& module) {
                       [&](const HalfSweep& sweep) { solve_lines(sweep, steps); });
   };
   const auto draw = [](Runs runs, Array own, Array other, Array precision, Array mean,
-                       double relaxation, Array own_noise, Array other_noise, std::uint64_t seed,
-                       bool one_stream, int threads) {
-    const NoisePrecision noise{contiguous<const double>(own_noise, {own.shape(0)}),
-                               contiguous<const double>(other_noise, {other.shape(0)})};
+                       double relaxation, double level, double tie, Array own_noise,
+                       Array other_noise, std::uint64_t seed, bool one_stream, int threads) {
+    require(tie >= 1, "the tie must be at least 1");
+    const Noise noise{level, tie, contiguous<double>(own_noise, {own.shape(0)}),
+                      contiguous<const double>(other_noise, {other.shape(0)})};
     return half_sweep(runs, own, other, true, precision, mean, relaxation, threads,
                       [&](const HalfSweep& sweep) { draw_lines(sweep, noise, seed, one_stream); });
   };
@@ -141,7 +142,8 @@ void bind_lines(py::module_& module) {
   module.def("solve_lines", solve, "runs"_a, "own"_a, "other"_a, "biases"_a, "precision"_a,
              "mean"_a, "relaxation"_a, "steps"_a, "threads"_a);
   module.def("draw_lines", draw, "runs"_a, "own"_a, "other"_a, "precision"_a, "mean"_a,
-             "relaxation"_a, "own_noise"_a, "other_noise"_a, "seed"_a, "one_stream"_a, "threads"_a);
+             "relaxation"_a, "level"_a, "tie"_a, "own_noise"_a, "other_noise"_a, "seed"_a,
+             "one_stream"_a, "threads"_a);
 }
 
 // `extras` counts the columns after the factors: the bias, and in a posterior the noise.

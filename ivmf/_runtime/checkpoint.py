@@ -1,7 +1,7 @@
 """Saving a fit as it runs, and resuming it.
 
-Each rank writes its state to a new file. Once all have, rank 0 replaces the manifest that names
-them, and only then are the older files deleted. A kill at any moment leaves one whole generation.
+A checkpoint is one file, replaced atomically. The state of a fit is the same on every rank, so rank
+0 writes it and all read it.
 """
 
 import hashlib
@@ -103,46 +103,38 @@ class Checkpoint:
         self._loops: list[dict[str, Any]] = []
         self._saved_at, self._ahead = time.monotonic(), False
 
-    def _state_path(self, generation: int | str) -> Path:
-        return self._folder / f"state-{generation}-rank-{communicator.current().rank}.npz"
-
     def claim(self, settings: dict[str, Any], data: Iterable[NDArray[Any]], seed: int) -> int:
         """Tie a folder to this fit, load its progress if any, and return the seed to use."""
         group = communicator.current()
         self._block.fits += 1
         self._folder = self._block.folder / f"fit-{self._block.fits}"
-        self._manifest_path = self._folder / "checkpoint.npz"
+        self._path = self._folder / "checkpoint.npz"
         identity = {name: _describe(value) for name, value in settings.items()}
         identity |= {"the ivmf version": __version__, "the number of ranks": str(group.size)}
         digests = group.gather(digest(data))
-        self._manifest = {"identity": identity, "digests": digests, "seed": seed, "generation": 0}
+        self._manifest = {"identity": identity, "digests": digests, "seed": seed}
         _together(self._lock)
-        if group.broadcast(self._manifest_path.exists()):
+        if group.broadcast(self._path.exists()):
             _together(self._resume)
-        _together(self._remove_partial_files)
         return int(self._manifest["seed"])
 
     def _lock(self) -> None:
         self._folder.mkdir(exist_ok=True)
         if communicator.current().rank == 0:
             self._cleanup.enter_context(exclusive(self._folder))
-
-    def _remove_partial_files(self) -> None:
-        for leftover in self._folder.glob(PARTIAL):
-            leftover.unlink(missing_ok=True)
+            for leftover in self._folder.glob(PARTIAL):
+                leftover.unlink()
 
     def _resume(self) -> None:
         try:
-            found = read_archive(self._manifest_path, "checkpoint")
+            found = read_archive(self._path, "checkpoint")
             changes = [
                 f"{name} was {found['identity'].get(name)} and is now {value}"
                 for name, value in self._manifest["identity"].items()
                 if found["identity"].get(name) != value
             ]
             changes += ["the data differ"] * (found["digests"] != self._manifest["digests"])
-            if not changes:
-                self._saved = read_archive(self._state_path(found["generation"]), "checkpoint")
-        except (ValueError, FileNotFoundError) as error:
+        except ValueError as error:
             raise ValueError(
                 f"cannot resume from {self._folder}; remove that folder to start afresh. {error}"
             ) from error
@@ -151,7 +143,7 @@ class Checkpoint:
                 f"the checkpoint in {self._block.folder} belongs to another fit ({changes[0]}): "
                 "restore that, or choose another checkpoint folder"
             )
-        self._manifest = found
+        self._saved, self._manifest = found.pop("loops"), found
 
     def follow(self, fields: dict[str, Any]) -> None:
         """Keep the `fields` of the fit's next loop, first replacing them with any saved ones."""
@@ -161,18 +153,12 @@ class Checkpoint:
         self._loops.append(fields)
 
     def _save(self) -> None:
-        manifest = self._manifest | {"generation": self._manifest["generation"] + 1}
-        latest = self._state_path(manifest["generation"])
-
-        def publish() -> None:
+        def write() -> None:
             if communicator.current().rank == 0:
-                write_archive(self._manifest_path, "checkpoint", manifest)
+                write_archive(self._path, "checkpoint", self._manifest | {"loops": self._loops})
 
-        _together(lambda: write_archive(latest, "checkpoint", self._loops))
-        _together(publish)
-        self._manifest, self._ahead = manifest, False
-        for path in set(self._folder.glob(self._state_path("*").name)) - {latest}:
-            path.unlink()
+        _together(write)
+        self._ahead = False
 
     def save_if_possible(self) -> None:
         """Save any new steps. A full disk is no reason to give up a fit that can still finish."""

@@ -21,6 +21,12 @@ def ridge(alpha: float, rank: int) -> Floats:
     return np.append(np.full(rank, alpha), BIAS_WEIGHT * alpha)
 
 
+def carry_mean(p: Floats, q: Floats, mean: float) -> None:
+    """Start the first component at the data's mean, which a model without biases must fit too."""
+    p[:, 0] += np.sqrt(abs(mean))
+    q[:, 0] += np.sign(mean) * np.sqrt(abs(mean))
+
+
 def balance(p: Floats, q: Floats, least: float = 0.0) -> None:
     """Rewrite ``p @ q.T``, in place, as ``(U √S)(V √S)ᵀ``: the pair with the least penalty.
 
@@ -45,7 +51,8 @@ class ALS(Solver):
         self.seed, self.threads = seed, threads
         self.sides = dict(zip(("rows", "cols"), both_sides(cells, threads, keep), strict=True))
         # The columns' biases are drawn toward the overall mean, and all else toward zero.
-        self.bias_means = {"rows": 0.0, "cols": cells.mean() if biases else 0.0}
+        self.mean = cells.mean()
+        self.bias_means = {"rows": 0.0, "cols": self.mean if biases else 0.0}
 
     def _means(self, name: str) -> Floats:
         return np.append(np.zeros(self.rank), self.bias_means[name])
@@ -56,6 +63,8 @@ class ALS(Solver):
         for name, size in zip(self.sides, self.shape, strict=True):
             point[name] = np.tile(self._means(name), (size, 1))
             point[name][:, :-1] = random.normal(scale=0.1, size=(size, self.rank))
+        if not self.biases:
+            carry_mean(point["rows"], point["cols"], self.mean)
         return point
 
     def resume(self, point: Point, alpha: float) -> None:
@@ -68,6 +77,7 @@ class ALS(Solver):
             side, own = self.sides[name], point[name]
             problem = point[other], self.biases, weights, self._means(name)
             settings = RELAXATION, NEWTON_STEPS, self.threads
-            objectives = side.share(own, _core.solve_lines(side.runs, own, *problem, *settings))
+            objectives = _core.solve_lines(side.runs, own, *problem, *settings)
+            side.share(own, objectives)
         row_penalty = np.square(point["rows"]).sum(axis=0) @ weights / 2
         return float(objectives.sum() + row_penalty)

@@ -70,6 +70,7 @@ class Sampler:
         self.rank, self.seed, self.threads = rank, seed, threads
         self.sides = both_sides(cells, threads)
         self.counts = [cells.count(axis) for axis in (0, 1)]
+        self.size = int(self.counts[0].sum())
         self.seen = [np.flatnonzero(counts) for counts in self.counts]
 
     def start(self) -> Chain:
@@ -87,22 +88,23 @@ class Sampler:
     def sweep(self, chain: Chain) -> None:
         """Draw every variable."""
         random = np.random.default_rng([self.seed, chain.iteration])
-        for axis, (side, counts) in enumerate(zip(self.sides, self.counts, strict=True)):
+        for axis, side in enumerate(self.sides):
             # Lines with no cells are left out of these two, and drawn afresh right after.
             if chain.iteration >= WARM_UP:
-                chain.priors[axis] = draw_prior(chain.factors[axis][self.seen[axis]], random)
+                chain.priors[axis] = draw_prior(
+                    chain.factors[axis].take(self.seen[axis], 0), random
+                )
                 chain.ties[axis] = draw_tie(chain.weights[axis][self.seen[axis]], random)
-            own, (mean, precision) = chain.factors[axis], chain.priors[axis]
+            own, weights = chain.factors[axis], chain.weights[axis]
+            mean, precision = chain.priors[axis]
             squares = _core.draw_lines(
                 *(side.runs, own, chain.factors[1 - axis], precision, mean, RELAXATION),
-                *(chain.level * chain.weights[axis], chain.weights[1 - axis]),
+                *(chain.level, chain.ties[axis], weights, chain.weights[1 - axis]),
                 seed=int(random.integers(2**63)),
                 one_stream=False,
                 threads=self.threads,
             )
-            squares = side.share(own, squares)
-
-            total, tie = squares @ chain.weights[axis], chain.ties[axis]
-            chain.level = random.gamma(LEVEL_SHAPE + counts.sum() / 2) / (LEVEL_RATE + total / 2)
-            chain.weights[axis] = random.gamma(tie + counts / 2) / (tie + chain.level * squares / 2)
-        chain.losses.append(float(squares.sum() / counts.sum()))
+            side.share(own, weights, squares)
+            rate = LEVEL_RATE + squares @ weights / 2
+            chain.level = random.gamma(LEVEL_SHAPE + self.size / 2) / rate
+        chain.losses.append(float(squares.sum() / self.size))

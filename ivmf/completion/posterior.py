@@ -7,7 +7,6 @@ share of the noise, whose standard deviation is the row's share times the column
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from ivmf import _core
 from ivmf._runtime.iteration import iterate
@@ -57,10 +56,9 @@ def check_mixing(sampler: Sampler, run: Run) -> convergence.Convergence:
 
 def sample_posterior(sampler: Sampler, max_iter: int | None, count: int, verbose: bool) -> Run:
     """Run the chain, and keep up to `count` evenly spaced draws."""
-    size = sampler.counts[0].sum()
     lengths = [max_iter or RUN_LENGTHS[0]]
     if max_iter is None:
-        lengths += [length for length in RUN_LENGTHS[1:] if length * size <= MOST_VISITS]
+        lengths += [n for n in RUN_LENGTHS[1:] if n * sampler.size <= MOST_VISITS]
     count = min(count, lengths[0] - lengths[0] // 3)
     run = Run(
         **vars(sampler.start()),
@@ -90,7 +88,6 @@ def fold_in(cells: Cells, q: Floats, row_priors: Floats, seed: int, threads: int
     """
     (n, m), count, width = cells.shape, q.shape[1], q.shape[2] - 1
     lines = [cells.lines(0, slice(0, n), threads)]
-    sizes, size_of_row = np.unique(np.bincount(cells.rows, minlength=n), return_inverse=True)
     random = np.random.default_rng(seed)
     draws = np.empty((n, count, width + 1), np.float32)
     own, weights, before = np.zeros((n, width)), np.ones(n), q[:m, 0, :-1].astype(float)
@@ -99,11 +96,9 @@ def fold_in(cells: Cells, q: Floats, row_priors: Floats, seed: int, threads: int
         own, before = _carry_over(own, before, cols, precision / noise.mean()), cols
         for _ in range(FOLD_IN_STEPS if slot else FOLD_IN_BURN_IN):
             key = int(random.integers(2**63))
-            squares = _core.draw_lines(
-                lines, own, cols, precision, mean, 1.0, weights, noise, key, True, threads
+            _core.draw_lines(
+                lines, own, cols, precision, mean, 1.0, 1.0, tie, weights, noise, key, True, threads
             )
-            gammas = gammaincinv(tie + sizes / 2, random.random())
-            weights = gammas[size_of_row] / (tie + squares / 2)
         draws[:, slot, :-1], draws[:, slot, -1] = own, weights**-0.5
     return draws
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ivmf import _core
 from ivmf._typing import Floats, Mask
-from ivmf.completion.als import BIAS_WEIGHT, REVIVAL
+from ivmf.completion.als import BIAS_WEIGHT, REVIVAL, carry_mean
 from ivmf.completion.cells import Cells
 from ivmf.completion.path import Point, Solver
 from ivmf.linalg import align
@@ -70,15 +70,13 @@ class SGD(Solver):
         random = np.random.default_rng(self.seed)
         width = -(-self.rank // _core.sgd_padding) * _core.sgd_padding
         point: Point = {"epoch": 0}
-        for (name, counts), sign in zip(
-            self.counts.items(), (1, np.sign(self.offset)), strict=True
-        ):
+        for name, counts in self.counts.items():
             rows = np.zeros((len(counts), width), np.float32)
             rows[:, : self.rank] = random.standard_normal((len(counts), self.rank), np.float32)
             rows *= 0.1 * self.rank**-0.25
-            rows[:, 0] += sign * np.sqrt(abs(self.offset))  # Without biases, this carries the mean.
             point[name], point[f"{name} lines"] = rows, np.zeros((len(counts), 5), np.float32)
             point[f"{name} errors"] = np.zeros(len(counts), np.float32)
+        carry_mean(point["rows"], point["cols"], self.offset)
         return point
 
     def resume(self, point: Point, alpha: float) -> None:

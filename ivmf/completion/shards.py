@@ -177,12 +177,11 @@ class Side:
             self.runs.append(part.lines(axis, span, threads))
         self.own = slice(spans[0].start, spans[-1].stop)
 
-    def share(self, factor: Floats, numbers: Floats) -> Floats:
-        """Bring the other ranks' lines of `factor` up to date, and return every line's number."""
+    def share(self, *arrays: Floats) -> None:
+        """Bring the other ranks' lines up to date, in arrays that have an entry for every line."""
         group = communicator.current()
-        if group.size > 1:
-            factor[:] = group.concatenate(factor[self.own])
-        return group.concatenate(numbers[self.own])
+        for array in arrays if group.size > 1 else ():
+            array[:] = group.concatenate(array[self.own])
 
 
 def both_sides(cells: Cells, threads: int, keep: Mask | None = None) -> list[Side]:
