@@ -46,11 +46,20 @@ def test_intervals_are_calibrated_for_every_kind_of_cell(fitted, level):
         )
 
 
-def test_probabilities_of_new_measurements_are_uniform(fitted):
-    model, values, _, kind, _ = fitted
+def test_probabilities_of_new_measurements_are_uniform():
+    """The cells of one matrix share their errors, so several matrices are pooled."""
+    chances = []
+    for seed in range(6):
+        values, cells, kind, _ = from_the_model(seed=seed)
+        rows, cols = np.nonzero(kind == "missing")
+        model = BayesianMF(6, random_state=0).fit(cells)
+        chances.extend(model.predict_proba(rows, cols, above=values[rows, cols]))
+    assert stats.kstest(chances, "uniform").statistic < 0.02
+
+
+def test_intervals_and_probabilities_agree(fitted):
+    model, _, _, kind, _ = fitted
     rows, cols = np.nonzero(kind == "missing")
-    chances = model.predict_proba(rows, cols, above=values[rows, cols])
-    assert stats.kstest(chances, "uniform").pvalue > 0.01
     lo, hi = model.predict_interval(rows, cols, level=0.8)
     np.testing.assert_allclose(model.predict_proba(rows, cols, above=lo), 0.9, atol=1e-4)
     np.testing.assert_allclose(model.predict_proba(rows, cols, above=hi), 0.1, atol=1e-4)
@@ -113,6 +122,18 @@ def test_columns_in_very_different_units_do_not_swamp_each_other():
 
 
 @short_run
+@pytest.mark.filterwarnings("ignore:all the data are positive")
+@pytest.mark.parametrize("detections", [0, 1])
+def test_a_column_of_bounds_is_estimated_at_its_own_size(detections):
+    lo = 1000 * from_the_model(20, 3)[0].clip(1)
+    hi = lo.copy()
+    lo[:, 0], hi[:, 0] = -INF, 0.01
+    lo[:detections, 0] = hi[:detections, 0] = 0.012
+    filled = BayesianMF(max_iter=600, random_state=0).fit(IntervalArray(lo, hi)).complete()
+    assert np.abs(filled[:, 0]).max() < 0.05
+
+
+@short_run
 def test_the_log_scale_gives_medians_intervals_and_draws_in_the_original_units():
     values = np.exp(from_the_model(60, 12)[0])
     frame, below = pd.DataFrame(np.where(values < 30, 0, values)), values < 30
@@ -136,7 +157,7 @@ def test_a_resolution_removes_rounding_from_the_noise():
 
 
 def test_a_short_run_warns_and_says_what_to_change():
-    with pytest.warns(ConvergenceWarning, match="R-hat is .* raise max_iter to 36"):
+    with pytest.warns(ConvergenceWarning, match="R-hat is .* raise max_iter to 600"):
         model = BayesianMF(max_iter=12, random_state=0).fit(from_the_model()[1])
     assert (model.n_iter_, model.n_draws_, model.converged_) == (12, 8, False)
 

@@ -18,6 +18,7 @@ from ivmf import CMC, PMF, BayesianMF, IntervalArray, Observations
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
     pytest.mark.filterwarnings("ignore:.*nearly all bounds"),
+    pytest.mark.filterwarnings("ignore:all the data are positive"),
 ]
 NAN = np.nan
 MODELS = {
@@ -97,6 +98,48 @@ def test_the_result_follows_the_units(name, factor):
     np.testing.assert_allclose(
         fresh(name).fit(X * factor).complete() / factor, fresh(name).fit(X).complete(), rtol=1e-3
     )
+
+
+@pytest.mark.parametrize("name", ["pmf", "als", "sgd", "bayes"])
+def test_columns_in_different_units_are_all_estimated(name):
+    truth, X = table()
+    units = 10.0 ** np.tile([-3, 0, 3, 6], 3)
+    errors = fresh(name).fit(X * units).complete() / units - truth
+    assert rms(errors[np.isnan(X)]) < 0.3 * truth.std()
+
+
+@pytest.mark.parametrize("name", ["als", "sgd", "trace", "bayes"])
+def test_a_loose_bound_disturbs_nothing(name):
+    truth, X = table()
+    lo, hi = X.copy(), X.copy()
+    lo[:3, 0], hi[:3, 0] = -np.inf, 1e6
+    errors = fresh(name).fit(IntervalArray(lo, hi)).complete() - truth
+    assert rms(errors[lo != hi]) < 0.25 * truth.std()
+
+
+@pytest.mark.parametrize("name", ["als", "bayes"])
+@pytest.mark.parametrize("value", [0.002, 7, 1e8])
+def test_a_constant_column_keeps_its_own_size(name, value):
+    X = 1000 * table()[1]
+    X[:, 0], X[0, 0] = value, NAN
+    assert fresh(name).fit(X).complete()[0, 0] == pytest.approx(value, rel=0.2)
+
+
+def test_negative_amounts_under_a_limit_point_to_the_log_scale():
+    X = np.exp(2 * table()[1])
+    with pytest.warns(UserWarning, match="estimates under a limit are negative.*log=True"):
+        fresh("bayes", floor=np.nanquantile(X, 0.3, axis=0)).fit(X)
+
+
+def test_a_mistyped_column_of_a_table_is_pointed_out(model):
+    model.fit(pd.DataFrame(table()[1], columns=list("abcdefghijkl")))
+    with pytest.warns(UserWarning, match="no column 'A'"):
+        model.predict(0, "A")
+
+
+def test_a_list_of_ratings_is_not_taken_for_a_matrix(model):
+    with pytest.raises(ValueError, match="look like a list of ratings"):
+        model.fit(pd.DataFrame({"userId": [1, 2], "movieId": [1, 1], "rating": [5, 3]}))
 
 
 def test_float32_gives_the_float64_result(model):

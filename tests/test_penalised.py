@@ -72,7 +72,7 @@ def test_the_public_factors_are_the_model():
     for log, data in ((False, X + 50), (True, np.exp(X))):
         model = CMC(2, biases=True, log=log, random_state=0).fit(data)
         values = model.row_factors_ @ model.components_
-        values += model.row_biases_[:, None] + model.col_biases_
+        values += model.row_biases_[:, None] * model.col_scales_ + model.col_biases_
         expected = model.predict(*np.indices(X.shape))
         np.testing.assert_allclose(np.exp(values) if log else values, expected)
 

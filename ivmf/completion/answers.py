@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
@@ -96,6 +97,13 @@ class FittedFactors(OneToOneFeatureMixin, Estimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         n, m = self._shape
         i, j = locate(rows, self.row_labels_, n, "row"), locate(cols, self.col_labels_, m, "column")
+        if hasattr(self, "feature_names_in_") and (j == m).any():  # A table's columns are known.
+            stray = np.asarray(cols, dtype=object)[j == m][0]
+            warnings.warn(
+                f"the fitted table has no column {stray!r}, so this is the answer for a typical "
+                "column: check its spelling, and that rows come before cols",
+                stacklevel=3,
+            )
         try:
             i, j = np.broadcast_arrays(i, j)
         except ValueError:

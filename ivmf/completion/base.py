@@ -110,9 +110,23 @@ class CompletionModel(FittedFactors):
         del cells  # before they are read again, in the data's units
         self._whole_rows = placement.whole_rows
         self._cells = placement.place(self._read(observations))
+        self._check_signs()
         if advice:
             self._warn(f"{type(self).__name__} did not converge: {advice}", ConvergenceWarning)
         return self
+
+    def _check_signs(self) -> None:
+        """Point to the log scale if positive amounts under a limit come out negative."""
+        cells = self._cells
+        if self.log or cells.hi is cells.lo or cells.hi.min(initial=np.inf) <= 0:
+            return
+        below = cells[np.flatnonzero(cells.lo == -np.inf)[:1000]]
+        values = self._estimate(self._row_factors, self._units.standardize(below))
+        if np.count_nonzero(self._units.restore(values, below.cols) < 0) > len(below) / 10:
+            self._warn(
+                "all the data are positive, but estimates under a limit are negative: if these are "
+                "amounts, such as concentrations, pass log=True"
+            )
 
     @staticmethod
     def _warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -158,7 +158,8 @@ class BayesianMF(CompletionModel):
         self.r_hat_, self.effective_size_ = mixing
         if mixing.ok:
             return None
-        remedy = f"raise max_iter to {3 * run.iteration}, or lower n_components"
+        longer = max(3 * run.iteration, posterior.RUN_LENGTHS[0])
+        remedy = f"raise max_iter to {longer}, or lower n_components"
         if count < 2.5 * LEAST_EFFECTIVE_SIZE:
             remedy = f"raise draw_memory, which holds only {count} draws, or {remedy}"
         return (
@@ -253,8 +254,15 @@ class BayesianMF(CompletionModel):
         >>> model.predict_proba([0], [1], above=100).round(1)
         array([0.])
         """
+        thresholds = np.asarray(above, dtype=float)
+        if np.isnan(thresholds).any():
+            raise ValueError("above holds NaN: give a threshold for every pair")
         pairs, shape = self._pairs(rows, cols)
-        limits = np.broadcast_to(np.asarray(above, dtype=float), shape).ravel()
+        try:
+            numbers, limits = np.broadcast_arrays(np.arange(len(pairs)).reshape(shape), thresholds)
+        except ValueError:
+            raise ValueError(f"above has shape {thresholds.shape}, and the pairs {shape}") from None
+        pairs, shape, limits = pairs[numbers.ravel()], numbers.shape, limits.ravel()
         pairs = self._units.standardize(replace(pairs, lo=limits, hi=limits))
         chances = np.empty(len(pairs))
         for start in range(0, len(pairs), 256):

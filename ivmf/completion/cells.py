@@ -91,25 +91,45 @@ class Cells:
         gaps: Floats = np.clip(values, self.lo, self.hi) - values
         return gaps
 
+    def _average(self, values: Callable[[Self], Floats]) -> float:
+        def sums(part: Self) -> Floats:
+            terms = values(part)
+            return np.array([len(terms), terms.sum(dtype=float)])
+
+        size, total = self.total(sums)
+        return float(total / size) if size else np.nan
+
+    def _near(self, centre: float) -> Floats:
+        """Return the stand-ins, with each bound as near to `centre` as it allows.
+
+        A loose bound, such as ``<1000`` among values near 1, then distorts no statistic.
+        """
+        if self.hi is self.lo:
+            return self.lo
+        nearest = np.clip(np.float64(centre), self.lo, self.hi)
+        return np.where(self.two_sided(), self.stand_ins(), nearest)
+
     def mean(self) -> float:
-        """Return the mean of the stand-ins."""
-        size, total = self.total(lambda c: np.array([len(c), c.stand_ins().sum(dtype=float)]))
-        return float(total / size)
+        """Return the mean of the cells' values."""
+        first = self._average(lambda c: c.lo if c.hi is c.lo else c.stand_ins()[c.two_sided()])
+        if np.isnan(first):
+            return self._average(Cells.stand_ins)
+        return self._average(lambda part: part._near(first))
 
     def largest(self, centre: float = 0.0) -> float:
-        """Return the largest distance of a stand-in from `centre`."""
-        local = max((float(np.abs(c.stand_ins() - centre).max()) for c in self.chunks()), default=0)
+        """Return the largest distance of a cell's value from `centre`."""
+        local = max(
+            (float(np.abs(c._near(centre) - centre).max()) for c in self.chunks()), default=0
+        )
         return float(communicator.current().max(local))
 
     def spread(self) -> float:
-        """Return the standard deviation of the stand-ins or, if they are all alike, their size."""
-        unit = self.largest() or 1.0
+        """Return the standard deviation of the cells' values or, if they are alike, their size."""
         mean = np.float64(self.mean())
-        size, squares = self.total(
-            lambda c: np.array([len(c), np.square((c.stand_ins() - mean) / unit).sum()])
-        )
-        deviation = float(np.sqrt(squares / size))
-        return unit * (deviation if deviation > 1e-13 else 1.0)
+        unit = self.largest(mean)
+        if unit <= 1e-13 * abs(mean):
+            return float(abs(mean)) or 1.0
+        return unit * self._average(lambda c: np.square((c._near(mean) - mean) / unit)) ** 0.5
 
 
 def logarithms(cells: Cells) -> Cells:

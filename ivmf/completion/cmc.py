@@ -26,7 +26,7 @@ class CMC(PenalisedModel):
 
     The loss is half the squared distance from each estimate to its cell's interval, so measured,
     clipped and ranged cells mix freely (Teshima, Xu, Sato and Sugiyama, AAAI 2019). For error bars,
-    or for columns in different units, use `BayesianMF`.
+    use `BayesianMF`.
 
     Parameters
     ----------
@@ -75,6 +75,9 @@ class CMC(PenalisedModel):
     components_ : ndarray of shape (rank, m)
     row_biases_, col_biases_ : ndarray of shape (n,) and (m,)
         The model, or its logarithm, is ``row_factors_ @ components_`` plus both biases.
+    col_scales_ : ndarray of shape (m,)
+        Ones, except for columns in clearly different units, which the Frobenius penalty with
+        ``alpha="auto"`` rescales. It multiplies the row biases.
     alpha_, alpha_clip_ : float
     biases_ : bool
     n_components_ : int
@@ -182,6 +185,9 @@ class CMC(PenalisedModel):
 
     def _interpret(self, observations: Observations) -> Observations:
         return censor(observations, self.floor, self.ceiling)
+
+    def _weighs_columns(self) -> bool:
+        return self.penalty == "frobenius" and super()._weighs_columns()
 
     def _stops_early(self) -> bool:
         return self.solver == "sgd" and self.early_stopping

@@ -6,11 +6,13 @@ columns differ a little and by chance, thus keep one scale, while a laboratory t
 
 import numpy as np
 
-from ivmf._typing import Floats
+from ivmf._runtime import communicator
+from ivmf._typing import Floats, Integers
 from ivmf.completion.cells import Cells, Units
 
 # A column this many deviations from the typical centre is left to its bias.
 CENTRE_TOLERANCE = 4.0
+MEASURED, RANGED, BOUNDED = KINDS = range(3)
 
 
 def _beyond(deviation: Floats, tolerance: Floats | float) -> Floats:
@@ -20,32 +22,69 @@ def _beyond(deviation: Floats, tolerance: Floats | float) -> Floats:
     return excess
 
 
-def column_units(cells: Cells, log: bool) -> Units:
-    """Choose a centre and a scale for each column."""
-    m, unit = cells.shape[1], cells.largest() or 1.0
+def _kinds(cells: Cells) -> Integers:
+    return np.add(cells.lo < cells.hi, ~cells.two_sided(), dtype=np.int8)
 
-    def sums(part: Cells, centres: Floats) -> Floats:
-        offsets, two_sided = (
-            part.stand_ins() / np.float64(unit) - centres[part.cols],
-            part.two_sided(),
+
+def _describe(cells: Cells, unit: float) -> tuple[Floats, Floats, Floats]:
+    """Return each column's centre (NaN if empty), its spread, and how many cells show that spread.
+
+    The centre comes from the most exact kind of cell that the column has. A less exact cell adds
+    to the spread only if it excludes the centre: ``<1000`` says nothing of a column near 1.
+    """
+    m = cells.shape[1]
+
+    def by_kind(part: Cells) -> Floats:
+        groups, values = part.cols + m * _kinds(part).astype(np.intp), part.stand_ins() / unit
+        sums = [np.bincount(groups, term, len(KINDS) * m) for term in (None, values)]
+        return np.array(sums, dtype=float).reshape(2, len(KINDS), m)
+
+    counts, totals = cells.total(by_kind)
+    best = (counts > 0).argmax(axis=0)
+    with np.errstate(invalid="ignore"):
+        centres = (totals / counts)[best, np.arange(m)]
+
+    def scatter(part: Cells) -> Floats:
+        centre, kinds = centres[part.cols], _kinds(part)
+        exact = (kinds == best[part.cols]) & (kinds != BOUNDED)
+        values = np.where(exact, part.stand_ins(), np.clip(centre * unit, part.lo, part.hi))
+        offsets = values / unit - centre
+        telling = exact | (
+            (np.abs(offsets) > 1e-12 * np.abs(centre)) & (best[part.cols] != BOUNDED)
         )
-        terms = np.ones(len(part)), offsets, two_sided, two_sided * offsets, two_sided * offsets**2
-        return np.array([np.bincount(part.cols, term, m) for term in terms], dtype=float)
+        sums = [np.bincount(part.cols, term, m) for term in (telling, telling * offsets**2)]
+        return np.array(sums, dtype=float)
 
-    counts, totals, *_ = cells.total(lambda part: sums(part, np.zeros(m)))
-    means = totals / np.maximum(counts, 1)
-    # A bound says little about spread, so that comes from the two-sided cells.
-    *_, sizes, firsts, seconds = cells.total(lambda part: sums(part, means))
-    scatter = seconds - firsts**2 / np.maximum(sizes, 1)
-    varied = scatter > 1e-12 * seconds + 1e-24 * sizes * means**2
-    spreads = np.sqrt(scatter[varied] / (sizes[varied] - 1))
+    sizes, squares = cells.total(scatter)
+    return centres, np.sqrt(squares / np.maximum(sizes - 1, 1)), sizes
 
-    centre = np.median(means[counts > 0])
-    scale = np.median(spreads) if varied.any() else cells.spread() / unit
-    scales = np.full(m, scale)
-    chance = 2 / np.sqrt(sizes[varied] - 1)  # About three standard errors of a log spread.
-    scales[varied] *= np.exp(_beyond(np.log(spreads / scale), np.log(2) + chance))
-    shifts = (counts > 0) * _beyond(means - centre, CENTRE_TOLERANCE * scales)
-    if not log:  # A distant column with no spread to go by may vary as much as it is distant.
-        scales[~varied] = np.maximum(scale, np.abs(shifts[~varied]))
-    return Units(unit * np.append(centre + shifts, centre), unit * np.append(scales, scale), log)
+
+def column_units(cells: Cells, log: bool, ratio: float = 2.0) -> Units:
+    """Choose a centre and a scale for each column. Spreads within `ratio` count as alike."""
+    unit = np.float64(cells.largest() or cells.spread())
+    centres, spreads, sizes = _describe(cells, unit)
+    seen = ~np.isnan(centres)
+    varied = spreads > 1e-12 * np.abs(centres)
+    centre = np.median(centres[varied if varied.any() else seen])
+    scale = np.median(spreads[varied]) if varied.any() else cells.spread() / unit
+
+    scales = np.full(len(centres), scale)
+    chance = 2 / np.sqrt(
+        np.maximum(sizes[varied] - 1, 1)
+    )  # About 3 standard errors of a log spread.
+    scales[varied] *= np.exp(_beyond(np.log(spreads[varied] / scale), np.log(ratio) + chance))
+    shifts = _beyond(np.where(seen, centres - centre, 0), CENTRE_TOLERANCE * scales)
+    moved = centre + shifts
+
+    if not log:
+        # A column with one value, or only bounds, has no spread to go by. It borrows the typical
+        # one only if the other columns share that, and its value would be at home among them.
+        at_home = (shifts == 0) & (scales == scale)
+        at_home &= 2 * at_home[varied].sum() > varied.sum()
+        least = communicator.current().min(cells.hi.min(initial=np.inf))
+        if least >= 0:  # Amounts, for which a value far below the spread means a smaller unit.
+            at_home &= centres > scale / 10
+        alone = seen & ~varied & ~at_home & (centres != 0)
+        scales[alone] = np.abs(centres[alone]) / (sizes[alone] + 2)
+        moved[alone] = centres[alone]
+    return Units(unit * np.append(moved, centre), unit * np.append(scales, scale), log)

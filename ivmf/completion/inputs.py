@@ -1,5 +1,6 @@
 """From what users pass to cells and positions."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ivmf.completion.cells import Cells
 from ivmf.interval import as_matrix
 from ivmf.observations import Observations
 
+_LONG_HEADER = re.compile(r"user[_ ]?(id)?,(item|movie|product)[_ ]?(id)?,", re.IGNORECASE)
+
 
 def as_observations(X: Any) -> Observations:
     """Convert any input that the completion models accept."""
@@ -21,6 +24,11 @@ def as_observations(X: Any) -> Observations:
         return X
     if sparse.issparse(X):
         return Observations.from_sparse(X)
+    if _LONG_HEADER.match(",".join(map(str, getattr(X, "columns", ())[:3]))):
+        raise ValueError(
+            f"columns {list(X.columns[:3])} look like a list of ratings, not a matrix: pass "
+            "Observations(rows, cols, values), or X.to_numpy() if it is a matrix"
+        )
     return Observations._from_dense(as_matrix(X), X if isinstance(X, pd.DataFrame) else None)
 
 

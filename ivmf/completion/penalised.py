@@ -16,10 +16,13 @@ from ivmf._typing import Floats, Mask
 from ivmf.completion.als import ridge
 from ivmf.completion.base import CompletionModel
 from ivmf.completion.cells import Cells, Units
+from ivmf.completion.column_units import column_units
 from ivmf.completion.path import Descent, Path, Search, Solver
 from ivmf.completion.sgd import SGD
 
 FOLD_IN_STEPS = 100
+# Columns whose spreads are within this ratio of the typical one share its units.
+ALIKE = 4.0
 # An RMS residual under this, in standard deviations, means that the data have no noise.
 NOISELESS = 1e-3
 # After early stopping, all cells are trained on until an epoch gains less than this.
@@ -71,11 +74,20 @@ class PenalisedModel(CompletionModel):
         # Centring would add to the rank. Logarithms have no natural zero, though: a change of
         # units shifts them, and must not change the fit.
         centre = cells.mean() if self.log else 0.0
+        if self._weighs_columns():
+            units = column_units(cells, self.log, ratio=ALIKE)
+            if (units.scale != units.scale[-1]).any():
+                centred = self.biases is True or self.log
+                return units if centred else replace(units, centre=np.zeros_like(units.centre))
         return Units.shared(cells.shape[1], centre, cells.spread(), self.log)
+
+    def _weighs_columns(self) -> bool:
+        """Whether columns may have their own units. A given `alpha` means the plain objective."""
+        return self.alpha == "auto"
 
     @property
     def _scale(self) -> float:
-        return float(self._units.scale[0])
+        return float(self._units.scale[-1])
 
     def _bias_options(self) -> list[bool]:
         return [False, True] if self.biases == "auto" else [bool(self.biases)]
@@ -180,11 +192,17 @@ class PenalisedModel(CompletionModel):
     def components_(self) -> Floats:
         """``Qᵀ``, of shape (rank, m)."""
         check_is_fitted(self)
-        return self._col_factors[:-1, 0, :-1].T * math.sqrt(self._scale)
+        return self._col_factors[:-1, 0, :-1].T * self.col_scales_ * math.sqrt(self._scale)
+
+    @property
+    def col_scales_(self) -> Floats:
+        """Each column's unit, as a multiple of the typical one: 1 unless it is clearly unlike."""
+        check_is_fitted(self)
+        return self._units.scale[:-1] / self._scale
 
     @property
     def row_biases_(self) -> Floats:
-        """The rows' biases, of shape (n,)."""
+        """The rows' biases, of shape (n,). In each column they are multiplied by `col_scales_`."""
         check_is_fitted(self)
         return self._row_factors[:-1, 0, -1] * self._scale
 
@@ -192,4 +210,4 @@ class PenalisedModel(CompletionModel):
     def col_biases_(self) -> Floats:
         """The columns' biases, of shape (m,). They include the overall mean."""
         check_is_fitted(self)
-        return self._col_factors[:-1, 0, -1] * self._scale + self._units.centre[:-1]
+        return self._col_factors[:-1, 0, -1] * self._units.scale[:-1] + self._units.centre[:-1]

@@ -54,7 +54,7 @@ class PMF(PenalisedModel):
     ----------
     component_ends_ : ndarray of shape (2, rank, m)
         The column factors of the lower and of the upper ends. `components_` is their mean.
-    row_factors_, components_, row_biases_, col_biases_, alpha_, biases_
+    row_factors_, components_, row_biases_, col_biases_, col_scales_, alpha_, biases_
     n_components_, n_iter_, converged_, loss_history_
     row_labels_, col_labels_, undetermined_rows_, undetermined_cols_
         As for `CMC`.
@@ -125,7 +125,9 @@ class PMF(PenalisedModel):
         super()._keep(solver, walk, cells)
         assert isinstance(solver, SGD)
         ends = solver.column_ends(walk.points[0])[:, [0, -1], :-1]
-        self.component_ends_ = ends.transpose(1, 2, 0) * np.sqrt(self._scale)
+        self.component_ends_ = (
+            ends.transpose(1, 2, 0) * self._units.scale[:-1] / np.sqrt(self._scale)
+        )
 
     def _fold_in(self, cells: Cells) -> Floats:
         return super()._fold_in(cells.as_points())

@@ -1,0 +1,35 @@
+"""The benchmark's bookkeeping. Nothing here depends on how long anything takes."""
+
+import json
+
+from benchmarks.speed import harness, report
+
+
+def contest(**changes):
+    fields = {
+        "name": "sum",
+        "ours": lambda _: sum(range(10**5)),
+        "peers": {"closed form": lambda _: 10**5 * (10**5 - 1) // 2},
+        "check": lambda ours, peer: (ours == peer, "equal"),
+    }
+    return harness.Contest(**fields | changes)
+
+
+def test_a_peer_that_is_not_installed_is_shown_as_missing():
+    result = harness.hold(contest(needs={"closed form": "no_such_module"}), 1, 1)
+    assert result["ratio"] is None
+    assert "closed form missing" in report.row(result, quick=False)
+
+
+def test_a_peer_with_another_answer_is_flagged():
+    result = harness.hold(contest(peers={"wrong": lambda _: sum(range(10**4))}), 1, 1)
+    assert "DISAGREE" in report.row(result, quick=False)
+
+
+def test_a_run_is_written_and_can_be_compared(tmp_path):
+    result = harness.hold(contest(peers={"same": contest().ours}), 1, 1) | {"ratio": 2.0}
+    report.write({"machine": harness.machine(), "quick": False, "results": [result]}, tmp_path)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".md", ".png"]
+    before = json.loads((tmp_path / "results.json").read_text())
+    after = before | {"results": [result | {"ratio": 1.5}]}
+    assert "| sum | 1 | 2 | 1.5 | -25% |" in report.comparison(before, after)
