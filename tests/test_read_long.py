@@ -154,3 +154,9 @@ def test_real_ratings_open_as_they_lie(data, name, count, shape, repeats):
     observations = read_observations(data / name, duplicates="mean", report=reports.append)
     assert (len(observations), observations.matrix_shape) == (count, shape)
     assert (reports[0].measured, reports[0].repeats) == (count, repeats)
+
+
+def test_from_and_to_are_the_ids_of_a_link_unless_they_are_named_like_values(save):
+    assert cells(read_observations(save("from,to,weight\n1,2,5\n"))) == [(1, 2, 5, 5)]
+    path = save("user,item,rating_from,rating_to\n1,2,3,4\n")
+    assert cells(read_observations(path)) == [(1, 2, 3, 4)]

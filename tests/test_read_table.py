@@ -180,7 +180,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         ("id,x,y\na,1 mg,2\nb,3 mg,4\n", "'1 mg'.*text='x'"),
         ("id,x,y\na,(5),2\nb,6-,4\n", "'.5.' is not a number"),
         ("id,x,y\na,5,2\nb,6*,4\nc,7*,4\n", "'6.' is not a number"),
-        ("id,x,y\na,[1, 2],5\nb,[3, 4],6\n", r"'\[1' is not a number"),
+        ("id,x,y\na,[1, 2],5\nb,[3, 4],6\n", r"split at its comma"),
         (CLEAN + "D,1", "line 5 has 2 field"),
         (CLEAN + "D,1,2,x,y\n", "line 5 has 5 field"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 1 has 2 fields"),
@@ -279,3 +279,84 @@ def test_real_censored_tables_have_their_published_counts(data):
     read_table(data / "h3n2-hi/h3map2004_hitable.csv", report=reports.append)
     counts = [(report.bounded, report.missing) for report in reports]
     assert np.array_equal(counts, [(88, 0), (20931, 0), (937, 17352)])
+
+
+UNREAD = ["{}-20%", "{}%-20%", "{}-9 kg", "{}-9kg", "[{}:9]", "{}~9", "${}-$9", "{}-9°C", "~{}"]
+UNREAD += ["{} (0-9)", "{}±0.5 mg/l", "[{} 9]", "{}kg", "under {}"]
+
+
+@pytest.mark.parametrize("form", UNREAD)
+def test_a_column_in_a_notation_that_is_not_read_is_refused_unless_named_as_text(read, form):
+    content = "city,a,b\n" + "".join(f"c{k},{form.format(k)},3-5\n" for k in (1, 2, 3))
+    with pytest.raises(ValueError, match=r"line 2, row 'c1', column 'a'.*text='a'"):
+        read(content)
+    assert read(content, text="a")["a"].iloc[0] == form.format(1)
+
+
+@pytest.mark.parametrize("form", ["S1{}", "A-{}", "2024-03-0{}", "{}/3/2024", "10:3{}", "12-{}b"])
+def test_codes_and_dates_stay_text(read, form):
+    content = "city,a,b\n" + "".join(f"c{k},{form.format(k)},3-5\n" for k in (1, 2, 3))
+    assert read(content)["a"].iloc[0] == form.format(1)
+
+
+def test_a_formula_without_a_saved_value_is_refused(tmp_path):
+    rows = [["id", "x_lo", "x_hi"], ["A", 1, "=B2+1"], ["B", 2, 3]]
+    path = workbook(tmp_path / "t.xlsx", data=rows, clean=[rows[0], ["A", 1, None], rows[2]])
+    with pytest.raises(ValueError, match=r"cell C2 holds a formula.*save it"):
+        read_table(path, sheet="data")
+    assert ends(read_table(path, sheet="clean")["x"]) == [(1, inf), (2, 3)]
+
+
+def test_a_range_that_a_spreadsheet_made_a_date_is_named_as_such(tmp_path):
+    rows = [["id", "x"], ["A", pd.Timestamp("2024-01-02")], ["B", "20-30"], ["C", "30-40"]]
+    with pytest.raises(ValueError, match=r"row 'A', column 'x'.* is a date"):
+        read_table(workbook(tmp_path / "t.xlsx", data=rows), sheet="data")
+
+
+@pytest.mark.parametrize("groups", [list("AABB"), [7, 7, 9, 9]])
+def test_the_groups_that_pandas_writes_read_back(read, groups):
+    frame = pd.DataFrame({"g": groups, "a": [1, 2, 3, 5], "b": [0, 4, 6, 7]})
+    table = read(frame.groupby("g").agg(["min", "max"]).to_csv())
+    assert (table.index.name, table.index.tolist()) == ("g", groups[::2])
+    assert (list(table), ends(table["a"])) == (["a", "b"], [(1, 2), (3, 5)])
+
+
+def test_notes_under_the_table_are_skipped_but_an_empty_row_is_kept(read):
+    reports = []
+    table = read(CLEAN + "D,,,\nSource: WHO,,,\n* in spring,,,\n", report=reports.append)
+    assert table.index.tolist() == ["A", "B", "C", "D"]
+    assert reports[0].skipped == ["line 6 (note)", "line 7 (note)"]
+
+
+@pytest.mark.parametrize(
+    "names", ["temp_min,tmep_max,a", "temp_min,temp_mx,a", "temp_min,h_min,h_max"]
+)
+def test_half_a_pair_is_refused(read, names):
+    with pytest.raises(ValueError, match=r"'temp_min' is named like one end.*'temp_max'"):
+        read(f"id,{names}\nA,1,2,3\n")
+
+
+@pytest.mark.parametrize(
+    ("names", "columns"),
+    [
+        ("min_age,max_speed,ca_mg_l", ["min_age", "max_speed", "ca_mg_l"]),
+        ("'time_min,h_min,h_max", ["time_min", "h"]),
+        ("albumin,x_from,x_to", ["albumin", "x"]),
+    ],
+)
+def test_a_name_with_the_word_for_an_end_may_stand_alone(read, names, columns):
+    assert list(read(f"id,{names}\nA,1,2,3\n")) == columns
+
+
+def test_swapped_ends_are_not_taken_for_text(read):
+    with pytest.raises(ValueError, match=r"correct it, or swap the two ends$"):
+        read("city,t_min,t_max\nA,5,4\nB,1,8\n")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["A,[1,2],[3,5]\n", "A,[1, 2],[3, 5]\nB,[1, 2],[3, 5]\n", "A,1,2\n" * 70 + "B,[1,2],3\n"],
+)
+def test_a_range_split_at_its_comma_asks_for_quotes(read, rows):
+    with pytest.raises(ValueError, match=r'in quotes, as "\[1,2\]"'):
+        read("city,a,b\n" + rows)

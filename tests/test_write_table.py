@@ -94,3 +94,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(UnicodeError):
         write_table(pd.DataFrame({"x": ["\ud800"]}, dtype=object), tmp_path / "t.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_names_like_half_a_pair_and_labels_like_a_note_read_back(tmp_path):
+    column = intervals([1, np.nan], [2, np.nan])
+    frame = pd.DataFrame({"temp_min": column, "temp_mx": column}, ["A", "Source: B"])
+    assert round_trip(frame, tmp_path / "t.csv").equals(frame)

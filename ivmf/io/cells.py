@@ -74,6 +74,7 @@ _TO_ASCII = str.maketrans(
     | dict.fromkeys("≥≧⩾", ">")
     | dict.fromkeys("€£¥", "$")
     | dict.fromkeys("µμ°℃", "u")  # to the grammar, any letter of a unit
+    | dict.fromkeys("\u301c\u223c≈", "~")
     | {"±": "+/-", "∞": "inf", "…": "..", "\u2019": "'"}
 )
 _TO_SHAPE = bytes.maketrans(
@@ -83,6 +84,20 @@ _TO_SHAPE = bytes.maketrans(
 _TO_FLOAT = bytes.maketrans(f",{_STORED_POINT}".encode(), b"..")
 
 _LIMIT = r"(?:l?lo[dq]|uloq|[mr]?dl|ql|rl|limit)"
+# Measurements that we do not read. Only a known unit may touch its number: 12-3b is a code.
+_UNIT = (
+    r"(?: ?[%$]| [a-z][a-z/]{0,7}\d?"
+    r"|(?:[kcmnud]?[gml]|[mu]?s|h|k|u[cf]?|pp[mb]|lbs?|ft|min|yrs?|k?hz|[kh]pa)(?:/[a-z]{1,3}\d?)?)"
+)
+_AMOUNT = rf"[-+]?(?:\$ ?)?\.?\d[\d.,]*(?:e[-+]?\d+)?{_UNIT}?"
+_SPAN = rf"{_AMOUNT} *(?:--?|~|to|and|\.\.\.?|\+/?-) *{_AMOUNT}"
+_UNREAD = (
+    rf"(?:between |from )?(?=.*[^-\d]){_SPAN}"
+    rf"|[\[\]({{] *{_AMOUNT}(?: *(?:[-:;,~]|to|\.\.) *| +){_AMOUNT} *[\[\])}}]{_UNIT}?"
+    rf"|{_AMOUNT} *[\[(] *(?:{_SPAN}|{_AMOUNT}[,;] *{_AMOUNT}) *[\])]"
+    rf"|(?:[<>~]=?|ca\.|approx\.?|about|under|over|up to|(?:less|more) than) *{_AMOUNT}"
+    rf"|{_AMOUNT} (?:or|and) (?:more|less|over|under)|-?\d[\d.,]*[a-z]{{2}}(?<=[kcmu][gml])"
+)
 _WORDS = [
     (re.compile(pattern), kind)
     for pattern, kind in [
@@ -97,6 +112,7 @@ _WORDS = [
         (r"[-<>= ]*(?:\$ ?[\d.,]+|\d[\d.,]*(?: ?[%$]| [a-z/]{1,6}))", Kind.GARBLED),
         (r"\(\d[\d.,]*\)|\d[\d.,]*-", Kind.GARBLED),  # an accountant's negatives, or not
         (r"\[[-\d.]+|[-\d.]+\]", Kind.GARBLED),  # [1, 2] without quotes, split at its comma
+        (_UNREAD, Kind.GARBLED),
         (r"[-+<>=(.]*\d[\d\W]*(?:[a-z][\d\W]*)?", Kind.CODE),
     ]
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from ivmf.io.cells import Cells, Kind
@@ -11,7 +12,7 @@ from ivmf.io.labels import words_of
 
 _ENDS = [
     ("l", "u"), ("lo", "hi"), ("lo", "up"), ("low", "high"), ("lower", "upper"), ("lb", "ub"),
-    ("min", "max"), ("minimum", "maximum"),
+    ("min", "max"), ("minimum", "maximum"), ("from", "to"),
 ]  # fmt: skip
 _QUALIFIER_WORDS = {"qualifier", "qual", "relation", "operator", "modifier", "sign", "flag"}
 
@@ -30,10 +31,13 @@ def titles(names: Sequence[str] | None, width: int) -> list[str | int]:
     return list(range(width)) if names is None else [name.removeprefix("'") for name in names]
 
 
+def _word_spans(name: str) -> list[tuple[int, int]]:
+    return [word.span() for word in re.finditer(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
 def _partners(name: str) -> Iterator[tuple[str, str]]:
     """If `name` could be a lower end: the name of its upper end, and the name they share."""
-    pieces = list(re.finditer(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))
-    spans = [piece.span() for piece in pieces]
+    spans = _word_spans(name)
     spans += [glued.span() for glued in re.finditer(r"(?i)^min|min$", name)]  # tmin, mintemp
     for start, end in spans:
         before, after = name[:start], name[end:]
@@ -72,6 +76,35 @@ def pair_up(names: Sequence[str] | None, positions: Iterable[int]) -> list[Varia
     for at in free:
         variables.append(Variable(names[at].removeprefix("'") or f"column {at + 1}", at, at))
     return sorted(variables, key=lambda variable: min(variable.lo, variable.hi))
+
+
+def stray_ends(names: Sequence[str], variables: Sequence[Variable]) -> dict[int, str]:
+    """The columns that look like half a pair, and the name that each one's partner would have.
+
+    `max_speed` may well stand alone: it is suspect only if the table has pairs of `min` and `max`,
+    or a name that is nearly `min_speed`.
+    """
+    if not names:
+        return {}
+    in_use: dict[str, str] = {}
+    for pair in (variable for variable in variables if not is_single(variable)):
+        lower, upper = (set(words_of(names[at])) for at in (pair.lo, pair.hi))
+        for a, b in _ENDS:
+            if a in lower - upper and b in upper - lower:
+                in_use |= {a: b, b: a}
+    # A lone l or u is more often a unit.
+    opposite = {a: b for ends in _ENDS[:0:-1] for a, b in (ends, ends[::-1])} | in_use
+    alone = {v.lo: names[v.lo] for v in variables if is_single(v) and names[v.lo][:1] != "'"}
+    strays = {}
+    for at, name in alone.items():
+        for start, end in _word_spans(name):
+            if (word := name[start:end].lower()) in opposite:
+                partner = name[:start] + opposite[word] + name[end:]
+                beside = (alone.get(at + step, "").lower() for step in (-1, 1))
+                others = [other for other in beside if word not in words_of(other)]
+                if word in in_use or get_close_matches(partner.lower(), others, cutoff=0.85):
+                    strays[at] = partner
+    return strays
 
 
 def is_single(variable: Variable) -> bool:

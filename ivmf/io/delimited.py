@@ -20,6 +20,7 @@ from ivmf.io.cells import HAS_COMMA, Kind, parse
 from ivmf.io.header import HEAD, Record, padded, usual_width
 
 _SEPARATORS = ("\t", ";", "|", ",", "::", " ")  # a tie goes to the earlier
+_SPLIT_RANGE = re.compile(r"(?:^|\n)([\[(] *[-+.\deinf]+)\n([-+.\deinf]+ *[\])])(?:\n|$)")
 _PIECE = 1 << 20  # bytes that a thread splits at a time
 
 
@@ -49,6 +50,16 @@ def records(data: bytes, delimiter: str, skip: int = 0) -> Iterator[Record]:
                 yield Record(line, fields)
     except csv.Error as error:
         raise ValueError(f"line {line + 1} has a stray quote or a huge cell: {error}") from None
+
+
+def refuse_split_range(record: Record) -> None:
+    """Refuse a row in which the comma of `[1,2]` was taken for a separator."""
+    if split := _SPLIT_RANGE.search("\n".join(record.fields)):
+        lo, hi = split.groups()
+        raise ValueError(
+            f"line {record.line}: the range {lo},{hi} is split at its comma; put it in quotes, "
+            f'as "{lo},{hi}", or write {lo};{hi}'
+        )
 
 
 def find_separator(data: bytes) -> str:
@@ -89,6 +100,7 @@ def _regularize(data: bytes, delimiter: str, skip: int, width: int) -> tuple[byt
     writer = csv.writer(rewritten, delimiter=delimiter, quoting=csv.QUOTE_ALL)
     for line, fields in records(data, delimiter, skip):
         if len(fields) < width or any(map(str.strip, fields[width:])):
+            refuse_split_range(Record(line, fields))
             raise ValueError(
                 f"line {line} has {len(fields)} field(s), starting {fields[0][:30]!r}, where the "
                 f"table has {width}; correct or remove it, or name the separator with sep="

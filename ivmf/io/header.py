@@ -37,6 +37,7 @@ class Layout(NamedTuple):
     width: int
     start: int  # the first record of data
     skipped: list[str]
+    indexed: bool = False  # the header says that the first column is labels
 
 
 def usual_width(head: Sequence[Record]) -> int:
@@ -100,10 +101,16 @@ def find_layout(
     names = _names(head[at].fields, grid[at + 1 :])
     skipped = _describe(head[:at], "title")
     start = at + 1
+    single = names
     if at and _is_ends(names) and tidy(grid[at - 1, [*map(is_end_word, names)].index(True)]):
         names, skipped = _join_ends(grid[at - 1], names), skipped[:-1]
     elif start < len(head) and _is_ends(grid[start]):
         names, start = _join_ends(names, grid[start]), start + 1
+    indexed = names != single and start < len(head) - 1 and _names_labels(grid[start], names)
+    if indexed:
+        names = [name or tidy(cell) for name, cell in zip(names, grid[start], strict=True)]
+        skipped += _describe([head[start]], "name of the row labels")
+        start += 1
     if (
         start < len(head) - 1
         and not n_values[start]
@@ -111,7 +118,7 @@ def find_layout(
     ):
         skipped += _describe([head[start]], "units")
         start += 1
-    return Layout(names, width, start, skipped)
+    return Layout(names, width, start, skipped, indexed)
 
 
 def _describe(records: Sequence[Record], what: str) -> list[str]:
@@ -152,6 +159,11 @@ def _join_ends(upper: Any, lower: Any) -> list[str]:
         spanning = name or spanning
         names.append(f"{spanning} {end}".strip() if is_end_word(end) else name or end)
     return names
+
+
+def _names_labels(row: NDArray[np.object_], names: Sequence[str]) -> bool:
+    """Whether a row fills only the gaps of the header, as pandas writes one below two others."""
+    return not any(name and tidy(cell) for name, cell in zip(names, row, strict=True))
 
 
 def _is_units(

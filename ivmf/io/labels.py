@@ -20,6 +20,11 @@ _ID_NAMES = re.compile(
     r"|unnamed0"
 )
 TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
+NOTE = re.compile(
+    r"(?:(?:data )?sources?|(?:foot)?notes?|n\.?b\.?|data|units?|key|legend) ?:.*"
+    r"|(?:data|adapted|taken) from .*|[*†‡©].* .*|# .*",
+    re.IGNORECASE,
+)
 # What a spreadsheet would run as a formula or turn into a date, or a reader would trim.
 _FRAGILE = re.compile(
     r"(?!-[0-9.]+\Z)[-=+@\s].*|.*\s|(?:[1-9]|1[0-2])[-/](?:[1-9]|[12][0-9]|3[01])", re.DOTALL
@@ -66,7 +71,7 @@ def _is_guarded(text: str) -> bool:
     if not text.startswith("'"):
         return False
     core = text.lstrip("'")
-    fragile = _FRAGILE.fullmatch(core) or TOTAL.fullmatch(core)
+    fragile = _FRAGILE.fullmatch(core) or TOTAL.fullmatch(core) or NOTE.fullmatch(core)
     return bool(fragile or (core and parse([core]).kind[0] != Kind.TEXT))
 
 

@@ -219,6 +219,13 @@ def _roles(source: Source, keys: dict[str, Column], limits: Limits) -> dict[str,
     head = parse(source.head.T, words=limits.words)
     names = titles(source.names, len(head.kind))
     free = pair_up(source.names, range(len(names)))
+    for pair in [each for each in free if "from" in words_of(names[each.lo])]:
+        # Here from and to are usually the two ids of a link, and not the ends of a range.
+        is_value = set(words_of(names[pair.lo])) & set(_ROLES["value"].split())
+        if pair.lo != pair.hi and not is_value and pair.name != keys.get("value"):
+            at = free.index(pair)
+            free[at : at + 1] = [Variable(names[end], end, end) for end in (pair.lo, pair.hi)]
+            free.sort(key=lambda each: min(each.lo, each.hi))
     chosen: dict[str, Variable] = {}
 
     def take(role: str, variable: Variable) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,10 @@ from ivmf.io.cells import Cells, Kind, parse
 from ivmf.io.columns import Variable, is_single
 from ivmf.io.limits import Limits
 from ivmf.io.notation import settle
+
+# What a spreadsheet makes of 1-2, in a workbook and in the text that it exports.
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d 00:00:00|\d\d?-{_MONTH}|{_MONTH}-\d\d?", re.IGNORECASE)
 
 
 def parse_columns(grid: pd.DataFrame, notation: int, words: Mapping[str, Kind]) -> Cells:
@@ -75,6 +80,11 @@ def measure(
     )
     single = np.array([is_single(owners[at]) for at in used])[:, None]
     if (bad := (values.kind >= Kind.GARBLED) | ((values.kind == Kind.INFINITE) & single)).any():
+        if _DATE.fullmatch(str(grid.iat[locate(bad)])):
+            raise ValueError(
+                f"{quote(bad)} is a date, which is what a spreadsheet makes of a range such as "
+                f"1-2; type it again as [1, 2]{remedy(owners[locate(bad)[1]])}"
+            )
         raise ValueError(
             f"{quote(bad)} is not a number, a bound or a range; correct it, or say what it means "
             f"with missing= or stand_in={remedy(owners[locate(bad)[1]])}"
@@ -99,10 +109,10 @@ def measure(
 
     if (backward := (lo > hi) | (lo == np.inf) | (hi == -np.inf)).any():
         row, at = (int(index) for index in np.argwhere(backward.T)[0])
+        other = remedy(variables[at]) if is_single(variables[at]) else ", or swap the two ends"
         raise ValueError(
             f"{place(row, variables[at].lo)}: no number lies between the lower bound "
-            f"{lo[at, row]:.15g} and the upper bound {hi[at, row]:.15g}; correct it"
-            f"{remedy(variables[at])}"
+            f"{lo[at, row]:.15g} and the upper bound {hi[at, row]:.15g}; correct it{other}"
         )
     return lo, hi
 

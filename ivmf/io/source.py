@@ -13,7 +13,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ivmf.io.cells import Kind
-from ivmf.io.delimited import find_separator, load_columns, records, with_delimiter
+from ivmf.io.delimited import (
+    find_separator,
+    load_columns,
+    records,
+    refuse_split_range,
+    with_delimiter,
+)
 from ivmf.io.files import FilePath, decoding, read_bytes, require_size
 from ivmf.io.header import HEAD, Layout, Record, find_layout, padded
 from ivmf.io.labels import tidy
@@ -86,13 +92,16 @@ def open_source(
         cells = padded(body, layout.width)
         grid = pd.DataFrame(cells, index=[record.line for record in body], dtype=object)
         return Source(
-            layout.names, cells[:HEAD], lambda use: grid[use] if use else grid, layout.skipped
-        )
+            layout.names, cells[:HEAD], lambda use: grid[use] if use else grid, layout.skipped,
+            indexed=layout.indexed,
+        )  # fmt: skip
 
     data = read_bytes(path, encoding)
     sep = {None: None, "\\t": "\t", "tab": "\t", "space": " "}.get(sep, sep) or find_separator(data)
     data, delimiter = with_delimiter(data, sep)
     head = list(islice(records(data, delimiter), HEAD))
+    for record in head if sep == "," else ():
+        refuse_split_range(record)
     layout = layout_of(head)
     skip = head[layout.start - 1].line if layout.start else 0
     cells = padded(head[layout.start :], layout.width)
@@ -102,7 +111,7 @@ def open_source(
             "column, or pass sep=';' if that is one cell"
         )
     load = partial(load_columns, data, delimiter, skip, cells)
-    return Source(layout.names, cells, load, layout.skipped, sep)
+    return Source(layout.names, cells, load, layout.skipped, sep, layout.indexed)
 
 
 def _open_parquet(path: FilePath) -> Source:

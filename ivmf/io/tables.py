@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ivmf.io.cells import POINT, Cells, Kind, is_measurement
-from ivmf.io.columns import Variable, attach, is_qualifier, is_single, pair_up, titles
+from ivmf.io.columns import Variable, attach, is_qualifier, is_single, pair_up, stray_ends, titles
 from ivmf.io.files import FilePath, naming
-from ivmf.io.labels import TOTAL, as_ids, is_id_name, position, read_texts, tidy, words_of
+from ivmf.io.labels import NOTE, TOTAL, as_ids, is_id_name, position, read_texts, tidy, words_of
 from ivmf.io.limits import Limit, Limits, Tokens, listed
 from ivmf.io.measure import measure, parse_columns
 from ivmf.io.notation import allowed_notations
@@ -96,7 +96,7 @@ def read_table(
             path, header=header, words=limits.words, sep=sep, encoding=encoding, sheet=sheet
         )
         names = titles(source.names, source.head.shape[1])
-        grid = source.read()
+        grid = _without_notes(source.read(), source)
         cells = parse_columns(grid, POINT, limits.words)
         forced = {position(key, names, "text") for key in listed(text)}
         labels, variables, texts = _assign(source, grid, cells, index_col, forced)
@@ -137,6 +137,17 @@ def read_table(
     return pd.DataFrame({v.name: columns[v] for v in ordered}, index=index, copy=False)
 
 
+def _without_notes(grid: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """Drop last lines such as `Source: WHO,,`, which would pass for rows of missing cells."""
+    end = len(grid)
+    while end > 1 and NOTE.fullmatch(tidy(grid.iat[end - 1, 0])):
+        if any(map(tidy, grid.iloc[end - 1, 1:])):
+            break
+        end -= 1
+    source.skipped += [f"line {line} (note)" for line in grid.index[end:]]
+    return grid.iloc[:end]
+
+
 def _assign(
     source: Source, grid: pd.DataFrame, cells: Cells, index_col: Any, forced: set[int]
 ) -> tuple[int | None, list[Variable], list[Variable]]:
@@ -163,9 +174,10 @@ def _assign(
     for variable in variables:
         if is_qualifier(variable, cells):
             qualifiers.append(variable)
-        elif _holds_dates(variable, cells):
-            texts.append(variable)
-        elif _is_text(grid, cells, variable.lo) and _is_text(grid, cells, variable.hi):
+        elif all(
+            _holds_dates(names[at], cells.take(at)) or _is_text(grid, cells, at)
+            for at in {variable.lo, variable.hi}
+        ):
             texts += [variable] if is_single(variable) else _apart(variable, names)
         else:
             values.append(variable)
@@ -173,6 +185,11 @@ def _assign(
         raise ValueError(
             f"no column holds measurements; line {grid.index[0]} starts with "
             f"{str(grid.iat[0, 0])[:40]!r}; if the separator is unusual, pass sep="
+        )
+    for at, partner in stray_ends(source.names or (), values).items():
+        raise ValueError(
+            f"column {names[at]!r} is named like one end of a range, but there is no {partner!r}; "
+            "correct the names or, if it stands alone, put an apostrophe before its name"
         )
     name, count = Counter(variable.name for variable in (*values, *texts)).most_common(1)[0]
     if count > 1:
@@ -195,14 +212,14 @@ def _is_text(grid: pd.DataFrame, cells: Cells, at: int) -> bool:
     return bool(grid[at][is_text].nunique() > measured)
 
 
-def _holds_dates(variable: Variable, cells: Cells) -> bool:
+def _holds_dates(name: str | int, cells: Cells) -> bool:
     """Dates saved as numbers (45362, 20240311, Unix time) would pass for large measurements."""
-    if not is_single(variable) or not _DATE_WORDS & set(words_of(variable.name)):
+    if not _DATE_WORDS & set(words_of(name)):
         return False
-    lo, hi, kind, _ = cells.take(variable.lo)
+    lo, hi, kind, _ = cells
     is_date = (kind == Kind.VALUE) & (lo == hi) & (lo >= _EARLIEST_SERIAL)
     # "sales to date" is no date, so the name must not say more than whose date it is.
-    brief = len(words_of(variable.name)) <= 2
+    brief = len(words_of(name)) <= 2
     return brief and bool(is_date.any() and (is_date | (kind == Kind.MISSING)).all())
 
 

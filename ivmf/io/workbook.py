@@ -21,29 +21,51 @@ def sheet_records(path: FilePath, sheet: str | int | None) -> list[Record]:
         with zipfile.ZipFile(file) as archive:
             require_size(path, sum(member.file_size for member in archive.infolist()), "bytes")
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = {
-            page.title: _page_records(path, page)
-            for at, page in enumerate(book.worksheets)
-            if sheet is None
-            or page.title == sheet
-            or (str(at) == str(sheet) and sheet not in book.sheetnames)
-        }
+        written = openpyxl.load_workbook(file, read_only=True)
+        sheets, uncomputed = {}, {}
+        for at, page in enumerate(book.worksheets):
+            name = page.title
+            if sheet in (None, name) or (str(at) == str(sheet) and sheet not in book.sheetnames):
+                sheets[name], valueless = _page_records(path, page)
+                uncomputed[name] = _formulas(written[name], valueless) if valueless else []
     if len(sheets) > 1:
-        sheets = {name: rows for name, rows in sheets.items() if _has_numbers(rows)} or sheets
+        sheets = {
+            name: rows
+            for name, rows in sheets.items()
+            if _has_numbers(rows) or len(uncomputed[name]) > 2
+        } or sheets
     if len(sheets) != 1:
         choices = ", ".join(map(repr, sheets or book.sheetnames))
         raise ValueError(f"say which sheet holds the table: pass sheet= with one of {choices}")
-    return sheets.popitem()[1]
+    name, records = sheets.popitem()
+    if uncomputed[name]:
+        raise ValueError(
+            f"sheet {name!r}, cell {uncomputed[name][0]} holds a formula that was never computed; "
+            "open the workbook in a spreadsheet and save it, or write the value instead"
+        )
+    return records
 
 
-def _page_records(path: FilePath, page: Any) -> list[Record]:
+def _formulas(page: Any, among: set[str]) -> list[str]:
+    page.reset_dimensions()
+    cells = (cell for row in page.iter_rows() for cell in row if cell.data_type == "f")
+    return [cell.coordinate for cell in cells if cell.coordinate in among]
+
+
+def _page_records(path: FilePath, page: Any) -> tuple[list[Record], set[str]]:
+    """The rows that are not empty, and the cells that the file lists without a value."""
     page.reset_dimensions()  # some programs declare them wrongly
     records, width, checked = [], 0, 0
-    for line, row in enumerate(page.iter_rows(values_only=True), 1):
+    valueless: set[str] = set()
+    for line, row in enumerate(page.iter_rows(), 1):
         if line * max(width, len(row), 20) > checked:
             checked = 2 * line * max(width, len(row), 20)
             require_size(path, checked // 2, "cells")
-        fields = [cell if type(cell) in (str, float) else tidy(cell) for cell in row]
+        # A formula that gave empty text has the type of text. Gaps in a row have no coordinate.
+        blanks = (cell for cell in row if cell.value is None and cell.data_type == "n")
+        valueless.update(cell.coordinate for cell in blanks if hasattr(cell, "coordinate"))
+        values = (cell.value for cell in row)
+        fields = [value if type(value) in (str, float) else tidy(value) for value in values]
         while fields and not tidy(fields[-1]):
             fields.pop()
         if fields:
@@ -52,7 +74,7 @@ def _page_records(path: FilePath, page: Any) -> list[Record]:
     margin = min((_leading_blanks(record.fields) for record in records), default=0)
     return [
         Record(line, [*fields[margin:], *[""] * (width - len(fields))]) for line, fields in records
-    ]
+    ], valueless
 
 
 def _leading_blanks(fields: Sequence[Any]) -> int:

@@ -17,10 +17,10 @@ import pandas as pd
 
 from ivmf._runtime.atomic import atomic_write
 from ivmf.io.cells import Kind, parse
-from ivmf.io.columns import is_single, pair_up
+from ivmf.io.columns import is_single, pair_up, stray_ends
 from ivmf.io.files import FilePath
 from ivmf.io.header import is_end_word
-from ivmf.io.labels import TOTAL, guard, is_id_name
+from ivmf.io.labels import NOTE, TOTAL, guard, is_id_name
 
 _CELLS_AT_A_TIME = 1 << 20
 
@@ -67,7 +67,7 @@ def write_table(frame: pd.DataFrame, path: FilePath | TextIO) -> None:
 def _write(frame: pd.DataFrame, stream: TextIO, sep: str) -> None:
     texts = _texts(frame.index)
     labels = [guard(label) for label in texts]
-    if labels and TOTAL.fullmatch(texts[-1]):
+    if labels and (TOTAL.fullmatch(texts[-1]) or NOTE.fullmatch(texts[-1])):
         labels[-1] = guard(texts[-1], always=True)
     writer = csv.writer(stream, delimiter=sep, lineterminator="\n")
     writer.writerow(_header(frame, texts))
@@ -94,7 +94,9 @@ def _header(frame: pd.DataFrame, labels: list[str]) -> list[str]:
     rising = numbers and (cells.lo[1:] > cells.lo[:-1]).all()
     unique = len(set(labels)) == len(labels) and all(label and "." not in label for label in labels)
     clear = rising and (is_id_name(corner) or (not corner and unique))
-    alone = {variable.lo for variable in pair_up(names, range(len(names))) if is_single(variable)}
+    variables = pair_up(names, range(len(names)))
+    alone = {variable.lo for variable in variables if is_single(variable)}
+    alone -= stray_ends(names, variables).keys()
     header = [guard(corner, always=corner.startswith("'"))]
     for at, name in enumerate(names):
         misleading = at not in alone or is_end_word(name) or name.startswith("'")
