@@ -20,6 +20,21 @@ def name_place(index: tuple[int, ...]) -> str:
     return f"cell {', '.join(map(str, index))}" if index else "the interval"
 
 
+def check_labels(first: Any, second: Any, names: str, *, rows: bool = True) -> None:
+    """Refuse to pair two pandas objects by position if their labels say otherwise."""
+    axes = (reversed(getattr(each, "axes", ())) for each in (first, second))
+    for ours, theirs in list(zip(*axes, strict=False))[: 2 if rows else 1]:
+        if ours.equals(theirs):
+            continue
+        for at, (a, b) in enumerate(zip(ours.tolist(), theirs.tolist(), strict=False)):
+            if not ours[at : at + 1].equals(theirs[at : at + 1]):
+                raise ValueError(
+                    f"{names} are labelled differently, with {a!r} and {b!r} at position {at}: "
+                    "reorder one with reindex_like or, to pair them as they stand, relabel it "
+                    "with set_axis"
+                )
+
+
 def _round_toward(values: NDArray[Any], dtype: DTypeLike, direction: float) -> Floats:
     """Cast to `dtype`, moving a value that does not fit one step toward `direction`."""
     if values.dtype.kind == "c":

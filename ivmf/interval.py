@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ivmf import _core
-from ivmf._ends import censored_ends, check_limit, checked_ends, frame_ends
+from ivmf._ends import censored_ends, check_labels, check_limit, checked_ends, frame_ends
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Mask
 
@@ -32,7 +32,8 @@ class IntervalArray:
     lo, hi : array_like
         The ends, of one shape. Without `hi` the cells are points. A NaN opens its own end. The
         precision is float32 if both are, and otherwise float64. As with `numpy.asarray`, arrays
-        of that precision are not copied, so a memory map stays on disk.
+        of that precision are not copied, so a memory map stays on disk. Two DataFrames must have
+        the same labels, and one alone may hold intervals.
 
     Attributes
     ----------
@@ -51,11 +52,15 @@ class IntervalArray:
     hi: Floats
 
     __array_ufunc__ = None  # Makes `array + intervals` call __radd__.
+    __pandas_priority__ = 5000  # Likewise for a DataFrame, whose own is 4000.
 
     def __init__(self, lo: ArrayLike, hi: ArrayLike | None = None) -> None:
         if isinstance(lo, IntervalArray) and hi is None:
             self.lo, self.hi = lo.lo, lo.hi
+        elif hasattr(lo, "columns") and hasattr(lo, "iloc") and hi is None:
+            self.lo, self.hi = frame_ends(lo)
         else:
+            check_labels(lo, hi, "lo and hi")
             self.lo, self.hi = checked_ends(lo, hi)
 
     @classmethod
@@ -79,6 +84,7 @@ class IntervalArray:
         >>> IntervalArray.from_midrad([4, 6], 0.5)
         IntervalArray([[3.5, 4.5], [5.5, 6.5]], shape=(2,))
         """
+        check_labels(mid, rad, "mid and rad")
         if np.any(np.less(rad, 0)):
             raise ValueError(f"rad must not be negative, but holds {np.nanmin(np.asarray(rad))}")
         centre = cls(mid)
@@ -200,13 +206,20 @@ class IntervalArray:
         ----------
         floor, ceiling : array_like, optional
             One limit, one per column or one per cell; NaN means none. They are cast to the
-            precision of the cells first.
+            precision of the cells first. Limits by name are refused, since the cells have no names.
 
         Examples
         --------
         >>> IntervalArray([0, 3, 9]).censor(floor=1, ceiling=7)
         IntervalArray([[-inf, 1], [3, 3], [7, inf]], shape=(3,))
         """
+        for name, limit in {"floor": floor, "ceiling": ceiling}.items():
+            axes = getattr(limit, "axes", ())
+            if isinstance(limit, dict) or any(list(a) != list(range(len(a))) for a in axes):
+                raise ValueError(
+                    f"{name} has labels, but an IntervalArray has none to match them with: give "
+                    f"plain numbers in the columns' order, as in {name}[frame.columns].to_numpy()"
+                )
         shapes = {"column": self.shape[-1:], "cell": self.shape}
         limits = check_limit("floor", floor, shapes), check_limit("ceiling", ceiling, shapes)
         return IntervalArray(*censored_ends(self.lo, self.hi, *limits))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import norm
 
+from ivmf._ends import check_labels
 from ivmf.interval import IntervalArray, as_matrix
 
 __all__ = ["h_mean", "interval_distances"]
@@ -22,7 +23,8 @@ def h_mean(X: Any, X_hat: Any) -> float:
     Parameters
     ----------
     X, X_hat : IntervalArray, array or DataFrame of shape (n_rows, n_columns)
-        The data and their reconstruction, with finite cells.
+        The data and their reconstruction, with finite cells. Two DataFrames must have the same
+        labels.
 
     Returns
     -------
@@ -37,6 +39,7 @@ def h_mean(X: Any, X_hat: Any) -> float:
     data, estimate = _finite(X, "X"), _finite(X_hat, "X_hat")
     if data.shape != estimate.shape:
         raise ValueError(f"X has shape {data.shape} but X_hat has shape {estimate.shape}")
+    check_labels(X, X_hat, "X and X_hat")
     # The norm of a flat array goes to BLAS, whose sum of squares cannot overflow.
     ends = [(data.lo, estimate.lo), (data.hi, estimate.hi)]
     errors = [norm(np.subtract(a, b, dtype=np.float64).ravel()) for a, b in ends]
@@ -59,6 +62,7 @@ def interval_distances(A: Any, B: Any = None) -> NDArray[np.float64]:
     ----------
     A : IntervalArray, array or DataFrame of shape (n_a, n_columns)
     B : IntervalArray, array or DataFrame of shape (n_b, n_columns), default `A`
+        Two DataFrames must have the same columns.
 
     Returns
     -------
@@ -77,6 +81,7 @@ def interval_distances(A: Any, B: Any = None) -> NDArray[np.float64]:
     second = first if B is None else _finite(B, "B")
     if first.shape[1] != second.shape[1]:
         raise ValueError(f"A has {first.shape[1]} columns but B has {second.shape[1]}")
+    check_labels(A, B, "the columns of A and B", rows=False)
     a, b = (np.hstack([rows.lo, rows.hi], dtype=np.float64) for rows in (first, second))
     unit = 2.0 ** (np.frexp(max(np.abs(a).max(initial=0), np.abs(b).max(initial=0)))[1] - 1)
     return np.asarray(cdist(a / unit, b / unit) * unit)

@@ -207,3 +207,28 @@ def test_a_large_array_prints_only_its_edges():
         )
     enormous = X[0, 0]._map(lambda end: np.broadcast_to(end, (10**7, 10**7)))
     assert repr(enormous).count("[1, 1]") == 36
+
+
+LOW = pd.DataFrame({"a": [1, 2], "b": [3, 4]})
+
+
+@pytest.mark.parametrize("build", [IntervalArray, IntervalArray.from_midrad])
+def test_frames_are_paired_only_if_their_labels_agree(build):
+    assert build(LOW, LOW + 4).contains(LOW).all()
+    assert build(LOW["a"], LOW["b"]).contains(LOW["a"]).all()
+    with pytest.raises(ValueError, match="'a' and 'b' at position 0"):
+        build(LOW, LOW[["b", "a"]] + 4)
+    with pytest.raises(ValueError, match="0 and 1 at position 0"):
+        build(LOW, LOW.iloc[::-1] + 4)
+
+
+@pytest.mark.parametrize("floor", [pd.Series({"b": 3, "a": 0}), pd.Series({1: 3, 0: 0}), {"b": 3}])
+def test_limits_by_name_are_not_applied_by_position(floor):
+    with pytest.raises(ValueError, match="floor has labels"):
+        IntervalArray(LOW).censor(floor=floor)
+
+
+def test_a_frame_of_intervals_converts_and_mixes_into_arithmetic():
+    cells = IntervalArray(LOW, LOW + 1)
+    assert_array_equal(IntervalArray(cells.to_frame()), cells)
+    assert_array_equal(LOW + cells, IntervalArray(2 * LOW, 2 * LOW + 1))

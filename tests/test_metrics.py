@@ -36,3 +36,12 @@ def test_other_shapes_and_missing_cells_are_refused(metric):
         metric(X, [[1, 2, 3]])
     with pytest.raises(ValueError, match="row 0, column 1"):
         metric(X, [[1, np.nan]])
+
+
+def test_frames_in_another_order_are_refused():
+    frame = IntervalArray([[1, 2], [3, 5]]).to_frame(index=["x", "y"], columns=["a", "b"])
+    with pytest.raises(ValueError, match="'x' and 'y' at position 0"):
+        h_mean(frame, frame.iloc[::-1])
+    with pytest.raises(ValueError, match="'a' and 'b' at position 0"):
+        interval_distances(frame, frame[["b", "a"]])
+    assert_allclose(np.diag(interval_distances(frame, frame.iloc[::-1])), 26**0.5)
