@@ -7,8 +7,9 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
 
-from ivmf import ISVD, IntervalArray, IntervalPCA
+from ivmf import ISVD, IntervalArray, IntervalNMF, IntervalPCA
 from ivmf.datasets import make_uniform
 from ivmf.metrics import h_mean, interval_distances
 
@@ -90,3 +91,24 @@ def test_isvd_encloses_the_projection_of_every_point_of_a_box():
 def test_isvd_repairs_ends_that_cross():
     model = ISVD(1).fit([[1.0], [2.0]])
     assert_allclose(model.inverse_transform([[3, 1]]), IntervalArray([[2.0]]))
+
+
+def test_n_jobs_limits_the_threads_of_a_fit_and_the_seed_changes_nothing():
+    seen = []
+
+    class Watched:
+        def __array__(self, dtype=None, copy=None):
+            seen.extend(pool["num_threads"] for pool in threadpool_info())
+            return np.asarray(X)
+
+    model = ISVD(n_jobs=1, random_state=1).fit(Watched())
+    assert set(seen) == {1}
+    assert_allclose(model.components_, ISVD(random_state=2).fit(X).components_)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_transform"])
+@pytest.mark.parametrize("model", [ISVD, IntervalNMF])
+def test_a_warning_points_at_the_line_that_asked_for_the_fit(model, method):
+    with pytest.warns(Warning, match="still improving") as caught:
+        getattr(model(max_iter=1, random_state=0), method)(X + 1)
+    assert caught[0].filename == __file__

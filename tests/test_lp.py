@@ -80,3 +80,11 @@ def test_the_papers_default_size_is_accepted_and_larger_ones_refused():
     for m, rank in [(251, 1), (250, 21)]:
         with pytest.raises(ValueError, match="limited to 250 columns and 5,000 entries"):
             check_size(m, rank)
+
+
+def test_undetermined_components_are_zero_in_every_factor_and_warned_of():
+    X = IntervalArray.from_midrad(np.random.default_rng(0).random((12, 4)) + 1, 0.05)
+    with pytest.warns(RuntimeWarning, match="2 of 3 components are undetermined"):
+        factors = isvd(X, 3, method="lp")
+    for factor in (factors.U, factors.S.hi[None], factors.V):
+        assert factor.any(axis=0).tolist() == [True, False, False]

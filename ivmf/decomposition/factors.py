@@ -108,7 +108,7 @@ def to_target(X: IntervalRows, U: Ends, S: Ends, V: Ends, target: Target) -> Dec
     U_mid, V_mid = U.mid, V.mid
     U_norms = np.sqrt(X.processes.sum(np.einsum("ij,ij->j", U_mid, U_mid)))
     V_norms = np.linalg.norm(V_mid, axis=0)
-    U_mid *= reciprocal(U_norms)
+    U_mid *= reciprocal(U_norms) * (V_norms > 0)
     core = S.map(lambda s: s * U_norms * V_norms * X.unit)
     return Decomposition(
         U_mid, core.repaired() if target == "b" else core.mid, V_mid * reciprocal(V_norms)

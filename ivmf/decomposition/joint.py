@@ -11,7 +11,6 @@ shrinkage is a share of the residual: it spares small components of data that fi
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +20,7 @@ from ivmf.decomposition.factors import Decomposition, column_signs, reciprocal
 from ivmf.decomposition.pipelines import Alignment, isvd0, isvd4
 from ivmf.decomposition.rows import Array, IntervalRows
 from ivmf.decomposition.spectra import NEGLIGIBLE, Spectra
+from ivmf.decomposition.warn import warn
 from ivmf.interval import IntervalArray
 
 MAX_ITER = 5000
@@ -114,11 +114,10 @@ def _alternate(
             fit.converged = gain <= tol * max(residual, _CLOSE_FIT)
         fit.converged = X.processes.broadcast(fit.converged)
     if not fit.converged:
-        warnings.warn(
+        warn(
             f"the joint fit was still improving after max_iter={max_iter} steps: "
             "raise max_iter or tol",
             RuntimeWarning,
-            stacklevel=2,
         )
 
 

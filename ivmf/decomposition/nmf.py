@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from contextlib import nullcontext
 from typing import Any, Literal, Self
 
@@ -17,6 +16,7 @@ from ivmf.decomposition.factors import Ends
 from ivmf.decomposition.nmf_solvers import SOLVERS, factorize
 from ivmf.decomposition.rows import Array, IntervalRows, Rows
 from ivmf.decomposition.svd import check_rank
+from ivmf.decomposition.warn import warn
 from ivmf.interval import IntervalArray
 
 
@@ -110,10 +110,9 @@ class IntervalNMF(Decomposer):
         self.components_lo_, self.components_hi_, self.components_ = V.lo, V.hi, V.mid
         self.loss_history_, self.n_iter_ = np.array(state.losses), state.iteration
         if not state.converged:
-            warnings.warn(
+            warn(
                 f"IntervalNMF was still improving after {self.max_iter} steps: raise max_iter",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return self
 

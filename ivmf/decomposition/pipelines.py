@@ -16,6 +16,7 @@ import numpy as np
 from ivmf.decomposition.factors import Decomposition, Ends, Target, reciprocal, to_target
 from ivmf.decomposition.rows import Array, IntervalRows, Rows
 from ivmf.decomposition.spectra import Spectra, Spectrum
+from ivmf.decomposition.warn import warn
 from ivmf.linalg import align
 
 Alignment = Literal["optimal", "stable", "greedy"]
@@ -62,6 +63,12 @@ def isvd4(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> 
 def lp(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Bound the Gram matrix's eigenpairs, which leaves nothing to align, and find U end by end."""
     X, (S, V) = spectra.X, spectra.of_linear_programs(rank)
+    if count := np.count_nonzero(((V.hi == 1) & (V.lo <= 0)).all(axis=0)):
+        warn(
+            f"{count} of {rank} components are undetermined, because the ranges are too wide for "
+            "method 'lp' to tell their eigenvalues apart: use method='joint'",
+            RuntimeWarning,
+        )
     return to_target(X, _project_each_end(X, S, V), S, V, target)
 
 

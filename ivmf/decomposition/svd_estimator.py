@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import polar
 
+from ivmf._runtime.threads import at_most_threads, thread_count
 from ivmf.decomposition.base import Decomposer
 from ivmf.decomposition.factors import Ends, Target, midpoint
 from ivmf.decomposition.joint import MAX_ITER, TOL
@@ -26,6 +28,10 @@ class ISVD(Decomposer):
         The rank.
     method, target, alignment, max_iter, tol, verbose
         As in :func:`ivmf.isvd`.
+    random_state : int or RandomState, optional
+        Has no effect, since nothing in the fit is random.
+    n_jobs : int, optional
+        The most threads that the fit uses; by default all.
 
     Attributes
     ----------
@@ -57,6 +63,8 @@ class ISVD(Decomposer):
         alignment: Alignment = "optimal",
         max_iter: int = MAX_ITER,
         tol: float = TOL,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -65,10 +73,16 @@ class ISVD(Decomposer):
         self.alignment = alignment
         self.max_iter = max_iter
         self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decompose `X`, of shape (n_rows, n_features), whose cells must be finite."""
+        with nullcontext() if self.n_jobs is None else at_most_threads(thread_count(self.n_jobs)):
+            return self._fit(X)
+
+    def _fit(self, X: Any) -> Self:
         settings = Settings(
             self.method, self.target, self.alignment, self.max_iter, self.tol, self.verbose
         )
