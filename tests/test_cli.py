@@ -350,3 +350,7 @@ def test_info_says_when_the_build_is_serial(run, monkeypatch):
     monkeypatch.setattr("ivmf._core.openmp", False)
     printed = run("info").out
     assert "serial build" in printed and f"kernel path: {ivmf._core.kernel_path()}" in printed
+
+
+def test_pcas_h_mean_says_why_it_stays_below_one(run):
+    assert "ignores width" in run(f"{DECOMPOSE} --method pca").out

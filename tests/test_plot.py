@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ivmf import ISVD, IntervalArray, IntervalNMF, IntervalPCA, Observations, plot
+from ivmf import ISVD, IntervalArray, IntervalNMF, IntervalPCA, Observations, isvd, plot
 from ivmf.datasets import make_uniform
 from ivmf.linalg import singular_value_bounds
 
@@ -153,3 +153,16 @@ def test_without_matplotlib_the_error_names_the_extra():
     script = "import sys; sys.modules['matplotlib'] = None; import ivmf.plot"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pip install 'ivmf[plot]'" in result.stderr
+
+
+def test_the_axes_of_an_isvd_are_not_named_like_the_columns_of_v():
+    model = ISVD().fit(X)
+    for ax in (plot.loadings(model), plot.scores(model, X)):
+        assert (ax.get_xlabel(), "nearest to V" in ax.get_title()) == ("Axis 1 of W", True)
+
+
+@pytest.mark.parametrize("model", [isvd(X, 2), ISVD()])
+def test_anything_but_a_fitted_model_is_refused_with_the_remedy(model):
+    for draw in (plot.loadings, lambda model: plot.scores(model, X)):
+        with pytest.raises(TypeError, match=r"such as ISVD\(2\).fit\(X\)"):
+            draw(model)

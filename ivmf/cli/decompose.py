@@ -60,9 +60,11 @@ class _Decompose(Job):
             "loadings": partial(plot.loadings, self.model),
         }
 
-    def _findings(self, h_mean: float, line: str, **more: Any) -> tuple[dict[str, Any], list[str]]:
+    def _findings(
+        self, h_mean: float, line: str, note: str = "", **more: Any
+    ) -> tuple[dict[str, Any], list[str]]:
         method = self.options.method
-        lines = [f"method: {method}", f"rank: {self.rank}", line, f"H-mean: {h_mean:.3f}"]
+        lines = [f"method: {method}", f"rank: {self.rank}", line, f"H-mean: {h_mean:.3f}{note}"]
         return {"method": method, "rank": self.rank, "h_mean": h_mean} | more, lines
 
 
@@ -127,6 +129,7 @@ class PCAJob(_Decompose):
         return self._findings(
             self.model.score(self.data.cells),
             f"explained variance: {', '.join(f'{share:.1%}' for share in shares)}",
+            note=" (PCA ignores width here, so ranges stay below 1 even at full rank)",
             explained_variance_ratio=shares,
             convergence={"converged": True, "steps": 1},
         )

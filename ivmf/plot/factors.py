@@ -52,6 +52,7 @@ def scores(
     >>> scores(ivmf.IntervalPCA().fit(X), X, classes="aaabbb")
     <Axes: xlabel='Component 1 (...%)', ylabel='Component 2 (...%)'>
     """
+    _check_model(model)
     project = getattr(model, "transform_interval", model.transform)
     boxes = as_matrix(project(X))[:, _check_pair(components, len(model.components_))]
     n_rows, centres = len(boxes), boxes.mid
@@ -100,7 +101,7 @@ def loadings(
     ----------
     model : fitted IntervalPCA, ISVD or IntervalNMF
         For `IntervalPCA` the rays are correlations, inside the unit circle. For the others they
-        are the entries of ``components_``.
+        are the entries of ``components_``: for `ISVD`, the orthonormal basis W, and not ``V``.
     labels : iterable of length n_features, optional
         By default the fitted columns' names or positions. Past 40, the outermost are named.
     components : pair of int, default=(0, 1)
@@ -110,8 +111,9 @@ def loadings(
     --------
     >>> import ivmf
     >>> loadings(ivmf.ISVD().fit(ivmf.datasets.make_uniform(6, 3, random_state=0)), labels="xyz")
-    <Axes: xlabel='Component 1', ylabel='Component 2'>
+    <Axes: title=..., xlabel='Axis 1 of W', ylabel='Axis 2 of W'>
     """
+    _check_model(model)
     tips = getattr(model, "loadings_", model.components_.T)
     tips = tips[:, _check_pair(components, tips.shape[1])]
     if labels is None:
@@ -206,6 +208,14 @@ def _spectra(X: Any, rank: int | None) -> Spectra:
     )
 
 
+def _check_model(model: Any) -> None:
+    if not hasattr(model, "components_"):
+        raise TypeError(
+            "model must be a fitted ISVD, IntervalPCA or IntervalNMF, such as ISVD(2).fit(X); "
+            f"this {type(model).__name__} has no components_"
+        )
+
+
 def _check_pair(components: tuple[int, int], count: int) -> list[int]:
     if len(components) != 2 or not all(k in range(count) for k in components):
         raise ValueError(
@@ -216,6 +226,10 @@ def _check_pair(components: tuple[int, int], count: int) -> list[int]:
 
 
 def _plane(ax: Axes | None, model: Any, components: tuple[int, int]) -> Axes:
+    if hasattr(model, "decomposition_"):  # whose own components, the columns of V, are oblique
+        ax = canvas.prepare(ax, *(f"Axis {k + 1} of W" for k in components))
+        ax.set_title("W is the orthonormal basis nearest to V", fontsize="medium")
+        return ax
     shares = getattr(model, "explained_variance_ratio_", None)
     titles = [
         f"Component {k + 1}" + ("" if shares is None else f" ({shares[k]:.1%})") for k in components
