@@ -115,13 +115,13 @@ def test_dates_saved_as_numbers_are_not_fitted(run):
 
 
 def test_the_summary_records_the_run_and_a_rerun_repeats_it(run):
-    warning = run(f"{COMPLETE} --max-iter 2 --threads 1 -q").err
-    assert warning.startswith("ivmf: warning:") and warning.count("\n") == 1
+    printed = run(f"{COMPLETE} --max-iter 2 --threads 1 -q").err.splitlines()
     first = summary()
+    assert printed == [f"ivmf: warning: {warning}" for warning in first["warnings"]]
     assert first["input"]["sha256"] == hashlib.sha256(Path("lab.csv").read_bytes()).hexdigest()
     assert (first["seed"], first["threads"], first["settings"]["max_iter"]) == (0, 1, 2)
     assert first["versions"]["numpy"] == np.__version__ and first["seconds"]["total"] > 0
-    assert not first["convergence"]["converged"] and "--max-iter" in first["warnings"][0]
+    assert not first["convergence"]["converged"] and "--max-iter" in first["warnings"][-1]
     for seed, same in ((0, True), (1, False)):
         run(f"{COMPLETE} --max-iter 2 --seed {seed}")
         assert (summary()["files"] == first["files"]) == same

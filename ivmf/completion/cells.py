@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -129,7 +130,7 @@ class Cells:
         unit = self.largest(mean)
         if unit <= 1e-13 * abs(mean):
             return float(abs(mean)) or 1.0
-        return unit * self._average(lambda c: np.square((c._near(mean) - mean) / unit)) ** 0.5
+        return unit * math.sqrt(self._average(lambda c: np.square((c._near(mean) - mean) / unit)))
 
 
 def logarithms(cells: Cells) -> Cells:

@@ -23,7 +23,8 @@ def _beyond(deviation: Floats, tolerance: Floats | float) -> Floats:
 
 
 def _kinds(cells: Cells) -> Integers:
-    return np.add(cells.lo < cells.hi, ~cells.two_sided(), dtype=np.int8)
+    kinds: Integers = np.add(cells.lo < cells.hi, ~cells.two_sided(), dtype=np.int8)
+    return kinds
 
 
 def _describe(cells: Cells, unit: float) -> tuple[Floats, Floats, Floats]:

@@ -105,6 +105,6 @@ class Sampler:
                 threads=self.threads,
             )
             side.share(own, weights, squares)
-            rate = LEVEL_RATE + squares @ weights / 2
+            rate = LEVEL_RATE + float(squares @ weights) / 2
             chain.level = random.gamma(LEVEL_SHAPE + self.size / 2) / rate
         chain.losses.append(float(squares.sum() / self.size))

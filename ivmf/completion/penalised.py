@@ -75,10 +75,14 @@ class PenalisedModel(CompletionModel):
         # units shifts them, and must not change the fit.
         centre = cells.mean() if self.log else 0.0
         if self._weighs_columns():
-            units = column_units(cells, self.log, ratio=ALIKE)
-            if (units.scale != units.scale[-1]).any():
-                centred = self.biases is True or self.log
-                return units if centred else replace(units, centre=np.zeros_like(units.centre))
+            # A change of unit moves a column's spread and its size alike, so both must agree.
+            own = column_units(cells, self.log, ratio=ALIKE)
+            sizes = own.scale if self.log else np.hypot(own.centre, own.scale)
+            ratios = [np.ones_like(sizes), own.scale / own.scale[-1], sizes / sizes[-1]]
+            scales = np.median(ratios, axis=0)
+            if (np.abs(np.log(scales)) > np.log(2)).any():
+                centres = own.centre if self.biases is True else np.full_like(scales, centre)
+                return Units(centres, scales * own.scale[-1], self.log)
         return Units.shared(cells.shape[1], centre, cells.spread(), self.log)
 
     def _weighs_columns(self) -> bool:
