@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
 from ivmf import ISVD, IntervalArray, IntervalNMF, IntervalPCA
+from ivmf._runtime.threads import thread_count
 from ivmf.datasets import make_uniform
 from ivmf.metrics import h_mean, interval_distances
 
@@ -98,7 +99,8 @@ def test_n_jobs_limits_the_threads_of_a_fit_and_the_seed_changes_nothing():
 
     class Watched:
         def __array__(self, dtype=None, copy=None):
-            seen.extend(pool["num_threads"] for pool in threadpool_info())
+            numpys = (pool for pool in threadpool_info() if "numpy" in pool["filepath"])
+            seen.extend([thread_count(), *(pool["num_threads"] for pool in numpys)])
             return np.asarray(X)
 
     model = ISVD(n_jobs=1, random_state=1).fit(Watched())
