@@ -40,8 +40,9 @@ def _svd_contests(name: str, X: IntervalArray) -> Iterator[Contest]:
     mid = X.mid
 
     def same_scale(ours: Decomposition, peer: np.ndarray) -> tuple[bool, str]:
-        gap = np.abs(np.sort(ours.S.mid)[::-1] / peer - 1).max()
-        return bool(gap < 0.1), f"core within {gap:.1%} of the singular values"
+        # The two solve one problem only on points, so that is where they must be equal.
+        on_points = np.allclose(isvd(mid, RANK, method="isvd4").S.mid, peer, rtol=1e-9)
+        return bool(on_points and ours.S.contains(peer)[0]), "equal on the midpoints"
 
     def no_worse(ours: Decomposition, peer: Decomposition) -> tuple[bool, str]:
         scores = ours.h_mean(X), peer.h_mean(X)

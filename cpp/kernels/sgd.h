@@ -12,9 +12,15 @@ namespace {
 template <SgdLoss loss, Index kWidth>
 void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right, Index any_width,
              float bias_decay) {
-  constexpr int kEnds = loss == kBothEnds ? 2 : 1, kStep = kLanes<float>;
+  constexpr int kEnds = loss == kBothEnds ? 2 : 1, kStep = kLanes<float>, kLookahead = 16;
   const Index width = kWidth ? kWidth : any_width;
   for (const SgdCell* next = cells; next < cells + count; ++next) {
+    // In a large matrix most rows come from far memory, so they are asked for well ahead.
+    const Index later = next[min<Index>(kLookahead, cells + count - 1 - next)].row;
+    for (Index k = 0; k < width; k += kSgdPadding)
+      __builtin_prefetch(left.rows + later * width + k, 1);
+    __builtin_prefetch(left.lines + later, 1);
+
     const SgdCell cell = *next;
     float* __restrict p = left.rows + cell.row * width;
     float* __restrict q = right.rows + Index{cell.col} * kEnds * width;
