@@ -17,8 +17,9 @@ from benchmarks.speed.linalg import product_contest
 from ivmf import CMC, PMF, BayesianMF, Observations
 from ivmf.datasets import make_clipped
 
-# Runs of a fixed length. For SGD that is the job of libmf, which is also given its penalty. Ours
-# was chosen on a twentieth of MovieLens-1M's training ratings.
+# Runs of a fixed length. For SGD that is the job of libmf, which is also given its step and penalty.
+# Ours were chosen on a part of the training ratings, once for MovieLens and once for made-up ones.
+FOR_MADE_UP = {"alpha": 10.0, "learning_rate": 0.04}
 FIXED = {"alpha": 17.0, "tol": 0, "random_state": 0}
 MODELS: dict[str, Callable[..., Any]] = {
     "SGD": partial(PMF, 32, early_stopping=False, max_iter=20, **FIXED),
@@ -58,9 +59,10 @@ def _as_accurate(test: Observations, ours: np.ndarray, peer: np.ndarray) -> tupl
 
 def _against_libmf(name: str, train: Observations, test: Observations, target: float) -> Contest:
     triples, pairs = np.column_stack([train.rows, train.cols, train.lo]), (test.rows, test.cols)
+    model = partial(MODELS["SGD"], **(FOR_MADE_UP if "made-up" in name else {}))
     return Contest(
         f"PMF, {name}, rank 32, 20 epochs",
-        lambda threads: _fit(MODELS["SGD"], Observations(*triples.T), threads).predict,
+        lambda threads: _fit(model, Observations(*triples.T), threads).predict,
         {"libmf": partial(peers.libmf, triples, 32, 20)},
         lambda ours, peer: _as_accurate(test, ours(*pairs), peer(*pairs)),
         target,

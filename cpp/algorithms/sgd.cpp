@@ -13,7 +13,7 @@ namespace ivmf {
 namespace {
 
 // Blocks of at least this many cells repay a barrier, and the side caps the useful threads.
-constexpr Index kBlockCells = 1 << 13, kLargestSide = 256;
+constexpr Index kBlockCells = 1 << 13, kLargestSide = 256, kStripRows = 256;
 
 Index grid_side(Index cells) {
   const auto side = static_cast<std::uint64_t>(std::sqrt(1.0 * cells / kBlockCells));
@@ -21,8 +21,8 @@ Index grid_side(Index cells) {
 }
 
 // Cuts the lines into `side` runs with about equal numbers of cells.
-std::vector<std::uint8_t> bands(const std::vector<Index>& counts, Index total, Index side) {
-  std::vector<std::uint8_t> band(counts.size());
+std::vector<std::int32_t> bands(const std::vector<Index>& counts, Index total, Index side) {
+  std::vector<std::int32_t> band(counts.size());
   Index before = 0;
   for (std::size_t line = 0; line < counts.size(); before += counts[line++]) {
     band[line] = (before + counts[line] / 2) * side / (total + 1);
@@ -42,13 +42,17 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, Index rows, Index
   for (int axis = 0; axis < 2; ++axis)
     axis ? count(cells.cols, col_counts_) : count(cells.rows, row_counts_);
   const Index total = std::reduce(row_counts_.begin(), row_counts_.end());
-  const auto row_band = bands(row_counts_, total, side_);
+  // A block is worked through in strips of rows, few enough to stay in the nearest cache.
+  const Index strips = ceil_div(rows + 1, side_ * kStripRows);
+  const auto row_band = bands(row_counts_, total, side_ * strips);
   const auto col_band = bands(col_counts_, total, side_);
   const auto block = [&](Index c) {
-    return keep && !keep[c] ? -1 : row_band[cells.rows[c]] * side_ + col_band[cells.cols[c]];
+    return keep && !keep[c] ? -1
+                            : col_band[cells.cols[c]] * side_ * strips + row_band[cells.rows[c]];
   };
-  CountingSort sort(cells.size, side_ * side_, block, threads);
-  block_starts_ = sort.starts();
+  CountingSort sort(cells.size, side_ * side_ * strips, block, threads);
+  const std::vector<Index>& starts = sort.starts();
+  for (Index b = 0; b <= side_ * side_; ++b) block_starts_.push_back(starts[b * strips]);
   sort.place([&](Index c, Index at) {
     cells_[at] = {cells.rows[c], cells.cols[c], float(cells.lo[c] - centre),
                   float(cells.hi[c] - centre)};
@@ -56,9 +60,8 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, Index rows, Index
 
   // In random order, neighbouring steps are independent and the processor overlaps them.
 #pragma omp parallel for schedule(dynamic) num_threads(team_size(threads, 4.0 * total))
-  for (Index b = 0; b < side_ * side_; ++b) {
-    Random(seed, b).shuffle(cells_.data() + block_starts_[b],
-                            block_starts_[b + 1] - block_starts_[b]);
+  for (std::size_t s = 1; s < starts.size(); ++s) {
+    Random(seed, s).shuffle(cells_.data() + starts[s - 1], starts[s] - starts[s - 1]);
   }
 }
 
@@ -71,7 +74,7 @@ void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, flo
   for (const Index diagonal : diagonals) {
 #pragma omp parallel for schedule(dynamic) num_threads(std::min<Index>(threads, side_))
     for (Index band = 0; band < side_; ++band) {
-      const Index* start = &block_starts_[band * side_ + (band + diagonal) % side_];
+      const Index* start = &block_starts_[(band + diagonal) % side_ * side_ + band];
       descend(cells_.data() + start[0], start[1] - start[0], p, q, width, bias_decay);
     }
     poll();
