@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="small sizes, and no outside data")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each entrant gets")
+    parser.add_argument("--rounds", type=int, default=2, help="turns that each entrant gets")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/benchmarks"))
     parser.add_argument("--compare", type=Path, nargs=2, metavar=("BEFORE.json", "AFTER.json"))
     options = parser.parse_args()

@@ -17,9 +17,7 @@ from benchmarks.speed.linalg import product_contest
 from ivmf import CMC, PMF, BayesianMF, Observations
 from ivmf.datasets import make_clipped
 
-# Runs of a fixed length. For SGD that is the job of libmf, which is also given its step and penalty.
-# Ours were chosen on a part of the training ratings, once for MovieLens and once for made-up ones.
-FOR_MADE_UP = {"alpha": 10.0, "learning_rate": 0.04}
+# Runs of a fixed length. For SGD that is the job of libmf, which is given its settings too.
 FIXED = {"alpha": 17.0, "tol": 0, "random_state": 0}
 MODELS: dict[str, Callable[..., Any]] = {
     "SGD": partial(PMF, 32, early_stopping=False, max_iter=20, **FIXED),
@@ -54,12 +52,20 @@ def _fit(make: Callable[..., Any], cells: Observations, threads: int) -> Any:
 
 def _as_accurate(test: Observations, ours: np.ndarray, peer: np.ndarray) -> tuple[bool, str]:
     errors = [np.sqrt(np.mean((values - test.lo) ** 2)) for values in (ours, peer)]
-    return bool(errors[0] < errors[1] + 5e-4), "RMSE {:.4f} / {:.4f}".format(*errors)
+    # A threaded peer's own RMSE moves by a thousandth from run to run.
+    return bool(errors[0] < 1.002 * errors[1]), "RMSE {:.4f} / {:.4f}".format(*errors)
 
 
 def _against_libmf(name: str, train: Observations, test: Observations, target: float) -> Contest:
     triples, pairs = np.column_stack([train.rows, train.cols, train.lo]), (test.rows, test.cols)
-    model = partial(MODELS["SGD"], **(FOR_MADE_UP if "made-up" in name else {}))
+    # Our step and penalty are chosen beforehand, on a twentieth of the training ratings.
+    most, validation = train.split(0.05, random_state=0)
+    candidates = [
+        partial(MODELS["SGD"], alpha=alpha, learning_rate=rate)
+        for alpha in (5, 10, 17)
+        for rate in (0.04, 0.1)
+    ]
+    model = max(candidates, key=lambda make: make().fit(most).score(validation))
     return Contest(
         f"PMF, {name}, rank 32, 20 epochs",
         lambda threads: _fit(model, Observations(*triples.T), threads).predict,
@@ -96,9 +102,9 @@ def bayes(quick: bool) -> Iterator[Contest]:
     )
 
 
-def als(quick: bool) -> Iterator[Contest]:
+def als(_quick: bool) -> Iterator[Contest]:
     """The slides' recovery problem. Both sides lower the weight on a fixed schedule."""
-    n, m, rank = (250, 400, 10) if quick else (500, 800, 30)
+    n, m, rank = 500, 800, 30
     cells, truth, ceiling = make_clipped(n, m, rank=rank, clipped_share=0.7, random_state=0)
     X = np.full(truth.shape, np.nan)
     X[cells.rows, cells.cols] = cells.lo

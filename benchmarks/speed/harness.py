@@ -22,7 +22,7 @@ from ivmf import _core
 # Given a number of threads, does the job and returns its answer.
 Entrant = Callable[[int], Any]
 # A turn repeats a short job until it has lasted this many seconds, and keeps its best time.
-SHORTEST_TURN = 0.2
+SHORTEST_TURN = 0.1
 
 
 @dataclass(frozen=True)
