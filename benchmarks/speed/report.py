@@ -62,6 +62,7 @@ def comparison(before: Run, after: Run) -> str:
 
 def _plot(run: Run, path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     results = [result for result in run["results"] if result["peer"]][::-1]
     figure = Figure((10, 1 + 0.22 * len(results)), layout="constrained")
@@ -73,6 +74,9 @@ def _plot(run: Run, path: Path) -> None:
         axes.plot(targets, labels, "k|", label="target: at or left of this")
         axes.legend()
     axes.set(xscale="log", xlabel="time of ivmf / time of the peer (threads in brackets)")
+    axes.xaxis.set_major_locator(LogLocator(base=2))
+    axes.xaxis.set_major_formatter(lambda ratio, _: _ratio(ratio))
+    axes.minorticks_off()
     axes.tick_params(labelsize=8)
     axes.margins(y=0.01)
     with atomic_write(path) as file:

@@ -41,8 +41,9 @@ class Regressors {
   // Whether the rows are too many for the cache, so that it pays to ask for one ahead of its use.
   bool far() const { return far_; }
   void prefetch(Index j) const {
-    for (Index k = 0; k < width_; k += kSolvePadding)
+    for (Index k = 0; k < width_; k += kSolvePadding) {
       __builtin_prefetch(&rows_[j * width_ + k], 0, 2);
+    }
     __builtin_prefetch(&scalars_[j], 0, 2);
   }
 

@@ -39,8 +39,9 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, Index rows, Index
     for (Index c = 0; c < cells.size; ++c) counts[lines[c]] += !keep || keep[c];
   };
 #pragma omp parallel for num_threads(team_size(std::min(threads, 2), cells.size))
-  for (int axis = 0; axis < 2; ++axis)
-    axis ? count(cells.cols, col_counts_) : count(cells.rows, row_counts_);
+  for (int axis = 0; axis < 2; ++axis) {
+    count(axis ? cells.cols : cells.rows, axis ? col_counts_ : row_counts_);
+  }
   const Index total = std::reduce(row_counts_.begin(), row_counts_.end());
   // A block is worked through in strips of rows, few enough to stay in the nearest cache.
   const Index strips = ceil_div(rows + 1, side_ * kStripRows);
