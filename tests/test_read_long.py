@@ -2,8 +2,10 @@ from math import inf
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from ivmf import read_observations
+from ivmf import _core, read_observations
 from ivmf.io.long import read_pairs
 
 CELLS = [(1, 10, 4.5, 4.5), (1, 9, 5, inf), (2, 10, -inf, 1)]
@@ -160,3 +162,31 @@ def test_from_and_to_are_the_ids_of_a_link_unless_they_are_named_like_values(sav
     assert cells(read_observations(save("from,to,weight\n1,2,5\n"))) == [(1, 2, 5, 5)]
     path = save("user,item,rating_from,rating_to\n1,2,3,4\n")
     assert cells(read_observations(path)) == [(1, 2, 3, 4)]
+
+
+FIELDS = st.lists(st.sampled_from([*"ab7é, ", '"x"', "longer than a word"]), max_size=4).map(
+    "".join
+)
+
+
+@given(st.lists(st.tuples(FIELDS, FIELDS, FIELDS), min_size=1), st.sampled_from([b"", b"\n"]))
+def test_fields_are_numbered_in_order_of_first_appearance(lines, end):
+    text = "\n".join(map(";".join, lines)).encode() + end
+    columns = _core.number_fields(text, 0, len(text), ";", 3, [0, 2])
+    for at, (codes, distinct) in zip((0, 2), columns, strict=True):
+        fields, names = [line[at] for line in lines], distinct.decode().splitlines()
+        assert names == list(dict.fromkeys(fields))
+        assert [names[code] for code in codes] == fields
+
+
+@pytest.mark.parametrize("text", [b"a b\nc", b"a b c", b"a b\n\nc d", b'"a b"', b"a ", b'a "b'])
+def test_lines_that_are_not_plain_are_left_to_the_csv_parser(text):
+    assert _core.number_fields(text, 0, len(text), " ", 2, [0]) is None
+
+
+def test_a_file_in_several_pieces_keeps_every_id(save):
+    users = [f"{'u' * (i % 12)}{i % 30_011:03}" for i in range(150_000)]
+    quotes = ["", '"', ""]
+    text = "".join(f"{quotes[i % 3]}{u}{quotes[i % 3]},{i},{i % 7}\n" for i, u in enumerate(users))
+    observations = read_observations(save("user,item,rating\n" + text))
+    assert cells(observations) == [(u, i, i % 7, i % 7) for i, u in enumerate(users)]

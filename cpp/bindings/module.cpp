@@ -10,6 +10,7 @@
 namespace ivmf {
 void bind_linalg(pybind11::module_& module);
 void bind_completion(pybind11::module_& module);
+void bind_text(pybind11::module_& module);
 void bind_c_api(pybind11::module_& module);
 }  // namespace ivmf
 
@@ -26,5 +27,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("use_kernel_path", use_kernel_path, pybind11::arg("name"));
   bind_linalg(module);
   bind_completion(module);
+  bind_text(module);
   bind_c_api(module);
 }

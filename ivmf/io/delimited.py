@@ -1,4 +1,4 @@
-"""CSV and its relatives: find the separator, check the rows, and let pandas split them."""
+"""CSV and its relatives: find the separator, check the rows, and split them."""
 
 from __future__ import annotations
 
@@ -8,20 +8,22 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice, pairwise
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ivmf import _core
 from ivmf._runtime.threads import thread_count
 from ivmf.io.cells import HAS_COMMA, Kind, parse
 from ivmf.io.header import HEAD, Record, padded, usual_width
 
 _SEPARATORS = ("\t", ";", "|", ",", "::", " ")  # a tie goes to the earlier
 _SPLIT_RANGE = re.compile(r"(?:^|\n)([\[(] *[-+.\deinf]+)\n([-+.\deinf]+ *[\])])(?:\n|$)")
-_PIECE = 1 << 20  # bytes that a thread splits at a time
+_PIECE_SIZES = 1 << 20, 1 << 27  # the least and the most bytes that a thread takes at a time
 
 
 def with_delimiter(data: bytes, sep: str) -> tuple[bytes, str]:
@@ -82,18 +84,6 @@ def find_separator(data: bytes) -> str:
     return max(filter(scores.__contains__, _SEPARATORS), key=scores.__getitem__)
 
 
-def _is_regular(piece: bytes, delimiter: str, width: int) -> bool:
-    """Whether each line plainly has `width` fields. pandas would pad a short one in silence."""
-    if delimiter == " " and b"  " in b" " + piece.replace(b"\n", b" "):
-        return False
-    others = bytes(set(range(256)) - set(f'{delimiter}"\n'.encode()))
-    skeleton = piece.translate(None, others)
-    if b'"' in skeleton:
-        skeleton = skeleton.replace(b'""', b"")
-    row = (delimiter * (width - 1) + "\n").encode()
-    return skeleton == row * (len(skeleton) // len(row))
-
-
 def _regularize(data: bytes, delimiter: str, skip: int, width: int) -> tuple[bytes, list[int]]:
     """The slow way, for empty lines and quoted separators: rewrite the rows, and number them."""
     rewritten, lines = io.StringIO(), []
@@ -110,80 +100,49 @@ def _regularize(data: bytes, delimiter: str, skip: int, width: int) -> tuple[byt
     return rewritten.getvalue().encode(), lines
 
 
-def _split(piece: bytes, delimiter: str, width: int, use: list[int], dtype: Any) -> pd.DataFrame:
+def _split(piece: bytes, delimiter: str, width: int, use: list[int] | None = None) -> pd.DataFrame:
     return pd.read_csv(
-        io.BytesIO(piece), sep=delimiter, header=None, names=range(width), usecols=use, dtype=dtype,
-        na_filter=False, skip_blank_lines=False, low_memory=False,
+        io.BytesIO(piece), sep=delimiter, header=None, names=range(width), usecols=use,
+        dtype=object, na_filter=False, skip_blank_lines=False, low_memory=False,
         skipinitialspace=b" " in piece,  # which slows pandas by half
     )  # fmt: skip
 
 
 def load_columns(
-    data: bytes, delimiter: str, skip: int, head: NDArray[np.object_], use: list[int] | None
+    data: bytes, delimiter: str, skip: int, width: int, use: list[int] | None
 ) -> pd.DataFrame:
     """The text below line `skip`, indexed by line: all columns, or a few as categories."""
-    width = head.shape[1]
-    cuts = [sum(map(len, islice(io.BytesIO(data), skip)))]
-    while cuts[-1] < len(data):
-        cuts.append(data.find(b"\n", cuts[-1] + _PIECE) + 1 or len(data))
-    if use is not None and (grid := _load_packed(data, cuts, delimiter, head, use)) is not None:
-        return grid.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(grid)))
-    body, lines = _piece(data, (cuts[0], cuts[-1])), None
-    if not _is_regular(body, delimiter, width):
-        body, lines = _regularize(data, delimiter, skip, width)
-    grid = _split(body, delimiter, width, use or list(range(width)), object)
-    return grid.set_axis(lines or pd.RangeIndex(skip + 1, skip + 1 + len(grid)))
+    start, stop = sum(map(len, islice(io.BytesIO(data), skip))), len(data)
+    while data.endswith(b"\n", start, stop):
+        stop -= 1
+    threads, positions = thread_count(), sorted(use or ())
+    cuts, size = [start], int(np.clip((stop - start) // threads, *_PIECE_SIZES))
+    while cuts[-1] < stop:
+        cuts.append(data.find(b"\n", cuts[-1] + size, stop) + 1 or stop)
+    number = partial(
+        _core.number_fields, data, delimiter=delimiter, width=width, positions=positions
+    )
+    with ThreadPoolExecutor(threads) as pool:
+        # This also checks each line, where pandas would pad a short one in silence.
+        pieces = list(pool.map(number, cuts, cuts[1:]))
+        if None in pieces:
+            body, lines = _regularize(data, delimiter, skip, width)
+            return _split(body, delimiter, width, use).set_axis(lines)
+        if use:
+            columns = pool.map(partial(_categories, delimiter), zip(*pieces, strict=True))
+            grid = pd.DataFrame(dict(zip(positions, columns, strict=True)), copy=False)
+        else:
+            grid = _split(data[start:stop], delimiter, width)
+    return grid.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(grid)))
 
 
-def _piece(data: bytes, span: tuple[int, int]) -> bytes:
-    """Whole lines, the last of the file with exactly one line end."""
-    piece = data[span[0] : span[1]]
-    if span[1] == len(data) and (piece.endswith(b"\n\n") or not piece.endswith(b"\n")):
-        return piece.rstrip(b"\n") + b"\n"
-    return piece
-
-
-def _load_packed(
-    data: bytes, cuts: list[int], delimiter: str, head: NDArray[np.object_], use: list[int]
-) -> pd.DataFrame | None:
-    """Read short cells as fixed-width bytes, which threads can split and hash as integers.
-
-    No Python string is made for a cell that repeats another, and `007` stays apart from `7`.
-    Gives None if the rows are not regular, or a cell is too long.
-    """
-    sizes = {at: 8 * (max(len(cell.encode()) for cell in head[:, at]) // 8 + 1) for at in use}
-    if max(sizes.values()) > 48:
-        return None
-    dtypes = {at: f"S{size}" for at, size in sizes.items()}
-
-    def split(span: tuple[int, int]) -> list[NDArray[np.bytes_]] | None:
-        piece = _piece(data, span)
-        if not _is_regular(piece, delimiter, head.shape[1]):
-            return None
-        grid = _split(piece, delimiter, head.shape[1], use, dtypes)
-        return [np.asarray(grid[at], dtypes[at]) for at in use]
-
-    with ThreadPoolExecutor(thread_count()) as pool:
-        pieces = list(pool.map(split, pairwise(cuts)))
-        if any(piece is None for piece in pieces):
-            return None
-        columns = list(pool.map(_categories, zip(*pieces, strict=True)))
-    if any(column is None for column in columns):
-        return None
-    return pd.DataFrame(dict(zip(use, columns, strict=True)), copy=False)
-
-
-def _categories(pieces: Sequence[NDArray[np.bytes_]]) -> pd.Categorical[Any] | None:
-    cells = np.concatenate(pieces)
-    words = cells.view(np.uint64).reshape(len(cells), -1)
-    codes, distinct = pd.factorize(words[:, 0], size_hint=1 << 14)
-    distinct = distinct[:, None]
-    for word in words.T[1:]:
-        more, values = pd.factorize(word, size_hint=1 << 14)
-        codes, pairs = pd.factorize(codes * len(values) + more, size_hint=1 << 14)
-        distinct = np.column_stack([distinct[pairs // len(values)], values[pairs % len(values)]])
-    texts = np.ascontiguousarray(distinct).view(cells.dtype)[:, 0].tolist()
-    if max(map(len, texts)) == cells.itemsize:  # pandas may have cut it off
-        return None
-    categories = pd.Index([text.decode() for text in texts], dtype=object)
-    return pd.Categorical.from_codes(codes, categories, validate=False)
+def _categories(
+    delimiter: str, pieces: Sequence[tuple[NDArray[np.int32], bytes]]
+) -> pd.Categorical[Any]:
+    """Join the pieces of a column. Only its distinct fields are unquoted, and become strings."""
+    fields = _split(b"".join(distinct for _, distinct in pieces), delimiter, 1)[0]
+    numbers, texts = pd.factorize(fields)
+    numbers = numbers.astype(np.min_scalar_type(-len(texts) - 2))  # as pandas would make them
+    tables = np.split(numbers, np.cumsum([distinct.count(b"\n") for _, distinct in pieces[:-1]]))
+    codes = np.concatenate([table[own] for table, (own, _) in zip(tables, pieces, strict=True)])
+    return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)

@@ -110,7 +110,7 @@ def open_source(
             f"one name stands above rows such as {','.join(cells[0])!r}; add a name for the first "
             "column, or pass sep=';' if that is one cell"
         )
-    load = partial(load_columns, data, delimiter, skip, cells)
+    load = partial(load_columns, data, delimiter, skip, layout.width)
     return Source(layout.names, cells, load, layout.skipped, sep, layout.indexed)
 
 
