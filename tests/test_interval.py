@@ -15,6 +15,7 @@ from scipy.sparse import eye_array
 from sklearn.model_selection import train_test_split
 
 from ivmf import IntervalArray
+from ivmf._ends import survey
 from ivmf.interval import as_matrix
 
 inf, nan = np.inf, np.nan
@@ -232,3 +233,24 @@ def test_a_frame_of_intervals_converts_and_mixes_into_arithmetic():
     cells = IntervalArray(LOW, LOW + 1)
     assert_array_equal(IntervalArray(cells.to_frame()), cells)
     assert_array_equal(LOW + cells, IntervalArray(2 * LOW, 2 * LOW + 1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", [np.s_[:], np.s_[::-1, ::2], np.s_[:, :1], np.s_[:1, :19]])
+def test_one_odd_cell_is_found_wherever_it_lies(kernel, dtype, layout):
+    lo, hi = (np.ones((3, 2063), dtype)[layout] for _ in range(2))
+    odd = {
+        (1, 2): (True, True, False, True),
+        (-1, -1): (True, True, True, False),
+        (1, inf): (True, False, False, True),
+        (-inf, 1): (True, False, False, False),
+        (2, 1): (False, False, False, True),
+        (inf, inf): (False, False, True, True),
+        (-inf, -inf): (False, False, True, False),
+        (1, nan): (False, False, False, True),
+    }
+    for at in (0, lo.size // 2, lo.size - 1):
+        for (lo.flat[at], hi.flat[at]), expected in odd.items():
+            facts = survey(lo, hi)
+            assert (facts.valid, facts.finite, facts.point, facts.non_negative) == expected
+        lo.flat[at] = hi.flat[at] = 1

@@ -1,39 +1,36 @@
 // One pass over an interval matrix that learns what validation and the choice of a path need.
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
-#include <limits>
 
 #include "base/threads.h"
-#include "base/view.h"
+#include "kernels/dispatch.h"
 
 namespace ivmf {
 
-// Each holds for every cell.
-struct Survey {
-  bool valid;  // lo <= hi, lo < inf and hi > -inf, so no NaN
-  bool finite;
-  bool point;
-  bool non_negative;
-};
-
 template <class T>
 Survey survey(IntervalView<const T> x, int threads) {
-  constexpr T inf = std::numeric_limits<T>::infinity();
-  if (std::abs(x.lo.col_stride) > std::abs(x.lo.row_stride)) x = x.transposed();
+  constexpr Index kRun = 1024;
+  if (x.cols() == 1 || (x.rows() > 1 && std::abs(x.lo.col_stride) > std::abs(x.lo.row_stride))) {
+    x = x.transposed();
+  }
+  const auto kernel = kernels_for<T>().survey;
   bool valid = true, finite = true, point = true, non_negative = true;
-#pragma omp parallel for num_threads(team_size(threads, 1.0 * x.rows() * x.cols())) \
+#pragma omp parallel for collapse(2) num_threads(team_size(threads, 0.25 * x.rows() * x.cols())) \
     reduction(& : valid, finite, point, non_negative)
   for (Index i = 0; i < x.rows(); ++i) {
-    for (Index j = 0; j < x.cols(); ++j) {
-      const T lo = x.lo(i, j), hi = x.hi(i, j);
-      point &= lo == hi;
-      non_negative &= lo >= 0;
-      if (-inf < lo && lo <= hi && hi < inf) [[likely]] {
-        continue;
-      }
-      finite = false;
-      valid &= lo <= hi && lo < inf && -inf < hi;
+    for (Index j = 0; j < x.cols(); j += kRun) {
+      const Index count = std::min(kRun, x.cols() - j);
+      const auto contiguous = [&](View<const T> end, T* copy) -> const T* {
+        if (end.col_stride == 1) return &end(i, j);
+        for (Index k = 0; k < count; ++k) copy[k] = end(i, j + k);
+        return copy;
+      };
+      T lo[kRun], hi[kRun];
+      const Survey run = kernel(contiguous(x.lo, lo), contiguous(x.hi, hi), count);
+      valid &= run.valid, finite &= run.finite, point &= run.point;
+      non_negative &= run.non_negative;
     }
   }
   return {valid, finite, point, non_negative};

@@ -40,6 +40,16 @@ Survey survey_cells(Array lo, Array hi, int threads) {
   });
 }
 
+py::array_t<double> squared_norms(Array lo, Array hi, Array fitted_lo, Array fitted_hi) {
+  const Index size = lo.size();
+  const auto cells = [size](Array end) { return contiguous<const double>(end, {size}); };
+  const double* ends[] = {cells(lo), cells(hi), cells(fitted_lo), cells(fitted_hi)};
+  py::array_t<double> result({2, 2});
+  double* out = result.mutable_data();
+  without_gil([&] { kernels().squared_norms(ends[0], ends[1], ends[2], ends[3], size, out); });
+  return result;
+}
+
 py::object assign_rows(Array costs) {
   require(costs.ndim() == 2 && costs.shape(0) <= costs.shape(1), "expected a wide matrix");
   const Index rows = costs.shape(0), cols = costs.shape(1);
@@ -65,6 +75,7 @@ void bind_linalg(py::module_& module) {
   bind_operator(
       module, "matmul", [](auto a, auto b) { return a.cols() == b.rows(); },
       [](auto a, auto b, auto out, int threads) { product(a, b, out, threads); });
+  module.def("squared_norms", squared_norms, "lo"_a, "hi"_a, "fitted_lo"_a, "fitted_hi"_a);
   module.def("assign", assign_rows, "costs"_a);
 }
 

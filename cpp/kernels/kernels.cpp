@@ -1,5 +1,6 @@
 // Compiled once per instruction set. Each copy exports one symbol: its table, IVMF_KERNELS.
 #include "kernels/assignment.h"
+#include "kernels/cellwise.h"
 #include "kernels/product.h"
 #include "kernels/row_solve.h"
 #include "kernels/sgd.h"
@@ -9,7 +10,8 @@ namespace {
 
 template <class T>
 constexpr TypedKernels<T> typed_kernels() {
-  return {.product = {product_kernel<T, kPairedEnds>(), product_kernel<T, kPointLeft>(),
+  return {.survey = survey_cells<T>,
+          .product = {product_kernel<T, kPairedEnds>(), product_kernel<T, kPointLeft>(),
                       product_kernel<T, kAnySigns>(), product_kernel<T, kUnbounded>()}};
 }
 
@@ -17,6 +19,7 @@ constexpr TypedKernels<T> typed_kernels() {
 
 constinit const Kernels IVMF_KERNELS = {.f32 = typed_kernels<float>(),
                                         .f64 = typed_kernels<double>(),
+                                        .squared_norms = squared_norms,
                                         .relax = relax,
                                         .sgd = {sgd<kDistance>, sgd<kBothEnds>},
                                         .rows = {apply, add_gram, solve}};

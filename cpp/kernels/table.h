@@ -8,6 +8,19 @@
 
 namespace ivmf {
 
+// Each holds for every cell.
+struct Survey {
+  bool valid;  // lo <= hi, lo < inf and hi > -inf, so no NaN
+  bool finite;
+  bool point;
+  bool non_negative;
+};
+
+// Gives the sums of squares of a fit's errors at the lower and at the upper end, and then those of
+// the ends themselves. Fitted ends that have crossed count as their mean.
+using NormsKernel = void (*)(const double* lo, const double* hi, const double* fitted_lo,
+                             const double* fitted_hi, Index count, double* out);
+
 // What is known about the operands of a product, from cheapest to dearest.
 enum ProductForm {
   kPairedEnds,  // lower ends meet lower ends and upper meet upper: 2 FMAs a term
@@ -125,12 +138,14 @@ constexpr Index kGramChunk = 64;
 
 template <class T>
 struct TypedKernels {
+  Survey (*survey)(const T* lo, const T* hi, Index count);
   ProductKernel<T> product[kProductForms];
 };
 
 struct Kernels {
   TypedKernels<float> f32;
   TypedKernels<double> f64;
+  NormsKernel squared_norms;
   RelaxKernel relax;
   SgdKernel sgd[kSgdLosses];
   SolveKernels rows;

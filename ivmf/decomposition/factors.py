@@ -74,7 +74,7 @@ class Decomposition:
 
     def reconstruct(self) -> IntervalArray:
         """Multiply the factors out. The result approximates the matrix and need not enclose it."""
-        return IntervalArray(*self._reconstruct(slice(None), unit=1.0))
+        return self._reconstruct(slice(None), unit=1.0).repaired()
 
     def h_mean(self, X: Any) -> float:
         """Return ``ivmf.metrics.h_mean(X, self.reconstruct())`` without forming the matrix."""
@@ -87,18 +87,14 @@ class Decomposition:
     def _h_mean(self, X: IntervalRows) -> float:
         return X.h_mean(lambda span: self._reconstruct(span, X.unit))
 
-    def _reconstruct(self, span: slice, unit: float) -> tuple[Array, Array]:
+    def _reconstruct(self, span: slice, unit: float) -> Ends:
         S = self.S if isinstance(self.S, IntervalArray) else IntervalArray(self.S)
         U = self.U[span]
         if isinstance(U, IntervalArray) or isinstance(self.V, IntervalArray):
             core = IntervalArray(np.diag(S.lo / unit), np.diag(S.hi / unit))
             product = endpoint_matmul(endpoint_matmul(U, core), self.V.T)
-            return np.array(product.lo), np.array(product.hi)
-        # Repairing U S_lo V' and U S_hi V' keeps their midpoint and clips their radius at zero.
-        mid = (U * ((S.hi + S.lo) / (2 * unit))) @ self.V.T
-        rad = (U * ((S.hi - S.lo) / (2 * unit))) @ self.V.T
-        np.maximum(rad, 0, out=rad)
-        return mid - rad, np.add(mid, rad, out=mid)
+            return Ends(np.asarray(product.lo), np.asarray(product.hi))
+        return Ends(*((U * (core / unit)) @ self.V.T for core in (S.lo, S.hi)))
 
 
 def to_target(X: IntervalRows, U: Ends, S: Ends, V: Ends, target: Target) -> Decomposition:

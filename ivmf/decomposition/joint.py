@@ -70,7 +70,7 @@ def _compress(X: IntervalRows, directions: Array) -> tuple[Array, Array]:
     """
     Q, lengths, _ = np.linalg.svd(directions, full_matrices=False)
     Q = X.processes.broadcast(Q[:, lengths > NEGLIGIBLE])
-    R = X.lo.triangle(lambda span: np.hstack([X.lo[span] @ Q, X.hi[span] @ Q]))
+    R = X.lo.triangle(lambda span: np.hstack([X.lo.times(span, Q), X.hi.times(span, Q)]))
     return Q, np.stack(np.hsplit(R, 2))
 
 
@@ -154,7 +154,7 @@ def _expand(X: IntervalRows, basis: Array, C: Array, weights: Array, V: Array) -
     (A, B), S, V = X.processes.broadcast(
         (weights[..., order], np.sort(S * core_signs, axis=0)[:, order], (V * V_signs)[:, order])
     )
-    U = X.lo.stack(lambda span: X.lo[span] @ A + X.hi[span] @ B, len(order))
+    U = X.lo.stack(lambda span: X.lo.times(span, A) + X.hi.times(span, B), len(order))
     return Decomposition(U, IntervalArray(*(S * X.unit)), V)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ivmf import _core
 from ivmf._runtime import communicator
 from ivmf._runtime.communicator import SERIAL, Communicator
 from ivmf._typing import Floats
@@ -82,8 +83,12 @@ class Rows:
             result[span] = block(span)
         return result
 
+    def times(self, span: slice, W: Array) -> Array:
+        """Return ``X[span] @ W``. For a thin `W`, BLAS is faster at the transposed product."""
+        return (W.T @ self[span].T).T
+
     def __matmul__(self, W: Array) -> Array:
-        return self.stack(lambda span: self[span] @ W, W.shape[1])
+        return self.stack(lambda span: self.times(span, W), W.shape[1])
 
     @property
     def _cells_per_product(self) -> int:
@@ -190,14 +195,11 @@ class IntervalRows:
         return self.lo.mean_with(self.hi)
 
     def h_mean(self, approximate: Callable[[slice], tuple[Array, Array]]) -> float:
-        """Score an approximation, given as two new arrays for each block of rows."""
+        """Score an approximation, given for each block of rows. Crossed ends are repaired."""
 
         def squares(span: slice) -> Array:
-            data = self.lo[span], self.hi[span]
-            errors = [
-                np.subtract(a, b, out=a) for a, b in zip(approximate(span), data, strict=True)
-            ]
-            return np.array([[np.vdot(end, end) for end in ends] for ends in (errors, data)])
+            ends = self.lo[span], self.hi[span], *approximate(span)
+            return _core.squared_norms(*map(np.ravel, ends))
 
         return _h_mean_of_norms(*np.sqrt(self.lo.sum(squares)))
 
