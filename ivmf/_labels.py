@@ -26,9 +26,12 @@ def as_labels(values: ArrayLike, name: str) -> Labels:
         return labels
     # Whole numbers turn into floats when they share an array with the values.
     if labels.dtype.kind == "f":
-        exact = (labels == np.rint(labels)) & (np.abs(labels) < 2 / np.finfo(labels.dtype).eps)
+        with np.errstate(invalid="ignore"):
+            whole = labels.astype(np.int64)
+        limit = 2 ** min(np.finfo(labels.dtype).nmant + 1, 63)
+        exact = (labels == whole) & (-limit < whole) & (whole < limit)
         if exact.all():
-            return labels.astype(np.int64)
+            return whole
         found = f"{labels[~exact].flat[0]} at position {np.argmin(exact)}"
     else:
         found = " and ".join(sorted({type(label).__name__ for label in labels.flat}))

@@ -35,12 +35,10 @@ std::vector<std::int32_t> bands(const std::vector<Index>& counts, Index total, I
 SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, Index rows, Index cols,
                  std::uint64_t seed, int threads)
     : row_counts_(rows), col_counts_(cols), side_(grid_side(cells.size)), cells_(cells.size) {
-  const auto count = [&](const std::int32_t* lines, std::vector<Index>& counts) {
-    for (Index c = 0; c < cells.size; ++c) counts[lines[c]] += !keep || keep[c];
-  };
 #pragma omp parallel for num_threads(team_size(std::min(threads, 2), cells.size))
   for (int axis = 0; axis < 2; ++axis) {
-    count(axis ? cells.cols : cells.rows, axis ? col_counts_ : row_counts_);
+    count_cells(axis ? cells.cols : cells.rows, cells.size, keep,
+                (axis ? col_counts_ : row_counts_).data());
   }
   const Index total = std::reduce(row_counts_.begin(), row_counts_.end());
   // A block is worked through in strips of rows, few enough to stay in the nearest cache.

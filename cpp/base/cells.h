@@ -13,4 +13,9 @@ struct Cells {
   const double *lo, *hi;
 };
 
+// Adds 1 to the count of each cell's line, or only where `keep` is true if it is not null.
+inline void count_cells(const std::int32_t* lines, Index size, const bool* keep, Index* counts) {
+  for (Index c = 0; c < size; ++c) counts[lines[c]] += !keep || keep[c];
+}
+
 }  // namespace ivmf

@@ -9,6 +9,7 @@
 #include "algorithms/sgd.h"
 #include "base/random.h"
 #include "bindings/arrays.h"
+#include "kernels/dispatch.h"
 
 namespace ivmf {
 namespace {
@@ -38,10 +39,10 @@ Cells cells_of(Array rows, Array cols, Optional lo, Optional hi, Index first, In
 }
 
 // Runs body(out) without the GIL on a new vector.
-template <class Body>
-py::array_t<double> fill(Index size, Body body) {
-  py::array_t<double> result(size);
-  double* out = result.mutable_data();
+template <class T = double, class Body>
+py::array_t<T> fill(Index size, Body body) {
+  py::array_t<T> result(size);
+  T* out = result.mutable_data();
   without_gil([&] { body(out); });
   return result;
 }
@@ -194,14 +195,29 @@ py::array_t<double> truncated_normals(Array lo, Array hi, std::uint64_t seed) {
 py::array_t<std::uint8_t> deal_cells(Array rows, Array cols, std::uint8_t hands,
                                      std::uint64_t seed) {
   const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
-  py::array_t<std::uint8_t> result(cells.size);
-  std::uint8_t* out = result.mutable_data();
-  without_gil([&] {
+  return fill<std::uint8_t>(cells.size, [&](std::uint8_t* out) {
     for (Index c = 0; c < cells.size; ++c) {
       out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(hands);
     }
   });
-  return result;
+}
+
+py::array_t<Index> count_by_line(Array lines, Optional keep, Index count) {
+  const Index size = lines.size();
+  const std::int32_t* line = positions(lines, size, 0, count);
+  const bool* kept = optional_vector<bool>(keep, size);
+  return fill<Index>(count, [&](Index* out) {
+    std::fill_n(out, count, 0);
+    count_cells(line, size, kept, out);
+  });
+}
+
+py::tuple tally_cells(Array lo, Array hi, double centre, double unit) {
+  const Index size = lo.size();
+  const double *a = contiguous<const double>(lo, {size}), *b = contiguous<const double>(hi, {size});
+  const Tally sums = without_gil([&] { return kernels().tally(a, b, size, centre, unit); });
+  return py::make_tuple(sums.two_sided, sums.stand_ins, sums.midpoints, sums.offsets, sums.squares,
+                        sums.farthest);
 }
 
 Index count_repeated_cells(Array rows, Array cols, int threads) {
@@ -222,6 +238,8 @@ void bind_completion(py::module_& module) {
       [](const Mixture& cell, double level, double z) { return cell.quantile(level, z); },
       "level"_a, "deviations"_a);
   module.def("truncated_normals", truncated_normals, "lo"_a, "hi"_a, "seed"_a);
+  module.def("count_cells", count_by_line, "lines"_a, "keep"_a, "count"_a);
+  module.def("tally", tally_cells, "lo"_a, "hi"_a, "centre"_a, "unit"_a);
   module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
   module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
 }

@@ -6,14 +6,13 @@
 namespace ivmf {
 namespace {
 
-// Calls visit(vectors...) along arrays of `count` numbers. The last vectors are padded with zeros.
-template <class Visit, class... T>
-IVMF_INLINE void for_each_vector(Index count, Visit visit, const T*... arrays) {
-  constexpr Index kStep = (kLanes<T> | ...);
+// Calls visit(vectors...) along arrays of `count` numbers, and fills up the last with `padding`.
+template <class T, class Visit, class... Arrays>
+IVMF_INLINE void for_each_vector(Index count, T padding, Visit visit, Arrays... arrays) {
   Index at = 0;
-  for (; at + kStep <= count; at += kStep) visit(load(arrays + at)...);
-  const auto rest = [&](const auto* array) {
-    decltype(load(array)) v = {};
+  for (; at + kLanes<T> <= count; at += kLanes<T>) visit(load(arrays + at)...);
+  const auto rest = [&](const T* array) {
+    Vector<T> v = splat(padding);
     for (Index lane = 0; at + lane < count; ++lane) v[lane] = array[at + lane];
     return v;
   };
@@ -31,9 +30,31 @@ Survey survey_cells(const T* lows, const T* highs, Index count) {
     point = lo == hi ? point : no;
     non_negative = lo >= 0 ? non_negative : no;
   };
-  for_each_vector(count, visit, lows, highs);
+  for_each_vector(count, T{0}, visit, lows, highs);
   const auto all = [](Vector<T> v) { return min_lane<T>(v) != 0; };
   return {all(valid), all(valid * finite), all(point), all(non_negative)};
+}
+
+Tally tally(const double* lows, const double* highs, Index count, double centre, double unit) {
+  using V = Vector<double>;
+  const V zero = {}, one = splat(1.0), centres = splat(centre);
+  V two_sided = {}, stand_ins = {}, midpoints = {}, offsets = {}, squares = {}, farthest = {};
+  const auto visit = [&](V lo, V hi) {
+    const auto has_lo = lo > -kInfinity, has_hi = hi < kInfinity, both = has_lo & has_hi;
+    const V stand_in = both ? lo / 2 + hi / 2 : has_lo ? lo : has_hi ? hi : zero;
+    const V offset = (both ? stand_in : min(hi, max(lo, centres))) - centres,
+            scaled = offset / unit;
+    two_sided += both ? one : zero;
+    stand_ins += stand_in;
+    midpoints += both ? stand_in : zero;
+    offsets += offset;
+    squares += scaled * scaled;
+    farthest = max(farthest, max(offset, -offset));
+  };
+  for_each_vector(count, __builtin_nan(""), visit, lows, highs);  // NaN fails every test above.
+  const auto sum = [](V v) { return sum_lanes<double>(v); };
+  return {sum(two_sided), sum(stand_ins), sum(midpoints),
+          sum(offsets),   sum(squares),   -min_lane<double>(-farthest)};
 }
 
 void squared_norms(const double* lows, const double* highs, const double* fitted_lows,
@@ -45,7 +66,7 @@ void squared_norms(const double* lows, const double* highs, const double* fitted
     const V terms[] = {min(fitted_lo, mid) - lo, max(fitted_hi, mid) - hi, lo, hi};
     IVMF_UNROLL for (int i = 0; i < 4; ++i) sums[i] += terms[i] * terms[i];
   };
-  for_each_vector(count, visit, lows, highs, fitted_lows, fitted_highs);
+  for_each_vector(count, 0.0, visit, lows, highs, fitted_lows, fitted_highs);
   for (int i = 0; i < 4; ++i) out[i] = sum_lanes<double>(sums[i]);
 }
 

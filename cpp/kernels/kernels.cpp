@@ -19,6 +19,7 @@ constexpr TypedKernels<T> typed_kernels() {
 
 constinit const Kernels IVMF_KERNELS = {.f32 = typed_kernels<float>(),
                                         .f64 = typed_kernels<double>(),
+                                        .tally = tally,
                                         .squared_norms = squared_norms,
                                         .relax = relax,
                                         .sgd = {sgd<kDistance>, sgd<kBothEnds>},

@@ -16,6 +16,16 @@ struct Survey {
   bool non_negative;
 };
 
+// Sums over cells. A cell's stand-in is its midpoint or its finite end. Its offset from a centre is
+// that of its midpoint or, for a bound, that of the nearest number inside.
+struct Tally {
+  double two_sided, stand_ins, midpoints, offsets;
+  double squares;   // of offset / unit
+  double farthest;  // the largest offset in magnitude
+};
+using TallyKernel = Tally (*)(const double* lo, const double* hi, Index count, double centre,
+                              double unit);
+
 // Gives the sums of squares of a fit's errors at the lower and at the upper end, and then those of
 // the ends themselves. Fitted ends that have crossed count as their mean.
 using NormsKernel = void (*)(const double* lo, const double* hi, const double* fitted_lo,
@@ -145,6 +155,7 @@ struct TypedKernels {
 struct Kernels {
   TypedKernels<float> f32;
   TypedKernels<double> f64;
+  TallyKernel tally;
   NormsKernel squared_norms;
   RelaxKernel relax;
   SgdKernel sgd[kSgdLosses];

@@ -137,7 +137,7 @@ class CompletionModel(FittedFactors):
         """Return the lines with fewer two-sided cells than they have factors."""
         needed = max(1, min(self.n_components_, cells.shape[1 - axis] // 2))
         names = np.arange(cells.shape[axis]) if labels is None else labels
-        short = cells.count(axis, Cells.two_sided) < needed
+        short = cells.count(axis, two_sided=True) < needed
         if short.any() and (clipped := short & (cells.count(axis) >= 2 * needed)).any():
             self._report_undetermined("columns" if axis else "rows", names[clipped])
         return names[short]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,18 @@ from ivmf._typing import Floats, Integers, Mask
 
 # Long passes work on this many cells at a time, so that their temporaries stay in cache.
 CHUNK = 1 << 16
+
+
+class _Tally(NamedTuple):
+    """The number of cells on all ranks, and their Tally as in cpp/kernels/table.h."""
+
+    size: float
+    two_sided: float
+    stand_ins: float
+    midpoints: float
+    offsets: float
+    squares: float
+    farthest: float
 
 
 @dataclass(frozen=True)
@@ -54,12 +66,11 @@ class Cells:
         """Return the sum of `term`, a number or an array, over all chunks on all ranks."""
         return communicator.current().sum(sum(map(term, self.chunks()), term(self[:0])))
 
-    def count(self, axis: int, which: Callable[[Self], Any] = lambda _: slice(None)) -> Integers:
-        """Count, for each row (axis 0) or each column, the cells that `which` selects."""
-        counts: Integers = self.total(
-            lambda part: np.bincount(part.along(axis)[which(part)], minlength=self.shape[axis])
-        )
-        return counts
+    def count(self, axis: int, *, two_sided: bool = False) -> Integers:
+        """Count the cells, or the two-sided ones, of each row (axis 0) or each column."""
+        keep = self.two_sided() if two_sided and self.hi is not self.lo else None
+        counts: Integers = _core.count_cells(self.along(axis), keep, self.shape[axis])
+        return communicator.current().sum(counts)
 
     def along(self, axis: int) -> Integers:
         """Return the rows (axis 0) or the columns."""
@@ -92,45 +103,41 @@ class Cells:
         gaps: Floats = np.clip(values, self.lo, self.hi) - values
         return gaps
 
-    def _average(self, values: Callable[[Self], Floats]) -> float:
-        def sums(part: Self) -> Floats:
-            terms = values(part)
-            return np.array([len(terms), terms.sum(dtype=float)])
-
-        size, total = self.total(sums)
-        return float(total / size) if size else np.nan
-
-    def _near(self, centre: float) -> Floats:
-        """Return the stand-ins, with each bound as near to `centre` as it allows.
-
-        A loose bound, such as ``<1000`` among values near 1, then distorts no statistic.
-        """
-        if self.hi is self.lo:
-            return self.lo
-        nearest = np.clip(np.float64(centre), self.lo, self.hi)
-        return np.where(self.two_sided(), self.stand_ins(), nearest)
+    def _tally(self, centre: float = 0.0, unit: float = 1.0) -> _Tally:
+        parts = np.zeros((1 + len(self) // CHUNK, len(_Tally._fields)))
+        for part, start in zip(parts, range(0, len(self), CHUNK), strict=False):
+            lo, hi = (
+                np.ascontiguousarray(e[start : start + CHUNK], float) for e in (self.lo, self.hi)
+            )
+            part[:] = len(lo), *_core.tally(lo, hi, centre, unit)
+        group = communicator.current()
+        return _Tally(
+            *group.sum(parts[:, :-1].sum(axis=0)).tolist(), float(group.max(parts[:, -1].max()))
+        )
 
     def mean(self) -> float:
-        """Return the mean of the cells' values."""
-        first = self._average(lambda c: c.lo if c.hi is c.lo else c.stand_ins()[c.two_sided()])
-        if np.isnan(first):
-            return self._average(Cells.stand_ins)
-        return self._average(lambda part: part._near(first))
+        """Return the mean of the cells' values, with each bound as near to it as it allows.
+
+        A loose bound, such as ``<1000`` among values near 1, thus distorts no statistic.
+        """
+        sums = self._tally()
+        if sums.two_sided in (0, sums.size):
+            return sums.stand_ins / sums.size if sums.size else math.nan
+        first = sums.midpoints / sums.two_sided
+        return first + self._tally(first).offsets / sums.size
 
     def largest(self, centre: float = 0.0) -> float:
         """Return the largest distance of a cell's value from `centre`."""
-        local = max(
-            (float(np.abs(c._near(centre) - centre).max()) for c in self.chunks()), default=0
-        )
-        return float(communicator.current().max(local))
+        return self._tally(centre).farthest
 
     def spread(self) -> float:
         """Return the standard deviation of the cells' values or, if they are alike, their size."""
-        mean = np.float64(self.mean())
+        mean = self.mean()
         unit = self.largest(mean)
         if unit <= 1e-13 * abs(mean):
-            return float(abs(mean)) or 1.0
-        return unit * math.sqrt(self._average(lambda c: np.square((c._near(mean) - mean) / unit)))
+            return abs(mean) or 1.0
+        sums = self._tally(mean, unit)
+        return unit * math.sqrt(sums.squares / sums.size)
 
 
 def logarithms(cells: Cells) -> Cells:
@@ -160,10 +167,12 @@ class Units:
         """Convert cells from the data's units, into float64."""
         lo = np.empty(len(cells))
         hi = lo if cells.hi is cells.lo else np.empty(len(cells))
+        alike = np.ptp(self.centre) == np.ptp(self.scale) == 0
         for start in range(0, len(cells), CHUNK):
             run = slice(start, start + CHUNK)
             part = logarithms(cells[run]) if self.log else cells[run]
-            centre, scale = self.centre.take(part.cols), self.scale.take(part.cols)
+            cols = [0] if alike else part.cols
+            centre, scale = self.centre.take(cols), self.scale.take(cols)
             np.divide(part.lo - centre, scale, out=lo[run])
             if hi is not lo:
                 np.divide(part.hi - centre, scale, out=hi[run])
