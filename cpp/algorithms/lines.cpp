@@ -16,11 +16,19 @@ Lines::Lines(Cells cells, const bool* keep, Index first, Index count, Index leng
   const Index measured = starts_[count], size = starts_.back();
   others_ = Buffer<std::int32_t>(size);
   lo_ = Buffer<double>(size), hi_ = Buffer<double>(size - measured);
-  sort.place([&](Index c, Index at) {
-    others_[at] = cells.cols[c];
-    lo_[at] = cells.lo[c];
-    if (at >= measured) hi_[at - measured] = cells.hi[c];
-  });
+  // A measured cell's ends share a place, which spares a branch.
+  const auto hi = [&](Index at) { return at >= measured ? &hi_[at - measured] : &lo_[at]; };
+  sort.place(
+      [&](Index at) {
+        __builtin_prefetch(&others_[at], 1);
+        __builtin_prefetch(&lo_[at], 1);
+        __builtin_prefetch(hi(at), 1);
+      },
+      [&](Index c, Index at) {
+        others_[at] = cells.cols[c];
+        lo_[at] = cells.lo[c];
+        *hi(at) = cells.hi[c];
+      });
   for (Index line = first; line < end(); ++line) {
     most_bounded_ = std::max(most_bounded_, std::ssize(bounded(line).others));
   }

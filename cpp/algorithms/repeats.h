@@ -29,7 +29,8 @@ inline Index count_repeats(Cells cells, int threads) {
   CountingSort sort(
       cells.size, buckets, [=](Index c) -> Index { return hash(c) >> (64 - bits); }, threads);
   const Buffer<std::uint64_t> hashes(cells.size);
-  sort.place([&](Index c, Index at) { hashes[at] = hash(c); });
+  sort.place([&](Index at) { __builtin_prefetch(&hashes[at], 1); },
+             [&](Index c, Index at) { hashes[at] = hash(c); });
   const std::vector<Index>& starts = sort.starts();
   Index largest = 0;
   for (Index b = 0; b < buckets; ++b) largest = std::max(largest, starts[b + 1] - starts[b]);

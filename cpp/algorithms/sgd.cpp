@@ -52,10 +52,11 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, Index rows, Index
   CountingSort sort(cells.size, side_ * side_ * strips, block, threads);
   const std::vector<Index>& starts = sort.starts();
   for (Index b = 0; b <= side_ * side_; ++b) block_starts_.push_back(starts[b * strips]);
-  sort.place([&](Index c, Index at) {
-    cells_[at] = {cells.rows[c], cells.cols[c], float(cells.lo[c] - centre),
-                  float(cells.hi[c] - centre)};
-  });
+  sort.place([&](Index at) { __builtin_prefetch(&cells_[at], 1); },
+             [&](Index c, Index at) {
+               cells_[at] = {cells.rows[c], cells.cols[c], float(cells.lo[c] - centre),
+                             float(cells.hi[c] - centre)};
+             });
 
   // In random order, neighbouring steps are independent and the processor overlaps them.
 #pragma omp parallel for schedule(dynamic) num_threads(team_size(threads, 4.0 * total))

@@ -21,7 +21,7 @@ class CountingSort {
         team_(team_size(threads, size / (1 + keys / 16384.0))),  // so that cursors stay few
         cursors_(team_ * keys),
         starts_(keys + 1) {
-    for_each([](Index, Index& count) { ++count; });
+    place([](Index) {}, [](Index, Index) {});  // From zero, the cursors count their keys.
     for (Index k = 0; k < keys; ++k) {
       Index end = starts_[k];
       for (Index part = 0; part < team_; ++part)
@@ -33,25 +33,28 @@ class CountingSort {
   // Where each key's items begin, and at the end their number.
   const std::vector<Index>& starts() const { return starts_; }
 
-  // Calls put(item, place) for each item. Once only.
-  template <class Put>
-  void place(Put put) {
-    for_each([&](Index item, Index& cursor) { put(item, cursor++); });
-  }
-
- private:
-  template <class Visit>
-  void for_each(Visit visit) {
+  // Calls put(item, place) for each item. Once only. A batch of places goes to expect(place) first,
+  // which should prefetch, so that their cache misses overlap.
+  template <class Expect, class Put>
+  void place(Expect expect, Put put) {
+    constexpr Index kBatch = 128;
 #pragma omp parallel for num_threads(team_)
     for (Index part = 0; part < team_; ++part) {
       Index* cursors = cursors_.data() + part * keys_;
-      for (Index item = size_ * part / team_, end = size_ * (part + 1) / team_; item < end;
-           ++item) {
-        if (const Index k = key_(item); k >= 0) visit(item, cursors[k]);
+      const Index end = size_ * (part + 1) / team_;
+      for (Index first = size_ * part / team_; first < end; first += kBatch) {
+        Index items[kBatch], slots[kBatch], count = 0;
+        for (Index item = first; item < std::min(first + kBatch, end); ++item) {
+          items[count] = item, slots[count] = key_(item);
+          count += slots[count] >= 0;
+        }
+        for (Index i = 0; i < count; ++i) expect(slots[i] = cursors[slots[i]]++);
+        for (Index i = 0; i < count; ++i) put(items[i], slots[i]);
       }
     }
   }
 
+ private:
   Index size_, keys_;
   Key key_;
   Index team_;
