@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 from ivmf import _core
+from ivmf.completion.cells import Cells
 
 INF = np.inf
 
@@ -40,6 +41,37 @@ def test_row_solves_reach_the_minimum_that_scipy_finds(kernel, rank, m):
         best = optimize.minimize(line_objective, np.zeros(rank + 1), args, jac=True, tol=1e-10)
         assert line_objective(own[i], *args)[0] == pytest.approx(objectives[i], abs=1e-9)
         assert objectives[i] == pytest.approx(best.fun, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("biases", [False, True])
+def test_a_step_on_measured_cells_is_the_ridge_solution_at_every_rank(kernel, biases):
+    rng, m = np.random.default_rng(0), 77
+    rows, cols, values = np.zeros(m, np.int32), np.arange(m, dtype=np.int32), rng.normal(size=m)
+    lines = _core.Lines(rows, cols, values, values, None, 0, 1, m, 1)
+    for rank in range(1, 66):
+        own, other = np.zeros((1, rank + 1)), rng.normal(size=(m, rank + 1))
+        prior = np.ones(rank + 1), np.zeros(rank + 1)
+        _core.solve_lines([lines], own, other, biases, *prior, 1.0, 1, 1)
+        Z = np.column_stack([other[:, :-1], np.full(m, biases)])
+        expected = np.linalg.solve(Z.T @ Z + np.eye(rank + 1), Z.T @ (values - other[:, -1]))
+        np.testing.assert_allclose(own[0], expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("side", [3, 320])
+def test_moments_put_each_bound_as_near_the_centre_as_it_allows(kernel, side):
+    cells = Cells(*random_cells(np.random.default_rng(1), side, side), (side, side))
+    two_sided = np.isfinite(cells.hi - cells.lo)
+    mids = (cells.lo + cells.hi) / 2
+
+    def near(centre):
+        return np.where(two_sided, mids, np.clip(centre, cells.lo, cells.hi))
+
+    mean = near(mids[two_sided].mean()).mean()
+    assert cells.mean() == pytest.approx(mean, abs=1e-14)
+    assert cells.spread() == pytest.approx(np.sqrt(np.mean((near(mean) - mean) ** 2)))
+    assert cells.largest(9.0) == np.abs(near(9.0) - 9).max()
+    expected = np.bincount(cells.cols[two_sided], minlength=side)
+    np.testing.assert_array_equal(cells.count(1, two_sided=True), expected)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9), st.sampled_from([0, 1e-9, 1e-3, 1]))

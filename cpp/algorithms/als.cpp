@@ -1,16 +1,12 @@
 // A line's objective is convex and piecewise quadratic. Each Newton step solves the ridge problem
 // of its measured cells and of the bounded ones that are now violated. That step can overshoot into
 // other bounds, so a line search on the true objective decides how much of it to take.
-#include <numeric>
+#include <limits>
 
 #include "algorithms/normal_equations.h"
 
 namespace ivmf {
 namespace {
-
-double norm(const double* x, Index size) {
-  return std::sqrt(std::inner_product(x, x + size, x, 0.0));
-}
 
 Index most_bounded(const HalfSweep& sweep) {
   Index most = 0;
@@ -28,11 +24,9 @@ struct Bound {
 
 class alignas(64) LineSolver {
  public:
-  LineSolver(const HalfSweep& sweep, const Regressors& regressors, const std::vector<double>& norms,
-             int steps)
+  LineSolver(const HalfSweep& sweep, const Regressors& regressors, int steps)
       : sweep_(sweep),
         regressors_(regressors),
-        norms_(norms),
         steps_(steps),
         size_(regressors.design().size),
         equations_(regressors),
@@ -40,8 +34,12 @@ class alignas(64) LineSolver {
         direction_(x_.size()),
         pull_(size_),
         bounds_(most_bounded(sweep)),
+        found_(most_bounded(sweep)),
         picks_(most_bounded(sweep)),
-        numbers_(most_bounded(sweep)) {}
+        values_(most_bounded(sweep)),
+        slopes_(most_bounded(sweep)) {
+    x_[size_] = 1;
+  }
 
   void operator()(const Lines& lines, Index line) {
     double* own = sweep_.own + line * (sweep_.rank + 1);
@@ -51,7 +49,7 @@ class alignas(64) LineSolver {
       const double objective = sweep_.out[line] = linearise(lines.measured(line), bounded);
       curvature_ = equations_.solve(1, sweep_.precision, pull_.data(), nullptr, direction_.data());
       if (!(curvature_ > 0)) break;
-      keep_bounds_in_reach(bounded.others);
+      keep_bounds_in_reach(bounded);
       Trial trial = line_search();
       const bool last = step == steps_ || std::abs(trial.length - 1) <= tolerance();
       if (last && sweep_.relaxation > 1) {
@@ -80,20 +78,12 @@ class alignas(64) LineSolver {
   // Sets up the equations of the step from x, and returns the objective at x.
   double linearise(Lines::Measured measured, Lines::Bounded bounded) {
     equations_.clear();
-    equations_.add(measured.others, x_.data(), [&](Index c, double product) {
-      return measured.values[c] - regressors_.offset(measured.others[c]) - product;
-    });
-    equations_.apply(bounded.others, x_.data(), numbers_.data());
-    std::size_t violated = 0;
-    for (Index c = 0; c < std::ssize(bounded.others); ++c) {
-      const double value = numbers_[c] + regressors_.offset(bounded.others[c]);
-      const Bound bound = bounds_[c] = {bounded.lo[c] - value, bounded.hi[c] - value};
-      numbers_[violated] = bound.shortfall(0);
-      picks_[violated] = bounded.others[c];
-      violated += (bound.to_lo > 0) | (bound.to_hi < 0);
-    }
-    equations_.add({picks_.data(), violated}, nullptr,
-                   [&](Index c, double) { return numbers_[c]; });
+    equations_.add(measured.others, x_.data(),
+                   [&](Index c, double value) { return measured.values[c] - value; });
+    equations_.apply(bounded.others, x_.data(), values_.data());
+    const Picks violated = find_shallow(bounded, -std::numeric_limits<double>::min());
+    equations_.add(violated, nullptr,
+                   [&](Index c, double) { return bound(bounded, c).shortfall(0); });
     double penalty = 0;
     for (Index k = 0; k < size_; ++k) {
       pull_[k] = sweep_.mean[k] - x_[k];
@@ -102,32 +92,39 @@ class alignas(64) LineSolver {
     return (equations_.total() + penalty) / 2;
   }
 
+  // Lists in found_ the cells that are at most `depth` inside their intervals.
+  Picks find_shallow(Lines::Bounded bounded, double depth) {
+    const Index count = kernels().rows.find_shallow(bounded.lo, bounded.hi, values_.data(),
+                                                    bounded.others.size(), depth, found_.data());
+    for (Index c = 0; c < count; ++c) picks_[c] = bounded.others[found_[c]];
+    return {picks_.data(), std::size_t(count)};
+  }
+
+  Bound bound(Lines::Bounded bounded, Index shallow) const {
+    const Index c = found_[shallow];
+    return {bounded.lo[c] - values_[c], bounded.hi[c] - values_[c]};
+  }
+
   // Leaves in bounds_ the cells that the longest step could carry across an end, and their rates of
-  // change in numbers_. By Cauchy-Schwarz, most need no product with the direction to be ruled out.
-  void keep_bounds_in_reach(std::span<const std::int32_t> others) {
-    const double reach = kLongest * norm(direction_.data(), size_);
-    std::size_t near = 0;
-    for (std::size_t c = 0; c < others.size(); ++c) {
-      const Bound bound = bounds_[c];
-      bounds_[near] = bound, picks_[near] = others[c];
-      near += std::min(std::abs(bound.to_lo), std::abs(bound.to_hi)) <= reach * norms_[others[c]];
+  // change in slopes_. By Cauchy-Schwarz, most need no product with the direction to be ruled out.
+  void keep_bounds_in_reach(Lines::Bounded bounded) {
+    const double length = std::sqrt(squared_norm(direction_.data(), size_));
+    const Picks near = find_shallow(bounded, kLongest * length * regressors_.longest());
+    equations_.apply(near, direction_.data(), slopes_.data());
+    Index crossings = 0;
+    for (Index c = 0; c < std::ssize(near); ++c) {
+      const auto [to_lo, to_hi] = bounds_[crossings] = bound(bounded, c);
+      const double slope = slopes_[crossings] = slopes_[c];
+      crossings += std::min(std::abs(to_lo), std::abs(to_hi)) <= kLongest * std::abs(slope);
     }
-    equations_.apply({picks_.data(), near}, direction_.data(), numbers_.data());
-    crossings_ = 0;
-    for (std::size_t c = 0; c < near; ++c) {
-      const Bound bound = bounds_[c];
-      const double slope = numbers_[c];
-      bounds_[crossings_] = bound, numbers_[crossings_] = slope;
-      crossings_ +=
-          std::min(std::abs(bound.to_lo), std::abs(bound.to_hi)) <= kLongest * std::abs(slope);
-    }
+    crossings_ = crossings;
   }
 
   // The Newton model, corrected for each cell that enters or leaves its interval on the way.
   Trial evaluate(double t) const {
     Trial trial{t, curvature_ * t * (t / 2 - 1), curvature_ * (t - 1), curvature_};
     for (Index c = 0; c < crossings_; ++c) {
-      const double slope = numbers_[c];
+      const double slope = slopes_[c];
       const double before = bounds_[c].shortfall(0), after = bounds_[c].shortfall(t * slope);
       const double was_out = before != 0, is_out = after != 0;
       const double modelled = was_out * (before - t * slope);
@@ -158,7 +155,6 @@ class alignas(64) LineSolver {
 
   const HalfSweep& sweep_;
   const Regressors& regressors_;
-  const std::vector<double>& norms_;  // of the design's rows
   int steps_;
   Index size_;
   NormalEquations equations_;
@@ -166,19 +162,14 @@ class alignas(64) LineSolver {
   double curvature_ = 0;  // of the Newton model along the direction; also minus its slope at x
   Index crossings_ = 0;
   Buffer<Bound> bounds_;
-  Buffer<std::int32_t> picks_;
-  Buffer<double> numbers_;
+  Buffer<std::int32_t> found_, picks_;
+  Buffer<double> values_, slopes_;
 };
 
 }  // namespace
 
 void solve_lines(const HalfSweep& sweep, int steps) {
-  const Regressors regressors(sweep, nullptr);
-  const Design design = regressors.design();
-  std::vector<double> norms(most_bounded(sweep) ? sweep.length : 0);
-  for (std::size_t j = 0; j < norms.size(); ++j)
-    norms[j] = norm(design.rows + j * design.width, design.size);
-  run_sweep<LineSolver>(sweep, regressors, norms, steps);
+  run_sweep<LineSolver>(sweep, Regressors(sweep, nullptr), steps);
 }
 
 }  // namespace ivmf

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "algorithms/row_solve.h"
@@ -11,18 +12,28 @@
 
 namespace ivmf {
 
+// Equations are added this many at a time, so that their rows stay in the nearest cache.
+constexpr Index kGramChunk = 64;
+
+using Picks = std::span<const std::int32_t>;
+
+inline double squared_norm(const double* x, Index size) {
+  return std::transform_reduce(x, x + size, x, 0.0);
+}
+
 // The other factor as the kernels read it, whitened: each row is scaled by its `gain`, the square
-// root of its noise precision. A cell's scaled value is design row · x + offset.
+// root of its noise precision. A cell's scaled value is design row · (x, 1).
 class Regressors {
  public:
   Regressors(const HalfSweep& sweep, const double* precision)
       : size_(sweep.rank + sweep.biases),
         width_(round_up(size_ + 1, kSolvePadding)),
         far_(sweep.length * width_ * sizeof(double) > (4 << 20)),
-        rows_(sweep.length * width_),
-        scalars_(sweep.length) {
+        rows_(sweep.length * width_) {
     const Index length = sweep.length, rank = sweep.rank;
-#pragma omp parallel for num_threads(team_size(sweep.threads, 2.0 * length * width_))
+    double longest = 0;
+#pragma omp parallel for num_threads(team_size(sweep.threads, 2.0 * length * width_)) \
+    reduction(max : longest)
     for (Index j = 0; j < length; ++j) {
       const double gain = precision ? std::sqrt(precision[j]) : 1;
       const double* from = sweep.other + j * (rank + 1);
@@ -30,31 +41,40 @@ class Regressors {
       for (Index k = 0; k < rank; ++k) to[k] = gain * from[k];
       std::fill(to + rank, to + width_, 0.0);
       if (sweep.biases) to[rank] = gain;
-      scalars_[j] = {gain, gain * from[rank]};
+      to[size_] = gain * from[rank];
+      longest = std::max(longest, squared_norm(to, size_));
     }
+    longest_ = std::sqrt(longest);
   }
 
   Design design() const { return {rows_.data(), size_, width_}; }
-  double gain(Index j) const { return scalars_[j].gain; }
-  double offset(Index j) const { return scalars_[j].offset; }
+  double offset(Index j) const { return rows_[j * width_ + size_]; }
+  // With biases, the gain is the bias's regressor.
+  double gain(Index j) const { return rows_[j * width_ + size_ - 1]; }
+  // The greatest length of a row, without its offset.
+  double longest() const { return longest_; }
 
-  // Whether the rows are too many for the cache, so that it pays to ask for one ahead of its use.
-  bool far() const { return far_; }
-  void prefetch(Index j) const {
-    for (Index k = 0; k < width_; k += kSolvePadding) {
-      __builtin_prefetch(&rows_[j * width_ + k], 0, 2);
+  // Calls visit(start, chunk) for each run of kGramChunk picks. If the rows are too many for the
+  // cache, the next run's are asked for first.
+  template <class Visit>
+  void for_each_chunk(Picks picks, Visit visit) const {
+    const Index count = std::ssize(picks);
+    for (Index start = 0; start < count; start += kGramChunk) {
+      const Index stop = std::min(start + kGramChunk, count);
+      for (Index c = stop; far_ && c < std::min(stop + kGramChunk, count); ++c) {
+        for (Index k = 0; k < width_; k += kSolvePadding) {
+          __builtin_prefetch(&rows_[picks[c] * width_ + k], 0, 2);
+        }
+      }
+      visit(start, picks.subspan(start, stop - start));
     }
-    __builtin_prefetch(&scalars_[j], 0, 2);
   }
 
  private:
-  struct Scalars {
-    double gain, offset;
-  };
   Index size_, width_;
   bool far_;
+  double longest_;
   Buffer<double> rows_;
-  Buffer<Scalars> scalars_;
 };
 
 // A short vector of zeros, on cache lines that no other thread writes to.
@@ -77,38 +97,33 @@ class NormalEquations {
         design_(regressors.design()),
         gram_(design_.width * design_.width),
         factors_(design_.width * design_.width),
-        chunk_(kGramChunk * design_.width),
-        targets_(kGramChunk) {
-    std::fill_n(chunk_.data(), kGramChunk * design_.width, 0.0);
-  }
+        targets_(kGramChunk) {}
 
-  void clear() { std::fill_n(gram_.data(), design_.width * design_.width, 0.0); }
+  void clear() { std::fill_n(gram_.data(), design_.width * design_.width, 0.0), total_ = 0; }
 
   // out[c] = design row picks[c] · x
-  void apply(std::span<const std::int32_t> picks, const double* x, double* out) const {
-    kernels_.apply(design_, picks.data(), picks.size(), x, out);
+  void apply(Picks picks, const double* x, double* out) const {
+    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk) {
+      kernels_.apply(design_, chunk.data(), chunk.size(), x, out + start);
+    });
   }
 
   // Adds one equation for each pick, whose right side is target(c, design row · x). Without `x` the
   // product is not computed, and is passed as 0.
   template <class Target>
-  void add(std::span<const std::int32_t> picks, const double* x, Target target) {
-    for (Index start = 0; start < std::ssize(picks); start += kGramChunk) {
-      const auto chunk = picks.subspan(start, std::min(kGramChunk, std::ssize(picks) - start));
+  void add(Picks picks, const double* x, Target target) {
+    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk) {
       if (x) apply(chunk, x, targets_.data());
       for (Index c = 0; c < std::ssize(chunk); ++c) {
-        if (regressors_.far() && start + c + kGramChunk < std::ssize(picks)) {
-          regressors_.prefetch(picks[start + c + kGramChunk]);
-        }
         targets_[c] = target(start + c, x ? targets_[c] : 0);
       }
-      kernels_.add_gram(design_, chunk.data(), targets_.data(), chunk.size(), chunk_.data(),
-                        gram_.data());
-    }
+      total_ += kernels_.add_gram({design_, chunk.data(), targets_.data(), std::ssize(chunk)},
+                                  gram_.data());
+    });
   }
 
   // The sum of the squared right sides.
-  double total() const { return gram_[design_.size * (design_.width + 1)]; }
+  double total() const { return total_; }
 
   // The sum of the squared residuals at x.
   double residual(const double* x) const {
@@ -143,7 +158,8 @@ class NormalEquations {
   const Regressors& regressors_;
   Design design_;
   SolveKernels kernels_ = kernels().rows;
-  Buffer<double> gram_, factors_, chunk_, targets_;
+  Buffer<double> gram_, factors_, targets_;
+  double total_ = 0;
 };
 
 // Calls workers[thread](lines, line) for every line of a run.

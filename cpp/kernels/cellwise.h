@@ -6,19 +6,6 @@
 namespace ivmf {
 namespace {
 
-// Calls visit(vectors...) along arrays of `count` numbers, and fills up the last with `padding`.
-template <class T, class Visit, class... Arrays>
-IVMF_INLINE void for_each_vector(Index count, T padding, Visit visit, Arrays... arrays) {
-  Index at = 0;
-  for (; at + kLanes<T> <= count; at += kLanes<T>) visit(load(arrays + at)...);
-  const auto rest = [&](const T* array) {
-    Vector<T> v = splat(padding);
-    for (Index lane = 0; at + lane < count; ++lane) v[lane] = array[at + lane];
-    return v;
-  };
-  if (at < count) visit(rest(arrays)...);
-}
-
 template <class T>
 Survey survey_cells(const T* lows, const T* highs, Index count) {
   constexpr T inf = kInfinity;

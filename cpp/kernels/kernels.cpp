@@ -23,6 +23,6 @@ constinit const Kernels IVMF_KERNELS = {.f32 = typed_kernels<float>(),
                                         .squared_norms = squared_norms,
                                         .relax = relax,
                                         .sgd = {sgd<kDistance>, sgd<kBothEnds>},
-                                        .rows = {apply, add_gram, solve}};
+                                        .rows = {apply, find_shallow, add_gram, solve}};
 
 }  // namespace ivmf

@@ -10,37 +10,73 @@ constexpr int kDoubles = kLanes<double>;
 
 void apply(Design design, const std::int32_t* picks, Index count, const double* x, double* out) {
   // Several rows at a time share each load of x and overlap their chains of additions.
-  const auto dots = [&]<int kRows>(Index c) {
+  const auto dots = [&]<int kRows>(Index c) __attribute__((always_inline)) {
     Vector<double> sums[kRows] = {};
-    for (Index k = 0; k < design.size; k += kDoubles) {
+    for (Index k = 0; k <= design.size; k += kDoubles) {
       IVMF_UNROLL for (int i = 0; i < kRows; ++i) {
         sums[i] += load(design.rows + picks[c + i] * design.width + k) * load(x + k);
       }
     }
-    IVMF_UNROLL for (int i = 0; i < kRows; ++i) out[c + i] = sum_lanes<double>(sums[i]);
+    if constexpr (kRows == 1) {
+      out[c] = sum_lanes<double>(sums[0]);
+    } else {
+      IVMF_UNROLL for (int i = 0; i < kRows; i += kDoubles)
+          store(out + c + i, sum_each<double>(sums + i));
+    }
   };
   Index c = 0;
-  for (; c + 4 <= count; c += 4) dots.template operator()<4>(c);
+  for (; c + 8 <= count; c += 8) dots.template operator()<8>(c);
   for (; c < count; ++c) dots.template operator()<1>(c);
 }
 
-constexpr int kTileRows = 4, kTileVectors = kRegisters == 32 ? 4 : 3;
+Index find_shallow(const double* lo, const double* hi, const double* values, Index count,
+                   double depth, std::int32_t* found) {
+  constexpr Index kRun = 4 * kDoubles;
+  const auto list = [&](Index size, Index first, Index last) {
+    for (Index c = first; c < last; ++c) {
+      found[size] = c, size += min(values[c] - lo[c], hi[c] - values[c]) <= depth;
+    }
+    return size;
+  };
+  Index size = 0, start = 0;
+  for (; start + kRun <= count; start += kRun) {
+    Vector<double> least = splat(kInfinity);
+    IVMF_UNROLL for (Index c = start; c < start + kRun; c += kDoubles) {
+      least = min(least, min(load(values + c) - load(lo + c), load(hi + c) - load(values + c)));
+    }
+    if (min_lane<double>(least) <= depth) size = list(size, start, start + kRun);
+  }
+  return list(size, start, count);
+}
 
-// Adds the chunk's products to the tile of `gram` whose corner is (i, j).
-template <int kVectors>
-IVMF_INLINE void add_tile(const double* chunk, Index count, Index width, Index i, Index j,
-                          double* gram) {
-  Vector<double> sums[kTileRows][kVectors] = {};
-  for (const double* z = chunk; z < chunk + count * width; z += width) {
-    IVMF_UNROLL for (int r = 0; r < kTileRows; ++r) {
-      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] += z[i + r] * load(z + j + v * kDoubles);
-      }
+constexpr int kTileRows = kRegisters == 32 ? 8 : 4, kTileVectors = 3;
+
+// Adds the equations' products to `rows` rows and `vectors` vectors of `gram`, from the corner
+// (i, j). With kTargets the last row is the right-hand side.
+template <bool kTargets, int kRows = kTileRows, int kVectors = kTileVectors>
+void add_tile(const Equations& equations, Index i, Index j, Index rows, Index vectors,
+              double* gram) {
+  if constexpr (kTargets && kRows > 1) {
+    if (rows < kRows)
+      return add_tile<true, kRows - 1, kVectors>(equations, i, j, rows, vectors, gram);
+  }
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors)
+      return add_tile<kTargets, kRows, kVectors - 1>(equations, i, j, rows, vectors, gram);
+  }
+  const auto [design, picks, targets, count] = equations;
+  Vector<double> sums[kRows][kVectors] = {};
+  for (Index c = 0; c < count; ++c) {
+    const double* z = design.rows + picks[c] * design.width;
+    IVMF_UNROLL for (int r = 0; r < kRows; ++r) {
+      const double left = kTargets && r == kRows - 1 ? targets[c] : (z + i)[r];
+      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] +=
+          left * load(z + j + v * kDoubles);
     }
   }
-  IVMF_UNROLL for (int r = 0; r < kTileRows; ++r) {
+  IVMF_UNROLL for (int r = 0; r < kRows; ++r) {
     IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {
-      double* cell = gram + (i + r) * width + j + v * kDoubles;
+      double* cell = gram + (i + r) * design.width + j + v * kDoubles;
       store(cell, load(cell) + sums[r][v]);
     }
   }
@@ -53,18 +89,17 @@ constexpr int triangle_vectors(int rows) {
   return count;
 }
 
-// At a low rank the whole system stays in registers, and each design row is read once, in place.
+// At a low rank the whole system stays in registers, and each design row is read once.
 // Returns false if design.size is too large for that.
 template <int kSize = 1>
-bool add_small_gram(Design design, const std::int32_t* picks, const double* targets, Index count,
-                    double* gram) {
+bool add_small_gram(const Equations& equations, double* gram) {
   constexpr int kVectors = (kSize - 1) / kDoubles + 1;
   if constexpr (triangle_vectors(kSize) + kVectors + 2 > kRegisters) {
     return false;
   } else {
-    if (design.size > kSize) return add_small_gram<kSize + 1>(design, picks, targets, count, gram);
+    const auto [design, picks, targets, count] = equations;
+    if (design.size > kSize) return add_small_gram<kSize + 1>(equations, gram);
     Vector<double> sums[kSize + 1][kVectors] = {};
-    double total = 0;
     for (Index c = 0; c < count; ++c) {
       const double* z = design.rows + picks[c] * design.width;
       IVMF_UNROLL for (int i = 0; i <= kSize; ++i) {
@@ -73,7 +108,6 @@ bool add_small_gram(Design design, const std::int32_t* picks, const double* targ
             sums[i][v] += (i < kSize ? z[i] : targets[c]) * load(z + v * kDoubles);
         }
       }
-      total += targets[c] * targets[c];
     }
     IVMF_UNROLL for (int i = 0; i <= kSize; ++i) {
       IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -81,46 +115,31 @@ bool add_small_gram(Design design, const std::int32_t* picks, const double* targ
         if (v * kDoubles <= i) store(cell, load(cell) + sums[i][v]);
       }
     }
-    gram[kSize * (design.width + 1)] += total;
     return true;
   }
 }
 
-void add_gram(Design design, const std::int32_t* picks, const double* targets, Index count,
-              double* scratch, double* gram) {
-  if (design.size > 0 && add_small_gram(design, picks, targets, count, gram)) return;
-  const Index size = design.size, width = design.width;
-  const Index last = size - size % kDoubles;
-  Vector<double> target_lane = {};
-  target_lane[size % kDoubles] = 1;
-
-  for (Index start = 0; start < count; start += kGramChunk) {
-    const Index chunk = min(kGramChunk, count - start);
-    for (Index c = 0; c < chunk; ++c) {
-      const double* row = design.rows + picks[start + c] * width;
-      double* z = scratch + c * width;
-      for (Index k = 0; k < last; k += kDoubles) store(z + k, load(row + k));
-      store(z + last, load(row + last) + targets[start + c] * target_lane);
-    }
-    for (Index i = 0; i <= size; i += kTileRows) {
-      const Index vectors = min(i + kTileRows - 1, size) / kDoubles + 1;
-      for (Index v = 0; v < vectors; v += kTileVectors) {
-        switch (min<Index>(vectors - v, kTileVectors)) {
-          case 1:
-            add_tile<1>(scratch, chunk, width, i, v * kDoubles, gram);
-            break;
-          case 2:
-            add_tile<2>(scratch, chunk, width, i, v * kDoubles, gram);
-            break;
-          case 3:
-            add_tile<3>(scratch, chunk, width, i, v * kDoubles, gram);
-            break;
-          default:
-            add_tile<kTileVectors>(scratch, chunk, width, i, v * kDoubles, gram);
-        }
-      }
+void add_tiled_gram(const Equations& equations, double* gram) {
+  const Index size = equations.design.size;
+  for (Index i = 0; i <= size; i += kTileRows) {
+    const Index vectors = (min(i + kTileRows, size) - 1) / kDoubles + 1;
+    const auto add = i + kTileRows > size ? add_tile<true> : add_tile<false>;
+    // Tiles of nearly equal widths, as a narrow one has too few sums to overlap.
+    for (Index v = 0, tiles = (vectors - 1) / kTileVectors + 1; tiles > 0; --tiles) {
+      const Index wide = (vectors - v) / tiles;
+      add(equations, i, v * kDoubles, size + 1 - i, wide, gram);
+      v += wide;
     }
   }
+}
+
+double add_gram(const Equations& equations, double* gram) {
+  if (equations.design.size > 0 && !add_small_gram(equations, gram))
+    add_tiled_gram(equations, gram);
+  Vector<double> squares = {};
+  for_each_vector(
+      equations.count, 0.0, [&](Vector<double> v) { squares += v * v; }, equations.targets);
+  return sum_lanes<double>(squares);
 }
 
 // G = Lᵀ D L, eliminating from the last unknown to the first so that every update runs along a row

@@ -47,9 +47,7 @@ IVMF_INLINE void store(T* to, Vector<T> v) {
 
 template <class T>
 IVMF_INLINE Vector<T> splat(T x) {
-  Vector<T> v;
-  IVMF_UNROLL for (int lane = 0; lane < kLanes<T>; ++lane) v[lane] = x;
-  return v;
+  return x * (Vector<T>{} + 1);
 }
 
 template <class V>
@@ -60,6 +58,39 @@ IVMF_INLINE V max(V a, V b) {
 template <class V>
 IVMF_INLINE V min(V a, V b) {
   return a < b ? a : b;
+}
+
+// Calls visit(vectors...) along arrays of `count` numbers, and fills up the last with `padding`.
+template <class T, class Visit, class... Arrays>
+IVMF_INLINE void for_each_vector(Index count, T padding, Visit visit, Arrays... arrays) {
+  Index at = 0;
+  for (; at + kLanes<T> <= count; at += kLanes<T>) visit(load(arrays + at)...);
+  const auto rest = [&](const T* array) {
+    T lanes[kLanes<T>];
+    for (int i = 0; i < kLanes<T>; ++i) lanes[i] = i < count - at ? array[at + i] : padding;
+    return load(lanes);
+  };
+  if (at < count) visit(rest(arrays)...);
+}
+
+// Returns the sums of neighbouring lanes: those of `a`, and then those of `b`.
+template <int... kLane, class V>
+IVMF_INLINE V add_pairs(V a, V b) {
+  if constexpr (2 * sizeof...(kLane) * sizeof a[0] < sizeof a) {
+    return add_pairs<kLane..., sizeof...(kLane)>(a, b);
+  } else {
+    return V{a[2 * kLane]..., b[2 * kLane]...} + V{a[2 * kLane + 1]..., b[2 * kLane + 1]...};
+  }
+}
+
+// Returns the vector whose lane i is the sum of the lanes of v[i].
+template <class T, int kCount = kLanes<T>>
+IVMF_INLINE Vector<T> sum_each(const Vector<T>* v) {
+  if constexpr (kCount == 1) {
+    return v[0];
+  } else {
+    return add_pairs(sum_each<T, kCount / 2>(v), sum_each<T, kCount / 2>(v + kCount / 2));
+  }
 }
 
 // Folds the lanes together with `combine`, halving the vector at each step.

@@ -122,29 +122,39 @@ using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFa
 // Vectors and matrices of a row solve are padded with zeros to a multiple of this.
 constexpr Index kSolvePadding = 8;
 
-// The regressors of a row solve: one row for each line of the other factor.
+// The regressors of a row solve: one row for each line of the other factor. After the `size`
+// numbers that multiply the unknowns comes an offset.
 struct Design {
   const double* rows;
   Index size;   // the number of unknowns
   Index width;  // more than `size`
 };
 
+// For each c: z · x = targets[c], where z is the design's row picks[c].
+struct Equations {
+  Design design;
+  const std::int32_t* picks;
+  const double* targets;
+  Index count;
+};
+
 struct SolveKernels {
-  // out[c] = the design's row picks[c], times x
+  // out[c] = the design's row picks[c], times x. The offset counts x[size] times.
   void (*apply)(Design design, const std::int32_t* picks, Index count, const double* x,
                 double* out);
 
-  // Adds z zᵀ to the lower triangle of `gram` (width x width) for each z = (row picks[c],
-  // targets[c]). Row `size` thus gathers the right-hand side and the targets' sum of squares.
-  // `scratch` holds kGramChunk x width numbers.
-  void (*add_gram)(Design design, const std::int32_t* picks, const double* targets, Index count,
-                   double* scratch, double* gram);
+  // Lists the cells whose value lies at most `depth` inside its interval, and returns their number.
+  Index (*find_shallow)(const double* lo, const double* hi, const double* values, Index count,
+                        double depth, std::int32_t* found);
+
+  // Adds z zᵀ to the lower triangle of `gram` (width x width), and target z to its row `size`.
+  // Returns the targets' sum of squares.
+  double (*add_gram)(const Equations& equations, double* gram);
 
   // Solves G x = b, held as add_gram leaves them, and destroys both. Given standard normal `noise`,
   // x is instead a draw from N(G⁻¹b, G⁻¹). Returns bᵀG⁻¹b.
   double (*solve)(double* gram, Index size, Index width, const double* noise, double* x);
 };
-constexpr Index kGramChunk = 64;
 
 template <class T>
 struct TypedKernels {

@@ -23,8 +23,9 @@ Point: TypeAlias = dict[str, Any]
 
 # A tenth of the cells is held out. Small problems repeat that with up to five different tenths.
 HANDS, MOST_FOLDS, ENOUGH_HELD_OUT = 10, 5, 1500
-# On the way to a given weight, each is this many times smaller than the last.
-STRIDE = 3
+# On the way to a given weight, each is this many times smaller than the last. None is scored,
+# so each is left at a gain that is SLACK times as large as in a search.
+STRIDE, SLACK = 3, 5
 
 
 class Solver:
@@ -132,9 +133,9 @@ class Path:
         losses = walk.losses[walk.weight_began :]
         return all(solver.settled(point, losses, tol) for solver, point in pairs)
 
-    def _pass_weight(self, solvers: list[Solver], walk: Descent) -> bool:
+    def _pass_weight(self, solvers: list[Solver], walk: Descent, slack: float = 1) -> bool:
         """Take one step, and say whether it is time for the next weight."""
-        settled = self._step(solvers, walk, solvers[0].path_tol)
+        settled = self._step(solvers, walk, slack * solvers[0].path_tol)
         if solvers[0].keeps_pace and walk.iteration == walk.weight_began > 0:
             settled = 2 * walk.losses[-1] < walk.losses[-2]
         allowed = min(solvers[0].steps_per_weight, self.max_iter // 5)
@@ -148,7 +149,7 @@ class Path:
         for _ in iterate(name, walk, self.max_iter, verbose=self.verbose):
             if walk.alpha == alpha:
                 walk.converged = self._step([solver], walk, self.tol)
-            elif self._pass_weight([solver], walk):
+            elif self._pass_weight([solver], walk, SLACK):
                 walk.alpha /= STRIDE
                 if walk.alpha <= max(alpha, self.bottom) or 2 * walk.iteration > self.max_iter:
                     walk.alpha = alpha
