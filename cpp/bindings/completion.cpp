@@ -1,51 +1,12 @@
 // SGD epochs, row solves and predictions, for Python.
-#include <pybind11/stl.h>
-
-#include <optional>
-
 #include "algorithms/predict.h"
-#include "algorithms/repeats.h"
 #include "algorithms/row_solve.h"
 #include "algorithms/sgd.h"
 #include "base/random.h"
-#include "bindings/arrays.h"
-#include "kernels/dispatch.h"
+#include "bindings/cells.h"
 
 namespace ivmf {
 namespace {
-
-using Optional = const std::optional<py::array>&;
-
-template <class T>
-const T* optional_vector(Optional array, Index size) {
-  return array ? contiguous<const T>(*array, {size}) : nullptr;
-}
-
-// Positions that must lie in [first, first + count).
-const std::int32_t* positions(Array array, Index size, Index first, Index count) {
-  const auto* data = contiguous<const std::int32_t>(array, {size});
-  require(first >= 0 && count >= 0 && first + count <= INT32_MAX + Index{1}, "too many lines");
-  const std::uint32_t start = first, length = count;
-  std::uint32_t outside = 0;
-  for (Index c = 0; c < size; ++c) outside |= static_cast<std::uint32_t>(data[c]) - start >= length;
-  require(!outside, "a position is out of range");
-  return data;
-}
-
-Cells cells_of(Array rows, Array cols, Optional lo, Optional hi, Index first, Index n, Index m) {
-  const Index size = rows.size();
-  return {size, positions(rows, size, first, n), positions(cols, size, 0, m),
-          optional_vector<double>(lo, size), optional_vector<double>(hi, size)};
-}
-
-// Runs body(out) without the GIL on a new vector.
-template <class T = double, class Body>
-py::array_t<T> fill(Index size, Body body) {
-  py::array_t<T> result(size);
-  T* out = result.mutable_data();
-  without_gil([&] { body(out); });
-  return result;
-}
 
 void bind_sgd(py::module_& module) {
   const auto make = [](Array rows, Array cols, Array lo, Array hi, Optional keep, double centre,
@@ -191,40 +152,6 @@ py::array_t<double> truncated_normals(Array lo, Array hi, std::uint64_t seed) {
   });
 }
 
-// A byte for each cell that depends on its place and the seed, but not on its order or its rank.
-py::array_t<std::uint8_t> deal_cells(Array rows, Array cols, std::uint8_t hands,
-                                     std::uint64_t seed) {
-  const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
-  return fill<std::uint8_t>(cells.size, [&](std::uint8_t* out) {
-    for (Index c = 0; c < cells.size; ++c) {
-      out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(hands);
-    }
-  });
-}
-
-py::array_t<Index> count_by_line(Array lines, Optional keep, Index count) {
-  const Index size = lines.size();
-  const std::int32_t* line = positions(lines, size, 0, count);
-  const bool* kept = optional_vector<bool>(keep, size);
-  return fill<Index>(count, [&](Index* out) {
-    std::fill_n(out, count, 0);
-    count_cells(line, size, kept, out);
-  });
-}
-
-py::tuple tally_cells(Array lo, Array hi, double centre, double unit) {
-  const Index size = lo.size();
-  const double *a = contiguous<const double>(lo, {size}), *b = contiguous<const double>(hi, {size});
-  const Tally sums = without_gil([&] { return kernels().tally(a, b, size, centre, unit); });
-  return py::make_tuple(sums.two_sided, sums.stand_ins, sums.midpoints, sums.offsets, sums.squares,
-                        sums.farthest);
-}
-
-Index count_repeated_cells(Array rows, Array cols, int threads) {
-  const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
-  return without_gil([&] { return count_repeats(cells, checked_threads(threads)); });
-}
-
 }  // namespace
 
 void bind_completion(py::module_& module) {
@@ -238,10 +165,6 @@ void bind_completion(py::module_& module) {
       [](const Mixture& cell, double level, double z) { return cell.quantile(level, z); },
       "level"_a, "deviations"_a);
   module.def("truncated_normals", truncated_normals, "lo"_a, "hi"_a, "seed"_a);
-  module.def("count_cells", count_by_line, "lines"_a, "keep"_a, "count"_a);
-  module.def("tally", tally_cells, "lo"_a, "hi"_a, "centre"_a, "unit"_a);
-  module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
-  module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
 }
 
 }  // namespace ivmf

@@ -4,11 +4,13 @@
 
 #include <cstdlib>
 
+#include "base/buffer.h"
 #include "base/threads.h"
 #include "kernels/dispatch.h"
 
 namespace ivmf {
 void bind_linalg(pybind11::module_& module);
+void bind_cells(pybind11::module_& module);
 void bind_completion(pybind11::module_& module);
 void bind_text(pybind11::module_& module);
 void bind_c_api(pybind11::module_& module);
@@ -22,10 +24,12 @@ PYBIND11_MODULE(_core, module) {
   module.attr("openmp") = kOpenMP;
   module.attr("compiler") = __VERSION__;
   module.def("available_threads", available_threads);
+  module.def("release_freed_memory", release_freed_memory);
   module.def("kernel_paths", kernel_paths);
   module.def("kernel_path", kernel_path);
   module.def("use_kernel_path", use_kernel_path, pybind11::arg("name"));
   bind_linalg(module);
+  bind_cells(module);
   bind_completion(module);
   bind_text(module);
   bind_c_api(module);

@@ -79,5 +79,5 @@ class ALS(Solver):
             settings = RELAXATION, NEWTON_STEPS, self.threads
             objectives = _core.solve_lines(side.runs, own, *problem, *settings)
             side.share(own, objectives)
-        row_penalty = np.square(point["rows"]).sum(axis=0) @ weights / 2
+        row_penalty = np.einsum("ij,ij->j", point["rows"], point["rows"]) @ weights / 2
         return float(objectives.sum() + row_penalty)

@@ -111,9 +111,8 @@ class Cells:
             )
             part[:] = len(lo), *_core.tally(lo, hi, centre, unit)
         group = communicator.current()
-        return _Tally(
-            *group.sum(parts[:, :-1].sum(axis=0)).tolist(), float(group.max(parts[:, -1].max()))
-        )
+        sums, farthest = group.sum(parts[:, :-1].sum(axis=0)), group.max(parts[:, -1].max())
+        return _Tally._make(np.append(sums, farthest).tolist())
 
     def mean(self) -> float:
         """Return the mean of the cells' values, with each bound as near to it as it allows.

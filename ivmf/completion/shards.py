@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from ivmf import _core
 from ivmf._labels import as_labels, factorize
 from ivmf._runtime import communicator
 from ivmf._typing import Floats, Integers, Labels, Mask
@@ -138,26 +137,19 @@ def rounds(
     per_round = max(CELLS_PER_ROUND, CELLS_PER_PACKED_LINE * cells.shape[1 - axis])
     n_rounds = int(min(most, 1 + counts.sum() // (group.size * per_round)))
     cuts = _cut(counts, group.size * n_rounds)
-    owners, turns = (
-        np.repeat(of_run.astype(np.min_scalar_type(of_run.max())), np.diff(cuts))
-        for of_run in np.divmod(np.arange(group.size * n_rounds), n_rounds)
-    )
-    lines, points = cells.along(axis), group.min(cells.hi is cells.lo)
-    turn_of_cell = turns[lines]
-    if keep is not None:
-        turn_of_cell[~keep] = n_rounds
+    owners, turns = np.divmod(np.repeat(np.arange(len(cuts) - 1), np.diff(cuts)), n_rounds)
+    lo = np.ascontiguousarray(cells.lo, float)
+    hi = None if group.min(cells.hi is cells.lo) else np.ascontiguousarray(cells.hi, float)
 
-    def send(chosen: Integers) -> Cells:
-        bound_for = owners.take(lines.take(chosen))
-        chosen = chosen[np.argsort(bound_for, kind="stable")]
-        sizes = np.bincount(bound_for, minlength=group.size)
-        fields: list[NDArray[Any]] = [cells.rows, cells.cols, cells.lo, cells.hi]
-        rows, cols, *ends = (group.exchange(f.take(chosen), sizes) for f in fields[: 4 - points])
-        return Cells(rows, cols, ends[0], ends[-1], cells.shape)
+    def send(owners: Integers) -> Cells:
+        along = cells.along(axis), cells.along(1 - axis)
+        starts, *fields = _core.route(*along, lo, hi, keep, owners, group.size)
+        fields = [group.exchange(fields.pop(0), np.diff(starts)) for _ in range(len(fields))]
+        return Cells(fields[axis], fields[1 - axis], fields[2], fields[-1], cells.shape)
 
     for turn in range(n_rounds):
         first, last = cuts[group.rank * n_rounds + turn :][:2].tolist()
-        yield slice(first, last), send(np.flatnonzero(turn_of_cell == turn))
+        yield slice(first, last), send(np.where(turns == turn, owners, -1).astype(np.int32))
 
 
 class Side:
@@ -175,7 +167,9 @@ class Side:
         for span, part in rounds(cells, axis, keep):
             spans.append(span)
             self.runs.append(part.lines(axis, span, threads))
+            del part  # before the next round's arrive
         self.own = slice(spans[0].start, spans[-1].stop)
+        _core.release_freed_memory()  # The cells in transit lay between the runs.
 
     def share(self, *arrays: Floats) -> None:
         """Bring the other ranks' lines up to date, in arrays that have an entry for every line."""

@@ -1,0 +1,89 @@
+// Counting, summing and sorting cells, for Python.
+#include "bindings/cells.h"
+
+#include "algorithms/repeats.h"
+#include "base/counting_sort.h"
+#include "base/random.h"
+#include "kernels/dispatch.h"
+
+namespace ivmf {
+namespace {
+
+// A byte for each cell that depends on its place and the seed, but not on its order or its rank.
+py::array_t<std::uint8_t> deal_cells(Array rows, Array cols, std::uint8_t hands,
+                                     std::uint64_t seed) {
+  const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
+  return fill<std::uint8_t>(cells.size, [&](std::uint8_t* out) {
+    for (Index c = 0; c < cells.size; ++c) {
+      out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(hands);
+    }
+  });
+}
+
+py::array_t<Index> count_by_line(Array lines, Optional keep, Index count) {
+  const Index size = lines.size();
+  const std::int32_t* line = positions(lines, size, 0, count);
+  const bool* kept = optional_vector<bool>(keep, size);
+  return fill<Index>(count, [&](Index* out) {
+    std::fill_n(out, count, 0);
+    count_cells(line, size, kept, out);
+  });
+}
+
+py::tuple tally_cells(Array lo, Array hi, double centre, double unit) {
+  const Index size = lo.size();
+  const double *a = contiguous<const double>(lo, {size}), *b = contiguous<const double>(hi, {size});
+  const Tally sums = without_gil([&] { return kernels().tally(a, b, size, centre, unit); });
+  return py::make_tuple(sums.two_sided, sums.stand_ins, sums.midpoints, sums.offsets, sums.squares,
+                        sums.farthest);
+}
+
+Index count_repeated_cells(Array rows, Array cols, int threads) {
+  const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
+  return without_gil([&] { return count_repeats(cells, checked_threads(threads)); });
+}
+
+// Returns the cells that go to each rank as (starts, lines, others, lo[, hi]). A line's cells go to
+// its owner, or nowhere if that is negative.
+py::list route_cells(Array lines, Array others, Array lo, Optional hi, Optional keep, Array owners,
+                     Index ranks) {
+  const Cells cells = cells_of(lines, others, lo, hi, 0, owners.size(), INT32_MAX);
+  const auto* owner = contiguous<const std::int32_t>(owners, {owners.size()});
+  require(
+      ranks > 0 && std::all_of(owner, owner + owners.size(), [=](Index r) { return r < ranks; }),
+      "an owner is out of range");
+  const bool* kept = optional_vector<bool>(keep, cells.size);
+  const auto rank = [=](Index c) -> Index { return kept && !kept[c] ? -1 : owner[cells.rows[c]]; };
+  auto sort = without_gil([&] { return CountingSort(cells.size, ranks, rank, 1); });
+
+  py::list result;
+  result.append(py::array(ranks + 1, sort.starts().data()));
+  const auto add_field = [&]<class T>(const T*) {
+    py::array_t<T> field(sort.starts().back());
+    result.append(field);
+    return field.mutable_data();
+  };
+  std::int32_t *to_rows = add_field(cells.rows), *to_cols = add_field(cells.cols);
+  double *to_lo = add_field(cells.lo), *to_hi = hi ? add_field(cells.hi) : nullptr;
+  without_gil([&] {
+    sort.place([](Index) {},
+               [&](Index c, Index at) {
+                 to_rows[at] = cells.rows[c], to_cols[at] = cells.cols[c], to_lo[at] = cells.lo[c];
+                 if (to_hi) to_hi[at] = cells.hi[c];
+               });
+  });
+  return result;
+}
+
+}  // namespace
+
+void bind_cells(py::module_& module) {
+  module.def("count_cells", count_by_line, "lines"_a, "keep"_a, "count"_a);
+  module.def("tally", tally_cells, "lo"_a, "hi"_a, "centre"_a, "unit"_a);
+  module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
+  module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
+  module.def("route", route_cells, "lines"_a, "others"_a, "lo"_a, "hi"_a, "keep"_a, "owners"_a,
+             "ranks"_a);
+}
+
+}  // namespace ivmf
