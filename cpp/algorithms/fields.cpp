@@ -3,6 +3,7 @@
 #include "algorithms/fields.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -45,22 +46,24 @@ const char* field_end(const char* at, const char* end, char delimiter) {
   }
 }
 
+// Numbers fields in the order in which they first come. Each waits in a short queue while its slot
+// is fetched, since a table of many ids outgrows the cache.
 class Dictionary {
  public:
+  explicit Dictionary(std::int32_t* codes) : codes_(codes) {}
+
   // `word` is the text from the start of the field.
-  std::int32_t number(std::string_view field, Word word) {
-    const bool is_short = std::ssize(field) < kWordBytes;
-    const Word key = is_short ? word & ((Word{1} << 8 * field.size()) - 1)
-                              : std::hash<std::string_view>()(field) | Word{1} << 63;
-    Slot& slot = find(key, [&](std::int32_t code) { return is_short || fields_[code] == field; });
-    if (slot.code >= 0) return slot.code;
-    slot = {key, std::int32_t(fields_.size())};
-    fields_.push_back(field);
-    if (3 * fields_.size() > slots_.size()) grow();
-    return fields_.size() - 1;
+  void add(std::string_view field, Word word) {
+    if (added_ - numbered_ == kQueue) number_oldest();
+    const Word key = is_short(field) ? word & ((Word{1} << 8 * field.size()) - 1)
+                                     : std::hash<std::string_view>()(field) | Word{1} << 63;
+    __builtin_prefetch(&slots_[home(key)]);
+    queue_[added_++ % kQueue] = {field, key};
   }
 
-  std::string lines() const {
+  // Writes the last codes, and returns the distinct fields, one to a line.
+  std::string finish() {
+    while (numbered_ < added_) number_oldest();
     std::string text;
     for (const std::string_view field : fields_) text.append(field).push_back('\n');
     return text;
@@ -72,10 +75,28 @@ class Dictionary {
     std::int32_t code = -1;
   };
 
+  static constexpr std::size_t kQueue = 16;
+
+  static bool is_short(std::string_view field) { return std::ssize(field) < kWordBytes; }
+
+  Word home(Word key) const { return (key ^ key >> 29) * 0x9e3779b97f4a7c15 >> shift_; }
+
+  void number_oldest() {
+    const std::string_view field = queue_[numbered_ % kQueue].first;
+    const Word key = queue_[numbered_ % kQueue].second;
+    Slot& slot = find(key, [&](Index code) { return is_short(field) || fields_[code] == field; });
+    if (slot.code < 0) {
+      slot = {key, std::int32_t(fields_.size())};
+      fields_.push_back(field);
+    }
+    codes_[numbered_++] = slot.code;
+    if (3 * fields_.size() > slots_.size()) grow();
+  }
+
   // The slot that has this key and whose code passes `test`, or else a free one.
   template <class Test>
   Slot& find(Word key, Test test) {
-    for (Word at = (key ^ key >> 29) * 0x9e3779b97f4a7c15 >> shift_;; ++at) {
+    for (Word at = home(key);; ++at) {
       Slot& slot = slots_[at & (slots_.size() - 1)];
       if (slot.code < 0 || (slot.key == key && test(slot.code))) return slot;
     }
@@ -84,10 +105,13 @@ class Dictionary {
   void grow() {
     --shift_;
     for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-      if (slot.code >= 0) find(slot.key, [](std::int32_t) { return false; }) = slot;
+      if (slot.code >= 0) find(slot.key, [](Index) { return false; }) = slot;
     }
   }
 
+  std::int32_t* codes_;
+  std::array<std::pair<std::string_view, Word>, kQueue> queue_;
+  std::size_t added_ = 0, numbered_ = 0;
   int shift_ = 64 - 10;
   std::vector<Slot> slots_ = std::vector<Slot>(1 << 10);
   std::vector<std::string_view> fields_;
@@ -101,22 +125,22 @@ Index count_lines(std::string_view text) {
 
 bool number_fields(std::string_view text, char delimiter, Index width,
                    std::span<FieldColumn> columns) {
-  std::vector<Dictionary> dictionaries(columns.size());
+  std::vector<Dictionary> dictionaries;
+  for (const FieldColumn& column : columns) dictionaries.emplace_back(column.codes);
   const char *at = text.data(), *end = at + text.size();
-  for (Index line = 0; at < end; ++line) {
+  while (at < end) {
     std::size_t next = 0;
     for (Index position = 0; position < width; ++position) {
       const char* stop = field_end(at, end, delimiter);
       if (!stop || (stop == at && delimiter == ' ')) return false;
       if ((stop == end || *stop == '\n') != (position == width - 1)) return false;
       if (next < columns.size() && columns[next].position == position) {
-        columns[next].codes[line] = dictionaries[next].number({at, stop}, word_at(at, end));
-        ++next;
+        dictionaries[next++].add({at, stop}, word_at(at, end));
       }
       at = stop + (stop < end);
     }
   }
-  for (std::size_t c = 0; c < columns.size(); ++c) columns[c].distinct = dictionaries[c].lines();
+  for (std::size_t c = 0; c < columns.size(); ++c) columns[c].distinct = dictionaries[c].finish();
   return true;
 }
 
