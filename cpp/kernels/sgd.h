@@ -8,18 +8,23 @@
 namespace ivmf {
 namespace {
 
+IVMF_INLINE void prefetch_line(SgdFactor factor, Index line, Index width) {
+  for (Index k = 0; k < width; k += kSgdPadding)
+    __builtin_prefetch(factor.rows + line * width + k, 1);
+  __builtin_prefetch(factor.lines + line, 1);
+}
+
 // kWidth is the width where that is known at compile time, and otherwise 0.
 template <SgdLoss loss, Index kWidth>
 void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right, Index any_width,
              float bias_decay) {
-  constexpr int kEnds = loss == kBothEnds ? 2 : 1, kStep = kLanes<float>, kLookahead = 16;
+  constexpr int kEnds = loss == kBothEnds ? 2 : 1, kStep = kLanes<float>;
   const Index width = kWidth ? kWidth : any_width;
   for (const SgdCell* next = cells; next < cells + count; ++next) {
-    // In a large matrix most rows come from far memory, so they are asked for well ahead.
-    const Index later = next[min<Index>(kLookahead, cells + count - 1 - next)].row;
-    for (Index k = 0; k < width; k += kSgdPadding)
-      __builtin_prefetch(left.rows + later * width + k, 1);
-    __builtin_prefetch(left.lines + later, 1);
+    // In a large matrix, rows come from far memory and columns from the second-level cache.
+    const Index to_last = cells + count - 1 - next;
+    prefetch_line(left, next[min<Index>(32, to_last)].row, width);
+    prefetch_line(right, Index{next[min<Index>(8, to_last)].col} * kEnds, width);
 
     const SgdCell cell = *next;
     float* __restrict p = left.rows + cell.row * width;
