@@ -111,6 +111,7 @@ class BlockedProduct {
                  IntervalView<T> out) const {
     const Index rows = out.rows(), cols = out.cols(), depth = a.cols();
     const Index height = kernel_.rows, width = kernel_.cols;
+    const Index panel_size = 2 * width * depth, share = panel_size * height / kTaskRows;
 #pragma omp for schedule(static) nowait
     for (Index i = 0; i < rows; i += height) {
       panels_[i / height].ends = ends_.data() + 2 * i * depth;
@@ -128,8 +129,11 @@ class BlockedProduct {
     for (Index top = 0; top < rows; top += kTaskRows) {
       for (Index left = 0; left < cols; left += kTaskCols) {
         for (Index j = left; j < std::min(left + kTaskCols, cols); j += width) {
+          const T* panel = right_.data() + 2 * j * depth;
           for (Index i = top; i < std::min(top + kTaskRows, rows); i += height) {
-            run_tile(kernel_, stage, panels_[i / height], right_.data() + 2 * j * depth,
+            // Each tile brings its share of the next panel into the second-level cache.
+            if (j + width < cols) prefetch(panel + panel_size + (i - top) / height * share, share);
+            run_tile(kernel_, stage, panels_[i / height], panel,
                      out.block(i, j, std::min(height, rows - i), std::min(width, cols - j)));
           }
         }
@@ -138,6 +142,10 @@ class BlockedProduct {
   }
 
  private:
+  static void prefetch(const T* start, Index size) {
+    for (Index k = 0; k < size; k += 64 / sizeof(T)) __builtin_prefetch(start + k, 0, 2);
+  }
+
   static Index packed_size(Index side, Index tile_side, Index depth) {
     return 2 * round_up(std::min(side, kBlockSide), tile_side) * std::min(depth, kBlockDepth);
   }
