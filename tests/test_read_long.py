@@ -190,3 +190,32 @@ def test_a_file_in_several_pieces_keeps_every_id(save):
     text = "".join(f"{quotes[i % 3]}{u}{quotes[i % 3]},{i},{i % 7}\n" for i, u in enumerate(users))
     observations = read_observations(save("user,item,rating\n" + text))
     assert cells(observations) == [(u, i, i % 7, i % 7) for i, u in enumerate(users)]
+
+
+@pytest.mark.parametrize("sep", [";", "\t", "|", "::"])
+@pytest.mark.parametrize("header", ["", "user;item;rating\n"])
+@pytest.mark.parametrize("item", ["Heat", "Matrix, The", "Main St, 12"])
+@pytest.mark.parametrize("ratings", [("4,5", "3,5", "0,5"), ("4", "0,5", "2,5"), ("4", "3", "1")])
+def test_commas_within_fields_are_no_separator(save, sep, header, item, ratings):
+    lines = list(zip(("ann", "bob", "cy"), ratings, strict=True))
+    text = header + "".join(f"{user};{item};{rating}\n" for user, rating in lines)
+    values = [(user, float(rating.replace(",", "."))) for user, rating in lines]
+    read = read_observations(save(text.replace(";", sep)), decimal=None if sep == ";" else ",")
+    assert cells(read) == [(user, item, value, value) for user, value in values]
+
+
+@pytest.mark.parametrize(
+    ("text", "item", "ends"),
+    [
+        ("user item rating\nann x 4,0\nbob x 4,0\n", "x", (4, 4)),
+        ("user,item,rating\nann,x;2,4\nbob,x;2,4\n", "x;2", (4, 4)),
+        ('ann,"x;1;y",4\nbob,"x;1;y",4\n', "x;1;y", (4, 4)),
+        ("ann\tRoom 12\t4\nbob\tRoom 12\t4\n", "Room 12", (4, 4)),
+        ("ann,a|b,4\nbob,a|b,4\n", "a|b", (4, 4)),
+        ("ann,x,[1;2]\nbob,x,[1;2]\n", "x", (1, 2)),
+        ("ann,\tx,\t4\nbob,\tx,\t4\n", "x", (4, 4)),
+        ("Our data\nuser name,item,rating\nann,Site 1,4\nbob,Site 1,4\n", "Site 1", (4, 4)),
+    ],
+)
+def test_a_file_that_two_separators_split_evenly(save, text, item, ends):
+    assert cells(read_observations(save(text))) == [(user, item, *ends) for user in ("ann", "bob")]
