@@ -35,10 +35,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=2, help="turns that each entrant gets")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/benchmarks"))
-    parser.add_argument("--compare", type=Path, nargs=2, metavar=("BEFORE.json", "AFTER.json"))
+    parser.add_argument("--compare", type=Path, nargs=2, metavar="RUN", help="a folder or its JSON")
     options = parser.parse_args()
     if options.compare:
-        print(report.comparison(*(json.loads(path.read_text()) for path in options.compare)))
+        files = (path / "results.json" if path.is_dir() else path for path in options.compare)
+        print(report.comparison(*(json.loads(file.read_text()) for file in files)))
         return
     if unknown := set(options.jobs) - set(JOBS):
         parser.error(f"there is no job {unknown.pop()!r}: choose from {', '.join(JOBS)}")

@@ -43,12 +43,16 @@ def machine() -> dict[str, Any]:
     """Describe what the figures were measured on."""
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    blas = {  # NumPy and SciPy may each bring their own.
+        f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')})"
+        for pool in threadpool_info()
+        if pool["user_api"] == "blas"
+    }
     return {
         "processor": model[1] if model else platform.machine(),
         "cores": _core.available_threads(),
         "kernel path": _core.kernel_path(),
-        "BLAS": f"{blas['internal_api']} {blas['version']} ({blas.get('architecture')})",
+        "BLAS": " and ".join(sorted(blas)),
         "ivmf": ivmf.__version__,
         "NumPy": np.__version__,
     }
