@@ -101,7 +101,7 @@ def is_running(pid):
 
 def test_a_failure_leaves_no_process_even_if_the_others_never_ask(tmp_path):
     job = mpiexec(2, mpi_ranks.__file__, "stuck", tmp_path)
-    assert job.returncode == 1
+    assert job.returncode != 0  # After an abort the launcher chooses it: mostly 1, at times 255.
     assert job.stderr.count("OSError: the disk is gone") == 1
     pids, deadline = [path.read_text() for path in tmp_path.glob("*.pid")], time.monotonic() + 10
     assert len(pids) == 2
