@@ -141,8 +141,7 @@ def test_a_job_beyond_the_cgroups_memory_is_refused(control_groups, membership, 
 
 def test_ctrl_c_stops_a_fit_that_would_never_end():
     code = """
-        import signal, numpy as np, ivmf
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        import numpy as np, ivmf
         X = np.random.default_rng(0).random((300, 300))
         ivmf.BayesianMF(max_iter=10**7, verbose=True).fit(X)
     """

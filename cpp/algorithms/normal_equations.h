@@ -62,9 +62,7 @@ class Regressors {
     for (Index start = 0; start < count; start += kGramChunk) {
       const Index stop = std::min(start + kGramChunk, count);
       for (Index c = stop; far_ && c < std::min(stop + kGramChunk, count); ++c) {
-        for (Index k = 0; k < width_; k += kSolvePadding) {
-          __builtin_prefetch(&rows_[picks[c] * width_ + k], 0, 2);
-        }
+        prefetch(&rows_[picks[c] * width_], width_);
       }
       visit(start, picks.subspan(start, stop - start));
     }

@@ -142,10 +142,6 @@ class BlockedProduct {
   }
 
  private:
-  static void prefetch(const T* start, Index size) {
-    for (Index k = 0; k < size; k += 64 / sizeof(T)) __builtin_prefetch(start + k, 0, 2);
-  }
-
   static Index packed_size(Index side, Index tile_side, Index depth) {
     return 2 * round_up(std::min(side, kBlockSide), tile_side) * std::min(depth, kBlockDepth);
   }

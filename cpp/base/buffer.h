@@ -1,4 +1,4 @@
-// Uninitialised scratch memory that starts on a cache line.
+// Uninitialised scratch memory that starts on a cache line, and hints about memory.
 #pragma once
 
 #include <sys/mman.h>
@@ -20,6 +20,12 @@ inline void release_freed_memory() {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
+}
+
+// Asks for `size` items to be brought into the second-level cache.
+template <class T>
+[[gnu::always_inline]] inline void prefetch(const T* start, Index size) {
+  for (Index k = 0; k < size; k += 64 / sizeof(T)) __builtin_prefetch(start + k, 0, 2);
 }
 
 template <class T>

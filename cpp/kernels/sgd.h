@@ -19,12 +19,13 @@ template <SgdLoss loss, Index kWidth>
 void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right, Index any_width,
              float bias_decay) {
   constexpr int kEnds = loss == kBothEnds ? 2 : 1, kStep = kLanes<float>;
+  constexpr Index kRowLookahead = 32, kColLookahead = 8;
   const Index width = kWidth ? kWidth : any_width;
   for (const SgdCell* next = cells; next < cells + count; ++next) {
     // In a large matrix, rows come from far memory and columns from the second-level cache.
     const Index to_last = cells + count - 1 - next;
-    prefetch_line(left, next[min<Index>(32, to_last)].row, width);
-    prefetch_line(right, Index{next[min<Index>(8, to_last)].col} * kEnds, width);
+    prefetch_line(left, next[min(kRowLookahead, to_last)].row, width);
+    prefetch_line(right, Index{next[min(kColLookahead, to_last)].col} * kEnds, width);
 
     const SgdCell cell = *next;
     float* __restrict p = left.rows + cell.row * width;

@@ -1,4 +1,4 @@
-"""CSV and its relatives: find the separator, check the rows, and split them."""
+"""CSV and its relatives: check the rows, and split them."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,14 +17,9 @@ from numpy.typing import NDArray
 
 from ivmf import _core
 from ivmf._runtime.threads import thread_count
-from ivmf.io.cells import HAS_COMMA, NOTATIONS, Kind, parse
-from ivmf.io.header import HEAD, Record, padded, usual_width
+from ivmf.io.header import Record
 
-_SEPARATORS = ("\t", ";", "|", ",", "::", " ")  # a tie goes to the earlier
-_RARE_SEPARATORS = ("\t", ";", "|", "::")
 _SPLIT_RANGE = re.compile(r"(?:^|\n)([\[(] *[-+.\deinf]+)\n([-+.\deinf]+ *[\])])(?:\n|$)")
-_COMMA_AT_FIELD_EDGE = re.compile(rb',["\t]|["\t],')
-_LONE_COMMA = re.compile(rb"(?<!\d),|,(?!\d)")  # one that is not within a number
 _PIECE_SIZES = 1 << 20, 1 << 27  # the least and the most bytes that a thread takes at a time
 
 
@@ -65,54 +59,6 @@ def refuse_split_range(record: Record) -> None:
             f"line {record.line}: the range {lo},{hi} is split at its comma; put it in quotes, "
             f'as "{lo},{hi}", or write {lo};{hi}'
         )
-
-
-class _Trial(NamedTuple):
-    """How well one separator splits the first rows."""
-
-    score: float = 0.0
-    splits: bool = False
-    fitting_rows: int = 0
-    has_numbers: bool = False
-
-
-def _try_separator(start: bytes, sep: str) -> _Trial:
-    head: list[Record] = []
-    with suppress(ValueError):  # a fault is reported later, if this separator wins
-        head.extend(records(*with_delimiter(start, sep)))
-    if not head:
-        return _Trial()
-    width, later = usual_width(head), head[len(head) // 2 :]
-    regular = sum(len(record.fields) == width for record in later) / len(later)
-    cells = parse(padded(later, min(width, 50)))
-    plain = cells.kind < Kind.GARBLED
-    with_comma = (cells.marks >= HAS_COMMA) & (cells.marks & NOTATIONS > 0)
-    # A decimal comma is readable too, but less sure than a comma between fields.
-    readable = min(float(np.mean(plain) + np.mean(with_comma) / 4), 1)
-    return _Trial(
-        (2 * regular + readable) * (width > 1 or (readable > 0 and sep == ",")),
-        splits=width > 1,
-        fitting_rows=sum(len(record.fields) == width for record in head),
-        has_numbers=bool(((cells.kind == Kind.VALUE) | with_comma).any()),
-    )
-
-
-def find_separator(data: bytes) -> str:
-    """The separator that gives rows of one length, with the most cells that read as numbers."""
-    start = b"".join(islice((line for line in io.BytesIO(data) if line.strip()), HEAD))
-    trials = {sep: _try_separator(start, sep) for sep in _SEPARATORS}
-    best = max(trials, key=lambda sep: (trials[sep].score, trials[sep].splits))
-
-    def rivals(sep: str, lead: int = 0) -> bool:
-        trial, needed = trials[sep], trials[best].fitting_rows + lead
-        return trial.splits and trial.has_numbers and trial.fitting_rows >= needed
-
-    if _COMMA_AT_FIELD_EDGE.search(start) and rivals(","):
-        return ","
-    # Commas and spaces are common within names and numbers, so they yield to any other separator.
-    if best in (",", " ") and (rarer := list(filter(rivals, _RARE_SEPARATORS))):
-        return rarer[0]
-    return " " if best == "," and rivals(" ", lead=1) and not _LONE_COMMA.search(start) else best
 
 
 def _regularize(data: bytes, delimiter: str, skip: int, width: int) -> tuple[bytes, list[int]]:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from ivmf.io.cells import Kind
 from ivmf.io.delimited import (
-    find_separator,
     load_columns,
     records,
     refuse_split_range,
@@ -23,6 +22,7 @@ from ivmf.io.delimited import (
 from ivmf.io.files import FilePath, decoding, read_bytes, require_size
 from ivmf.io.header import HEAD, Layout, Record, find_layout, padded
 from ivmf.io.labels import tidy
+from ivmf.io.separator import find_separator
 from ivmf.io.workbook import sheet_records
 
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".npy", ".npz", ".mat"}
