@@ -2,6 +2,7 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +20,11 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests of interrupts would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_protocol():
+    """Seed what `random_state=None` draws from. Unlike a fixture, this reaches the doctests too."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture(scope="session")

@@ -115,7 +115,9 @@ def test_dtr_cmc_keeps_its_best_iterate_which_beats_tr_cmc_on_its_objective(limi
 
 def test_the_least_trace_norms_of_the_two_small_examples():
     gap = [[1, 2], [2, 4], [3, np.nan]]
-    for model in (CMC(penalty="exact", tol=1e-8), CMC(penalty="trace", alpha=1e-4, tol=1e-8)):
+    # So small a weight leaves the objective nearly flat: 830 to 1,410 steps, as rounding falls.
+    near = CMC(penalty="trace", alpha=1e-4, tol=1e-8, max_iter=5000, random_state=0)
+    for model in (CMC(penalty="exact", tol=1e-8), near):
         assert model.fit(gap).predict(2, 1) == pytest.approx(np.sqrt(5), abs=1e-3)
     slides = CMC(penalty="exact", ceiling=10).fit(SLIDES)
     assert slides.loss_history_[-1] == pytest.approx(43.48, abs=0.005)
