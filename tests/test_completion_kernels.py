@@ -57,6 +57,23 @@ def test_a_step_on_measured_cells_is_the_ridge_solution_at_every_rank(kernel, bi
         np.testing.assert_allclose(own[0], expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("rank", [10, 37])
+@pytest.mark.parametrize("size", [1, 64, 65, 128, 500])
+def test_a_factor_too_large_for_the_cache_gives_the_answer_of_its_used_rows(kernel, rank, size):
+    rng = np.random.default_rng(size)
+    rows, cols, lo, hi = random_cells(rng, 2, size, density=1)
+    hi[:size] = lo[:size] = rng.normal(size=size)
+    used, prior = rng.normal(size=(size, rank + 1)), (np.ones(rank + 1), np.zeros(rank + 1))
+
+    def solved(other):
+        own = np.zeros((2, rank + 1))
+        lines = _core.Lines(rows, cols, lo, hi, None, 0, 2, len(other), 1)
+        _core.solve_lines([lines], own, other, True, *prior, 1.0, 5, 1)
+        return own
+
+    np.testing.assert_array_equal(solved(np.pad(used, ((0, 50_000), (0, 0)))), solved(used))
+
+
 @pytest.mark.parametrize("side", [3, 320])
 def test_moments_put_each_bound_as_near_the_centre_as_it_allows(kernel, side):
     cells = Cells(*random_cells(np.random.default_rng(1), side, side), (side, side))

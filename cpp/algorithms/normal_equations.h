@@ -54,17 +54,16 @@ class Regressors {
   // The greatest length of a row, without its offset.
   double longest() const { return longest_; }
 
-  // Calls visit(start, chunk) for each run of kGramChunk picks. If the rows are too many for the
-  // cache, the next run's are asked for first.
+  // Calls visit(start, chunk, next) for each run of kGramChunk picks. `next` is the following run
+  // if the rows are too many for the cache, and so worth prefetching. Otherwise it is empty.
   template <class Visit>
   void for_each_chunk(Picks picks, Visit visit) const {
-    const Index count = std::ssize(picks);
-    for (Index start = 0; start < count; start += kGramChunk) {
-      const Index stop = std::min(start + kGramChunk, count);
-      for (Index c = stop; far_ && c < std::min(stop + kGramChunk, count); ++c) {
-        prefetch(&rows_[picks[c] * width_], width_);
-      }
-      visit(start, picks.subspan(start, stop - start));
+    const auto run = [&](Index start) {
+      return picks.subspan(start, std::min(kGramChunk, std::ssize(picks) - start));
+    };
+    for (Index start = 0; start < std::ssize(picks); start += kGramChunk) {
+      const Picks chunk = run(start);
+      visit(start, chunk, far_ ? run(start + chunk.size()) : Picks());
     }
   }
 
@@ -101,7 +100,8 @@ class NormalEquations {
 
   // out[c] = design row picks[c] · x
   void apply(Picks picks, const double* x, double* out) const {
-    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk) {
+    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk, Picks next) {
+      for (Index row : next) prefetch(design_.rows + row * design_.width, design_.width);
       kernels_.apply(design_, chunk.data(), chunk.size(), x, out + start);
     });
   }
@@ -110,12 +110,11 @@ class NormalEquations {
   // product is not computed, and is passed as 0.
   template <class Target>
   void add(Picks picks, const double* x, Target target) {
-    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk) {
-      if (x) apply(chunk, x, targets_.data());
-      for (Index c = 0; c < std::ssize(chunk); ++c) {
-        targets_[c] = target(start + c, x ? targets_[c] : 0);
-      }
-      total_ += kernels_.add_gram({design_, chunk.data(), targets_.data(), std::ssize(chunk)},
+    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk, Picks next) {
+      const Index count = std::ssize(chunk);
+      if (x) kernels_.apply(design_, chunk.data(), count, x, targets_.data());
+      for (Index c = 0; c < count; ++c) targets_[c] = target(start + c, x ? targets_[c] : 0);
+      total_ += kernels_.add_gram({design_, chunk.data(), targets_.data(), count, std::ssize(next)},
                                   gram_.data());
     });
   }

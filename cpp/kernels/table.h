@@ -136,6 +136,7 @@ struct Equations {
   const std::int32_t* picks;
   const double* targets;
   Index count;
+  Index ahead;  // The rows of this many further picks, at most `count`, are prefetched on the way.
 };
 
 struct SolveKernels {
