@@ -162,10 +162,10 @@ def censored_ends(lo: Floats, hi: Floats, floor: Any, ceiling: Any) -> tuple[Flo
     if np.any(floor >= ceiling):
         raise ValueError("floor must be below ceiling: were they swapped?")
     # A comparison with NaN is false, and fmin and fmax ignore it.
-    return (
-        np.where(lo <= floor, -np.inf, np.fmin(lo, ceiling)),
-        np.where(hi >= ceiling, np.inf, np.fmax(hi, floor)),
-    )
+    lower, upper = np.asarray(np.fmin(lo, ceiling)), np.asarray(np.fmax(hi, floor))
+    np.copyto(lower, -np.inf, where=lo <= floor)
+    np.copyto(upper, np.inf, where=hi >= ceiling)
+    return lower, upper
 
 
 def check_limit(name: str, limit: Any, shapes: dict[str, tuple[int, ...]]) -> NDArray[Any] | None:
