@@ -8,6 +8,7 @@
 
 #include "algorithms/row_solve.h"
 #include "base/buffer.h"
+#include "base/prefetch.h"
 #include "kernels/dispatch.h"
 
 namespace ivmf {

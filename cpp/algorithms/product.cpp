@@ -8,6 +8,7 @@
 
 #include "algorithms/survey.h"
 #include "base/buffer.h"
+#include "base/prefetch.h"
 #include "base/rounding.h"
 #include "base/threads.h"
 #include "kernels/dispatch.h"

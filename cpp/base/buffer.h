@@ -22,12 +22,6 @@ inline void release_freed_memory() {
 #endif
 }
 
-// Asks for `size` items to be brought into the second-level cache.
-template <class T>
-[[gnu::always_inline]] inline void prefetch(const T* start, Index size) {
-  for (Index k = 0; k < size; k += 64 / sizeof(T)) __builtin_prefetch(start + k, 0, 2);
-}
-
 template <class T>
 class Buffer {
  public:

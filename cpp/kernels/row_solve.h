@@ -1,6 +1,7 @@
 // The dense steps of one row's least-squares problem, shared by ALS and Gibbs sampling.
 #pragma once
 
+#include "base/prefetch.h"
 #include "kernels/simd.h"
 
 namespace ivmf {
@@ -49,12 +50,6 @@ Index find_shallow(const double* lo, const double* hi, const double* values, Ind
   return list(size, start, count);
 }
 
-// Asks for part of a design row. Amid the multiply-adds its latency is hidden; a burst would stall.
-IVMF_INLINE void prefetch_row(Design design, Index row, Index first, int size) {
-  const double* start = design.rows + row * design.width + first;
-  IVMF_UNROLL for (int k = 0; k < size; k += 8) __builtin_prefetch(start + k, 0, 2);
-}
-
 constexpr int kTileRows = kRegisters == 32 ? 8 : 4, kTileVectors = 3;
 
 // Adds the equations' products to `rows` rows and `vectors` vectors of `gram`, from the corner
@@ -73,7 +68,7 @@ void add_tile(const Equations& equations, Index i, Index j, Index rows, Index ve
   const auto [design, picks, targets, count, ahead] = equations;
   Vector<double> sums[kRows][kVectors] = {};
   for (Index c = 0; c < count; ++c) {
-    if (j == 0 && c < ahead) prefetch_row(design, picks[count + c], i, kRows);
+    if (j == 0 && c < ahead) prefetch(design.rows + picks[count + c] * design.width + i, kRows);
     const double* z = design.rows + picks[c] * design.width;
     IVMF_UNROLL for (int r = 0; r < kRows; ++r) {
       const double left = kTargets && r == kRows - 1 ? targets[c] : (z + i)[r];
@@ -108,7 +103,7 @@ bool add_small_gram(const Equations& equations, double* gram) {
     if (design.size > kSize) return add_small_gram<kSize + 1>(equations, gram);
     Vector<double> sums[kSize + 1][kVectors] = {};
     for (Index c = 0; c < count; ++c) {
-      if (c < ahead) prefetch_row(design, picks[count + c], 0, kSize + 1);
+      if (c < ahead) prefetch(design.rows + picks[count + c] * design.width, kSize + 1);
       const double* z = design.rows + picks[c] * design.width;
       IVMF_UNROLL for (int i = 0; i <= kSize; ++i) {
         IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {

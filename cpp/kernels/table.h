@@ -136,7 +136,9 @@ struct Equations {
   const std::int32_t* picks;
   const double* targets;
   Index count;
-  Index ahead;  // The rows of this many further picks, at most `count`, are prefetched on the way.
+  // The rows of this many further picks, at most `count`, are prefetched amid the multiply-adds,
+  // which hide the wait. A burst beforehand would stall.
+  Index ahead;
 };
 
 struct SolveKernels {
