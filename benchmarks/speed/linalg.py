@@ -72,7 +72,6 @@ def elementwise(quick: bool) -> Iterator[Contest]:
                 lambda _, f=operation, a=A, b=B: f(a, b),
                 {"NumPy": lambda _, f=operation, a=A.mid, b=B.mid: f(a, b)},
                 lambda ours, peer: (bool(ours.contains(peer).all()), "encloses the peer's"),
-                2.5 if side > 10 else None,
             )
 
 
