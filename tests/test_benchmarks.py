@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from benchmarks.__main__ import JOBS
 from benchmarks.speed import harness, report
 
 
@@ -33,3 +36,11 @@ def test_a_run_is_written_and_can_be_compared(tmp_path):
     before = json.loads((tmp_path / "results.json").read_text())
     after = before | {"results": [result | {"ratio": 1.5}]}
     assert "| sum | 1 | 2 | 1.5 | -25% |" in report.comparison(before, after)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_every_contest_is_built_and_the_first_of_a_job_runs(job):
+    for at, built in enumerate(JOBS[job](True)):
+        assert built.needs.keys() <= built.peers.keys()
+        if at == 0:
+            built.ours(1)

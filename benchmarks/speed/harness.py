@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ class Contest:
     peers: dict[str, Entrant]
     # Given our answer and a peer's, says whether they agree, and on what evidence.
     check: Callable[[Any, Any], tuple[bool, str]]
+    _: KW_ONLY
     needs: dict[str, str] = field(default_factory=dict)  # The module that a peer imports.
     threads: tuple[int, ...] = ()  # For a job that only makes sense at these counts.
 
@@ -89,7 +90,8 @@ def _silence() -> Iterator[None]:
 def _turn(entrant: Entrant, threads: int) -> float:
     time.sleep(0.1 * (threads > 1))  # The last entrant's idle threads stop spinning.
     times: list[float] = []
-    while sum(times) < SHORTEST_TURN:
+    end = time.perf_counter() + SHORTEST_TURN
+    while not times or time.perf_counter() < end:
         start = time.perf_counter()
         entrant(threads)
         times.append(time.perf_counter() - start)
