@@ -2,7 +2,7 @@
 
 import sys
 
-from ivmf.cli import main
+from ivmf.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

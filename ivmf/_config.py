@@ -1,6 +1,7 @@
 """What this installation is made of."""
 
 import platform
+import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ _EXTRAS = ("matplotlib", "openpyxl", "pyarrow", "mpi4py")
 
 
 def _version(package: str) -> str | None:
+    if module := sys.modules.get(package):  # Its metadata takes milliseconds to parse.
+        return str(module.__version__)
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -20,11 +23,8 @@ def _version(package: str) -> str | None:
 
 def configuration() -> dict[str, Any]:
     """Return the versions, and what the core and BLAS run on, as plain data."""
-    import scipy.linalg  # noqa: F401  (threadpoolctl only sees libraries that are loaded)
-    from threadpoolctl import threadpool_info
-
     from ivmf import _core
-    from ivmf._runtime.threads import thread_count
+    from ivmf._runtime.threads import thread_count, thread_pools
 
     versions = {"ivmf": __version__, "python": platform.python_version()}
     return {
@@ -37,8 +37,7 @@ def configuration() -> dict[str, Any]:
         "threads": thread_count(),
         "blas": sorted(
             f"{pool['internal_api']} {pool['version']} on {pool['num_threads']} thread(s)"
-            for pool in threadpool_info()
-            if pool["user_api"] == "blas"
+            for pool in thread_pools().select(user_api="blas").info()
         ),
     }
 

@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import io
 import json
@@ -299,7 +300,7 @@ def test_a_requeued_job_ends_with_the_same_files(run):
 
 def test_the_time_limit_counts_from_the_start_of_the_command(run, monkeypatch):
     start = batch.run
-    monkeypatch.setattr(batch, "run", lambda options, at, warned: start(options, at - 61, warned))
+    monkeypatch.setattr(batch, "run", lambda *a, started, **k: start(*a, started=started - 61, **k))
     run(f"{COMPLETE} --checkpoint progress --time-limit 1m", 75)
 
 
@@ -345,12 +346,46 @@ def test_help_loads_no_heavy_package():
     assert not loaded & {"sklearn", "pandas", "matplotlib", "numpy"}
 
 
-@pytest.mark.parametrize(("command", "other"), [(DECOMPOSE, "complete"), (COMPLETE, "decompose")])
-def test_a_small_job_loads_only_what_it_needs(command, other):
-    script = "import sys; from ivmf.cli import main; main(); print(*sys.modules)"
+@pytest.mark.parametrize(
+    ("command", "others"),
+    [
+        (DECOMPOSE, {"ivmf.cli.complete", "ivmf.completion.estimators"}),
+        (COMPLETE, {"ivmf.cli.decompose", "ivmf.decomposition"}),
+        ("predict fitted long.txt", {"ivmf.cli.batch", "ivmf.decomposition.nmf"}),
+    ],
+)
+def test_a_small_job_loads_only_what_it_needs(command, others, run):
+    run("complete long.txt --long --model cmc --rank 1 --alpha 0.1 -o fitted")
+    script = (
+        "import gc, sys, ivmf.cli; assert ivmf.cli.program() == 0 and gc.isenabled(); "
+        "print(*(name for name, module in sys.modules.items() if type(module) is type(sys)))"
+    )  # A module has another type until it is first used.
     printed = subprocess.check_output([sys.executable, "-c", script, *command.split()], text=True)
-    needless = {"matplotlib", "openpyxl", "scipy.io", "pyarrow.parquet"}
-    assert "ivmf.io.tables" in printed and not {*needless, f"ivmf.cli.{other}"} & {*printed.split()}
+    loaded = set(printed.split())
+    needless = {"matplotlib", "jinja2", "openpyxl", "pyarrow.parquet", "ivmf.analysis", "asyncio"}
+    needless |= {"scipy.io", "scipy.stats", "numpy.f2py"}
+    assert "ivmf.io.long" in loaded and not loaded & (needless | others)
+
+
+def test_a_deferred_module_runs_when_it_is_used():
+    Path("late.py").write_text("print('run'); answer = 42")
+    script = """if True:
+        from ivmf.cli import startup
+        startup._DEFERRED.add("late")
+        with startup.quick_imports():
+            import late
+        print("imported")
+        from late import answer
+        print(answer)
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["imported", "run", "42"]
+
+
+def test_main_leaves_its_callers_imports_and_collector_alone(run):
+    finders = [*sys.meta_path]
+    run(DECOMPOSE)
+    assert (sys.meta_path, gc.isenabled(), gc.get_freeze_count()) == (finders, True, 0)
 
 
 def test_info_says_when_the_build_is_serial(run, monkeypatch):

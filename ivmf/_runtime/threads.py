@@ -30,7 +30,8 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 
 @functools.cache
-def _thread_pools() -> Any:
+def thread_pools() -> Any:
+    """Return threadpoolctl's controller, which takes milliseconds to find the libraries."""
     import scipy.linalg  # noqa: F401  (the controller only sees libraries that are loaded)
     from threadpoolctl import ThreadpoolController
 
@@ -42,14 +43,14 @@ def blas_threads(count: int) -> AbstractContextManager[Any]:
 
     Idle BLAS threads spin against the core's, and threaded BLAS changes the order of sums.
     """
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=count, user_api="blas")
+    limit: AbstractContextManager[Any] = thread_pools().limit(limits=count, user_api="blas")
     return limit
 
 
 def bound_cores() -> set[int]:
     """Return the cores that OpenMP binds threads to, which are none unless it was told to."""
     cores = set[int]()
-    for pool in _thread_pools().select(user_api="openmp").lib_controllers:
+    for pool in thread_pools().select(user_api="openmp").lib_controllers:
         for place in range(pool.dynlib.omp_get_num_places()):
             ids = (ctypes.c_int * pool.dynlib.omp_get_place_num_procs(place))()
             pool.dynlib.omp_get_place_proc_ids(place, ids)
@@ -75,7 +76,7 @@ def cores_of_rank(masks: Sequence[Iterable[int]], rank: int) -> int:
 def at_most_threads(count: int) -> Iterator[None]:
     """Lower the default of the core and of BLAS to `count` threads in a ``with`` block."""
     with ExitStack() as restore:
-        for pool in _thread_pools().lib_controllers:
+        for pool in thread_pools().lib_controllers:
             restore.callback(pool.set_num_threads, pool.num_threads)
             pool.set_num_threads(min(count, pool.num_threads))
         yield

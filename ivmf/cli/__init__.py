@@ -9,11 +9,20 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+)
+from functools import partial
 
 import ivmf
 from ivmf.cli import messages
 from ivmf.cli.options import parse
+from ivmf.cli.startup import quick_imports
 
 __all__ = ["main"]
 
@@ -31,8 +40,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ivmf: ...
     0
     """
+    return _main(sys.argv[1:] if arguments is None else arguments, nullcontext())
+
+
+def program() -> int:
+    """Do as `main` does, and start sooner, in a process that runs nothing but the command."""
+    return _main(sys.argv[1:], quick_imports())
+
+
+def _main(words: Sequence[str], importing: AbstractContextManager[None]) -> int:
     started = time.monotonic()
-    words = sys.argv[1:] if arguments is None else arguments
     options, received = Namespace(), list[int]()
 
     def report(error: BaseException) -> int:
@@ -45,7 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         ):
             options = parse(words)
             with messages.plain_warnings(options) as warned:
-                _run(options, started, warned)
+                with importing:
+                    command = _import_command(options, started, warned)
+                command(options)
+                sys.stdout.flush()
     except BaseException as error:
         return report(error)
     return 0
@@ -85,22 +105,22 @@ def _across_ranks(report: Callable[[BaseException], int]) -> Iterator[None]:
         yield
 
 
-def _run(options: Namespace, started: float, warned: list[str]) -> None:
+def _import_command(
+    options: Namespace, started: float, warned: list[str]
+) -> Callable[[Namespace], None]:
     if options.command == "info":
-        ivmf.show_config()
-    elif options.command == "predict":
+        return lambda _: ivmf.show_config()
+    if options.command == "predict":
         from ivmf.cli.predict import predict
 
-        predict(options)
-    elif options.command == "recommend":
+        return predict
+    if options.command == "recommend":
         from ivmf.cli.recommend import recommend
 
-        recommend(options)
-    else:
-        from ivmf.cli.batch import run
+        return recommend
+    from ivmf.cli import batch
 
-        run(options, started, warned)
-    sys.stdout.flush()
+    return partial(batch.run, kind=batch.kind_of_job(options), started=started, warned=warned)
 
 
 @contextmanager

@@ -4,19 +4,18 @@ import math
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ivmf._config import configuration
 from ivmf._runtime import communicator
 from ivmf._runtime.checkpoint import checkpointing
-from ivmf._runtime.threads import within_quota
+from ivmf._runtime.threads import thread_pools, within_quota
 from ivmf.cli import ranks
 from ivmf.cli.job import Job
 from ivmf.cli.messages import say
@@ -36,16 +35,18 @@ _FILE_OPTIONS = (
 )
 
 
-def run(options: Namespace, started: float, warned: list[str]) -> None:
+def run(
+    options: Namespace, kind: Callable[[Namespace], Job], started: float, warned: list[str]
+) -> None:
     """Run a command that writes a folder. `warned` grows with each warning that is shown."""
-    job = _choose(options)
+    job = kind(options)
     named = {name: Path(text) for name in _FILE_OPTIONS if (text := getattr(options, name, None))}
     group, seconds = communicator.current(), dict[str, float]()
     output = (ranks.Helper if group.rank else Output)(options.output, named.values())
 
     if options.time_limit is not None:  # Slurm would read a bare number as minutes.
         say(f"time limit: {options.time_limit:,g} seconds")
-    with output.reserved(), within_quota(), threadpool_limits(options.threads):
+    with output.reserved(), within_quota(), thread_pools().limit(limits=options.threads):
         group.gather(None)  # No rank starts to read until the folder is known to be good.
         with _timed(seconds, "read"):
             job.read()
@@ -77,18 +78,19 @@ def run(options: Namespace, started: float, warned: list[str]) -> None:
     say("\n".join([*lines, f"wrote to {output.folder}: {', '.join([*files, SUMMARY])}"]))
 
 
-def _choose(options: Namespace) -> Job:
+def kind_of_job(options: Namespace) -> Callable[[Namespace], Job]:
+    """Import the job that the options ask for, and no other."""
     if options.command == "complete":
         from ivmf.cli.complete import CompletionJob
 
-        return CompletionJob(options)
+        return CompletionJob
     if options.command == "transform":
         from ivmf.cli.transform import TransformJob
 
-        return TransformJob(options)
+        return TransformJob
     from ivmf.cli.decompose import PCAJob, SVDJob
 
-    return PCAJob(options) if options.method in PCA_METHODS else SVDJob(options)
+    return PCAJob if options.method in PCA_METHODS else SVDJob
 
 
 def _checkpoints(options: Namespace, started: float) -> AbstractContextManager[None]:

@@ -9,20 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
+import ivmf
 from ivmf._runtime.archive import read_archive, write_archive
 from ivmf._runtime.checks import require
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.error_bars import ErrorBarsMixin
 from ivmf.completion.estimators.imputer import BayesianImputer
 from ivmf.completion.values.rows import DenseRows
-from ivmf.io.models import load
 
 ROWS = "rows.npz"
 
 
 def open_model(path: str, level: float | None) -> CompletionModel:
     """Return a completion model, which must have intervals if a `level` was asked for."""
-    model = load(path)
+    model = ivmf.load(path)
     if not isinstance(model, CompletionModel):
         raise ValueError(
             f"{path} holds a decomposition, which predicts no cells: pass a model that "

@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import ivmf
 from ivmf._runtime.archive import read_archive
 from ivmf._runtime.checks import check_array, check_values, require
 from ivmf._runtime.estimator import FEATURES, EstimatorMixin
 from ivmf._runtime.parts import PartReader
 from ivmf.completion.estimators.base import CompletionModel
-from ivmf.completion.estimators.bayes import BayesianMF
-from ivmf.completion.estimators.cmc import CMC
-from ivmf.completion.estimators.imputer import BayesianImputer
-from ivmf.completion.estimators.pmf import PMF
 from ivmf.completion.values.axes import Axis
 from ivmf.completion.values.cells import Cells
 from ivmf.completion.values.columns import Columns
@@ -33,18 +30,12 @@ from ivmf.completion.values.transform import Transform
 from ivmf.decomposition.analysers import Analyser
 from ivmf.decomposition.factors import Decomposition
 from ivmf.decomposition.gaps import GapFiller
-from ivmf.decomposition.nmf import IntervalNMF
-from ivmf.decomposition.pca import IntervalPCA
-from ivmf.decomposition.svd_estimator import ISVD
 from ivmf.interval import IntervalArray
 from ivmf.io.files import FilePath
 from ivmf.io.migrations import RETIRED_RECORDS, migrate
 
-# All that a file can make `load` construct.
-_MODELS = {
-    cls.__name__: cls
-    for cls in (ISVD, IntervalPCA, IntervalNMF, PMF, CMC, BayesianMF, BayesianImputer)
-}
+# All that a file can make `load` construct. A model is imported when a file names it.
+_MODELS = {"ISVD", "IntervalPCA", "IntervalNMF", "PMF", "CMC", "BayesianMF", "BayesianImputer"}
 _VALUES = (
     Analyser, Axis, Cells, Columns, Covariate, Decomposition, DenseRows, Design, Draws, Factors,
     GapFiller, Imputation, IntervalArray, Mixtures, PatternPrior, Sheet, Tails, Transform,
@@ -99,7 +90,7 @@ def load(path: FilePath) -> Any:
 
 def _build(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> EstimatorMixin:
     require(model in _MODELS, f"there is no model {model!r}")
-    estimator: EstimatorMixin = _MODELS[model](**settings)
+    estimator: EstimatorMixin = getattr(ivmf, model)(**settings)
     for name in sorted(fitted.keys() - {*estimator._stored, *FEATURES}):
         raise ValueError(f"a {model} has no {name!r}")
     for name in sorted({*estimator._stored, "n_features_in_"} - fitted.keys()):
@@ -146,7 +137,7 @@ def _check_decomposition(model: Any) -> None:
         check_array("_columns", model._columns.to_numpy(), (m,))
     if model._filler is not None:
         model._filler.check(m)
-    if isinstance(model, ISVD):
+    if isinstance(model, ivmf.ISVD):
         for name, shape in {"U": (None, rank), "S": (rank,), "V": (m, rank)}.items():
             factor = getattr(model.decomposition_, name)
             check_values(name, factor.lo if isinstance(factor, IntervalArray) else factor, *shape)
