@@ -9,7 +9,16 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks.speed import answers, completion, decomposition, harness, linalg, reading, report
+from benchmarks.speed import (
+    answers,
+    commands,
+    completion,
+    decomposition,
+    harness,
+    linalg,
+    reading,
+    report,
+)
 
 JOBS = {
     "product": linalg.product,
@@ -29,6 +38,7 @@ JOBS = {
     "threads": completion.two_threads,
     "growth": completion.growth,
     "reading": reading.reading,
+    "commands": commands.commands,
     "shapes": linalg.awkward_products,
 }
 

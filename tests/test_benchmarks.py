@@ -29,6 +29,11 @@ def test_a_peer_with_another_answer_is_flagged():
     assert "DISAGREE" in report.row(result)
 
 
+def test_untimed_seconds_are_taken_from_our_side_alone():
+    seconds = harness.hold(contest(untimed=lambda: 1e6), 1, 1)["seconds"]
+    assert seconds["ivmf"][0] < 0 <= seconds["closed form"][0]
+
+
 def test_a_run_is_written_and_can_be_compared(tmp_path):
     result = harness.hold(contest(peers={"same": contest().ours}), 1, 1) | {"ratio": 2.0}
     report.write({"machine": harness.machine(), "quick": False, "results": [result]}, tmp_path)

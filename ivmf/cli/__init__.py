@@ -4,6 +4,7 @@ This module and `options` import nothing heavy, so that help is quick and signal
 """
 
 import io
+import os
 import signal
 import sys
 import time
@@ -45,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """Do as `main` does, and start sooner, in a process that runs nothing but the command."""
+    # OpenBLAS's idle threads spin for 2^28 cycles by default, which slows the imports by a tenth.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")
     return _main(sys.argv[1:], quick_imports())
 
 
