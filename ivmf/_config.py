@@ -10,10 +10,12 @@ from ivmf import __version__
 
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas")
 _EXTRAS = ("matplotlib", "openpyxl", "pyarrow", "mpi4py")
+_MODULES = {"scikit-learn": "sklearn"}
 
 
 def _version(package: str) -> str | None:
-    if module := sys.modules.get(package):  # Its metadata takes milliseconds to parse.
+    """Ask the package if it is loaded, because its metadata takes milliseconds to parse."""
+    if module := sys.modules.get(_MODULES.get(package, package)):
         return str(module.__version__)
     try:
         return metadata.version(package)
