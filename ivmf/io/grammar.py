@@ -11,7 +11,7 @@ import re
 import string
 from collections.abc import Mapping
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,6 +147,7 @@ def _number(notation: int, *, grouped: bool) -> str:
     return rf"[+-]?(?:{whole}(?:{mark}\d+|{mark}(?!\.))?|{mark}\d+)(?:e[+-]?\d+)?"
 
 
+@cache
 def _forms(notation: int) -> list[re.Pattern[str]]:
     """The ways to write a value. The group names say what each number in it is."""
     number, bare = _number(notation, grouped=notation != PAIR), _number(notation, grouped=False)
@@ -171,7 +172,8 @@ def _forms(notation: int) -> list[re.Pattern[str]]:
     return [re.compile(f" *{form} *") for form in forms]
 
 
-_FORMS = {notation: _forms(notation) for notation in (POINT, COMMA, PAIR)}
+# Most text fails here, so a file of names and plain numbers never has the forms compiled.
+_START_OF_A_FORM = re.compile(rf" *(?:[^a-z ]|{_NOT_FOUND})")
 
 
 class _Meaning(NamedTuple):
@@ -191,8 +193,9 @@ def _meaning(shape: str, notation: int) -> _Meaning:
         return _Meaning(Kind.TEXT if shape.strip() else Kind.MISSING)
     matches = {
         key: match
-        for key, forms in _FORMS.items()
-        if (match := next(filter(None, (form.fullmatch(shape) for form in forms)), None))
+        for key in (POINT, COMMA, PAIR)
+        if _START_OF_A_FORM.match(shape)
+        and (match := next(filter(None, (form.fullmatch(shape) for form in _forms(key))), None))
     }
     if not matches:
         word = shape.strip()
