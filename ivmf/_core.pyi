@@ -132,12 +132,13 @@ def draw_lines(
 ) -> _Floats: ...
 def best(scores: _Floats, count: int, threads: int) -> NDArray[np.int32]: ...
 def predict(
-    p: _Floats,
-    q: _Floats,
-    rows: _Positions,
-    cols: _Positions,
-    threads: int,
-    posterior: bool = False,
+    p: _Floats, q: _Floats, rows: _Positions, cols: _Positions, threads: int
+) -> _Floats: ...
+def clamp(
+    matrix: _Floats, rows: _Positions, cols: _Positions, lo: _Floats, hi: _Floats
+) -> None: ...
+def cell_means(
+    p: _Floats, q: _Floats, rows: _Positions, cols: _Positions, threads: int
 ) -> _Floats: ...
 def cell_normals(
     p: _Floats, q: _Floats, rows: _Positions, cols: _Positions, threads: int
@@ -145,14 +146,14 @@ def cell_normals(
 def posterior_mean(
     centres: _Floats, spreads: _Floats, lo: _Floats, hi: _Floats, threads: int
 ) -> _Floats: ...
-def posterior_quantile(
+def posterior_quantiles(
     centres: _Floats,
     spreads: _Floats,
     lo: _Floats,
     hi: _Floats,
     threads: int,
-    level: float,
-    deviations: float,
+    levels: _Floats,
+    deviations: _Floats,
 ) -> _Floats: ...
 
 mixture_components: int

@@ -156,9 +156,35 @@ def test_posterior_means_and_quantiles_match_a_mixture_of_scipys(kernel, lo, hi)
         return
     mean, _ = integrate.quad(lambda level: parts.ppf(level).mean(), 0, 1, epsabs=1e-6)
     assert _core.posterior_mean(*cell, 1)[0] == pytest.approx(mean, abs=1e-5)
-    for level in (0.001, 0.05, 0.5, 0.95):
-        x = _core.posterior_quantile(*cell, 1, level, stats.norm.ppf(level))[0]
-        assert parts.cdf(x).mean() == pytest.approx(level, abs=3e-4)
+    levels = np.array([0.001, 0.05, 0.5, 0.95])
+    found = _core.posterior_quantiles(*cell, 1, levels, stats.norm.ppf(levels))
+    assert parts.cdf(found).mean(axis=1) == pytest.approx(levels, abs=3e-4)
+
+
+@pytest.mark.parametrize("rank", [0, 1, 4, 7, 8, 10, 16, 21])
+@pytest.mark.parametrize("count", [1, 19])
+def test_a_cells_normals_and_mean_are_those_of_its_draws(kernel, rank, count):
+    p, q = np.random.default_rng(rank).normal(size=(2, 3, count, rank + 2)).astype(np.float32)
+    rows, cols = np.indices((3, 3), np.int32).reshape(2, -1)
+    a, b = p[rows].astype(float), q[cols].astype(float)
+    values = (a * b)[..., :rank].sum(axis=2) + (a + b)[..., rank]
+    centres, spreads = _core.cell_normals(p, q, rows, cols, 1)
+    assert centres == pytest.approx(values, abs=1e-13)
+    assert (spreads == (a * b)[..., -1]).all()
+    assert _core.cell_means(p, q, rows, cols, 1) == pytest.approx(values.mean(axis=1), abs=1e-13)
+
+
+@pytest.mark.parametrize("step", [1, 100_000])  # which suit a map of the matrix, and hashing
+def test_repeats_are_the_cells_beyond_the_distinct_ones(step):
+    places = np.random.default_rng(0).integers([[70], [33]], size=(2, 2000), dtype=np.int32) * step
+    assert _core.count_repeats(*places, 2) == 2000 - np.unique(places, axis=1).shape[1]
+
+
+def test_clamping_moves_entries_into_their_cells_and_no_others():
+    matrix = np.array([[0, 5, 9], [np.nan, np.nan, 7]])
+    rows, cols = np.int32([0, 0, 0, 1, 1]), np.int32([2, 1, 0, 0, 1])
+    _core.clamp(matrix, rows, cols, np.array([-INF, 4, 1, 2, 2]), np.array([8, 6, INF, 2, 3]))
+    np.testing.assert_array_equal(matrix, [[1, 5, 8], [2, np.nan, 7]])
 
 
 @pytest.mark.parametrize("width", [16, 32, 48, 64])
@@ -205,7 +231,7 @@ def test_the_bindings_refuse_what_would_corrupt_memory():
     with pytest.raises(ValueError, match="out of range"):
         _core.Lines(one, one, value, value, None, 1, 2, 2)
     with pytest.raises(ValueError, match="out of range"):
-        _core.predict(np.ones((2, 1, 2)), np.ones((2, 1, 2)), -one, one, 1)
+        _core.predict(np.ones((2, 2)), np.ones((2, 2)), -one, one, 1)
     lines, prior = _core.Lines(one, one, value, value, None, 2, 2, 2), (np.ones(2), np.ones(2))
     with pytest.raises(ValueError, match="element type"):
         _core.solve_lines(

@@ -6,29 +6,19 @@
 #include "algorithms/cell_posterior.h"
 #include "base/buffer.h"
 #include "base/cells.h"
+#include "base/prefetch.h"
 #include "base/threads.h"
 
 namespace ivmf {
 
-// Factors laid out line x draw x width. Each holds `rank` numbers and a bias as in row_solve.h, and
-// in a posterior then the line's factor of the noise's standard deviation.
-template <class T>
+// Factors laid out line x draw x width, as in CellDraws.
 struct Draws {
-  const T *rows, *cols;
-  Index count, rank, width;
+  const float *rows, *cols;
+  Index count, width;
 
-  double value(Index i, Index j, Index draw) const {
-    const T* p = rows + (i * count + draw) * width;
-    const T* q = cols + (j * count + draw) * width;
-    double sum = double{p[rank]} + q[rank];
-#pragma omp simd reduction(+ : sum)
-    for (Index k = 0; k < rank; ++k) sum += double{p[k]} * q[k];
-    return sum;
-  }
-
-  double noise(Index i, Index j, Index draw) const {
-    return double{rows[(i * count + draw) * width + rank + 1]} *
-           cols[(j * count + draw) * width + rank + 1];
+  CellDraws of(Cells cells, Index c) const {
+    return {rows + cells.rows[c] * count * width, cols + cells.cols[c] * count * width, count,
+            width};
   }
 };
 
@@ -45,25 +35,46 @@ void for_each_cell(Index size, double operations, int threads, const Poll& poll,
   }
 }
 
-// The model's value in each cell, averaged over the draws. The cells' ends are not read.
+// The value in each cell of factors whose lines hold `rank` numbers and a bias, as in row_solve.h.
+// The cells' ends are not read.
 template <class T>
-void predict(Draws<T> draws, Cells cells, double* out, int threads, const Poll& poll) {
-  for_each_cell(cells.size, draws.count * (draws.rank + 4.0), threads, poll, [&](Index c) {
-    double sum = 0;
-    for (Index d = 0; d < draws.count; ++d) sum += draws.value(cells.rows[c], cells.cols[c], d);
-    out[c] = sum / draws.count;
+void predict(const T* rows, const T* cols, Index rank, Cells cells, double* out, int threads,
+             const Poll& poll) {
+  for_each_cell(cells.size, rank + 4.0, threads, poll, [&](Index c) {
+    const T *p = rows + cells.rows[c] * (rank + 1), *q = cols + cells.cols[c] * (rank + 1);
+    double sum = double{p[rank]} + q[rank];
+#pragma omp simd reduction(+ : sum)
+    for (Index k = 0; k < rank; ++k) sum += double{p[k]} * q[k];
+    out[c] = sum;
   });
 }
 
+// Each cell's value, averaged over the draws.
+inline void mean_values(Draws draws, Cells cells, double* out, int threads, const Poll& poll) {
+  const auto kernel = kernels().posterior.mean_value;
+  for_each_cell(cells.size, draws.count * draws.width, threads, poll,
+                [&](Index c) { out[c] = kernel(draws.of(cells, c)); });
+}
+
 // Writes each cell's value and noise in each draw, as cells x draws.
-inline void list_normals(Draws<float> draws, Cells cells, double* centres, double* spreads,
-                         int threads, const Poll& poll) {
-  for_each_cell(cells.size, draws.count * (draws.rank + 4.0), threads, poll, [&](Index c) {
-    for (Index d = 0; d < draws.count; ++d) {
-      centres[c * draws.count + d] = draws.value(cells.rows[c], cells.cols[c], d);
-      spreads[c * draws.count + d] = draws.noise(cells.rows[c], cells.cols[c], d);
-    }
+inline void list_normals(Draws draws, Cells cells, double* centres, double* spreads, int threads,
+                         const Poll& poll) {
+  const auto kernel = kernels().posterior.list_normals;
+  for_each_cell(cells.size, draws.count * draws.width, threads, poll, [&](Index c) {
+    kernel(draws.of(cells, c), centres + c * draws.count, spreads + c * draws.count);
   });
+}
+
+// Moves each cell's entry in a matrix to the nearest value inside the cell. NaN stays, unless the
+// cell is a point.
+inline void clamp_entries(Cells cells, double* matrix, Index cols) {
+  constexpr Index kAhead = 32;
+  const auto entry = [&](Index c) { return matrix + cells.rows[c] * cols + cells.cols[c]; };
+  for (Index c = 0; c < cells.size; ++c) {
+    prefetch(entry(std::min(c + kAhead, cells.size - 1)), 1);
+    const double lo = cells.lo[c], hi = cells.hi[c];
+    *entry(c) = lo == hi ? lo : std::clamp(*entry(c), lo, hi);
+  }
 }
 
 // `count` normal distributions for each of `size` cells, whose intervals must have some width.

@@ -13,11 +13,21 @@
 
 namespace ivmf {
 
-// Returns how many cells repeat the place of an earlier one. Their ends are not read.
-//
+// Marks each place in a map of the matrix, with a bit for each.
+inline Index count_repeats_by_map(Cells cells, Index rows, Index cols) {
+  std::vector<std::uint64_t> map(ceil_div(rows * cols, 64));
+  Index repeats = 0;
+  for (Index c = 0; c < cells.size; ++c) {
+    const std::uint64_t place = cells.rows[c] * cols + cells.cols[c];
+    repeats += map[place / 64] >> place % 64 & 1;
+    map[place / 64] |= std::uint64_t{1} << place % 64;
+  }
+  return repeats;
+}
+
 // Places are hashed, one to one, and dealt by their top bits into buckets whose hash tables fit in
 // cache. That is several times faster than sorting them.
-inline Index count_repeats(Cells cells, int threads) {
+inline Index count_repeats_by_hash(Cells cells, int threads) {
   constexpr Index kBucketCells = 1 << 15;
   const int bits = std::clamp<int>(std::bit_width<std::uint64_t>(cells.size / kBucketCells), 1, 12);
   const Index buckets = Index{1} << bits, team = team_size(threads, cells.size);
@@ -53,6 +63,20 @@ inline Index count_repeats(Cells cells, int threads) {
     }
   }
   return repeats;
+}
+
+// Returns how many cells repeat the place of an earlier one. Their ends are not read.
+inline Index count_repeats(Cells cells, int threads) {
+  constexpr Index kCachedBits = 1 << 27;
+  std::int32_t last_row = 0, last_col = 0;
+  for (Index c = 0; c < cells.size; ++c) {
+    last_row = std::max(last_row, cells.rows[c]), last_col = std::max(last_col, cells.cols[c]);
+  }
+  const Index rows = last_row + 1, cols = last_col + 1;
+  // The map is quicker if it fits in cache, and is no larger than the hashes.
+  return rows * cols <= std::min(kCachedBits, 64 * cells.size)
+             ? count_repeats_by_map(cells, rows, cols)
+             : count_repeats_by_hash(cells, threads);
 }
 
 }  // namespace ivmf

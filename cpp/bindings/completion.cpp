@@ -139,24 +139,23 @@ void bind_lines(py::module_& module) {
              "own_priors"_a = py::none(), "first"_a = 0, "group"_a = py::none());
 }
 
-// `extras` counts the columns after the factors: the bias, and in a posterior the noise.
-template <class T>
-Draws<T> draws_of(Array p, Array q, Index extras) {
-  const Index count = p.shape(1), width = p.shape(2);
-  require(count > 0 && width >= extras, "the draws are too small");
-  return {contiguous<const T>(p, {p.shape(0), count, width}),
-          contiguous<const T>(q, {q.shape(0), count, width}), count, width - extras, width};
-}
-
-py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads,
-                                  bool posterior) {
+py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads) {
+  const Index n = p.shape(0), m = q.shape(0), width = p.shape(1);
+  require(width > 0, "a factor needs a column of biases");
+  const Cells cells = cells_of(rows, cols, {}, {}, 0, n, m);
   return with_precision(p, [&]<class T>(T) {
-    const Draws<T> draws = draws_of<T>(p, q, 1 + posterior);
-    const Cells cells = cells_of(rows, cols, {}, {}, 0, p.shape(0), q.shape(0));
+    const T *left = contiguous<const T>(p, {n, width}), *right = contiguous<const T>(q, {m, width});
     return fill(cells.size, [&](double* out) {
-      predict(draws, cells, out, checked_threads(threads), SignalPoll());
+      predict(left, right, width - 1, cells, out, checked_threads(threads), SignalPoll());
     });
   });
+}
+
+void clamp_cells(Array matrix, Array rows, Array cols, Array lo, Array hi) {
+  const Index n = matrix.shape(0), m = matrix.shape(1);
+  const Cells cells = cells_of(rows, cols, lo, hi, 0, n, m);
+  double* entries = contiguous<double>(matrix, {n, m});
+  without_gil([&] { clamp_entries(cells, entries, m); });
 }
 
 py::array_t<std::int32_t> best_of_rows(Array scores, Index count, int threads) {
@@ -170,8 +169,23 @@ py::array_t<std::int32_t> best_of_rows(Array scores, Index count, int threads) {
   return found;
 }
 
+Draws draws_of(Array p, Array q) {
+  const Index count = p.shape(1), width = p.shape(2);
+  require(count > 0 && width >= 2, "the draws are too small");
+  return {contiguous<const float>(p, {p.shape(0), count, width}),
+          contiguous<const float>(q, {q.shape(0), count, width}), count, width};
+}
+
+py::array_t<double> cell_means(Array p, Array q, Array rows, Array cols, int threads) {
+  const Draws draws = draws_of(p, q);
+  const Cells cells = cells_of(rows, cols, {}, {}, 0, p.shape(0), q.shape(0));
+  return fill(cells.size, [&](double* out) {
+    mean_values(draws, cells, out, checked_threads(threads), SignalPoll());
+  });
+}
+
 py::tuple cell_normals(Array p, Array q, Array rows, Array cols, int threads) {
-  const Draws<float> draws = draws_of<float>(p, q, 2);
+  const Draws draws = draws_of(p, q);
   const Cells cells = cells_of(rows, cols, {}, {}, 0, p.shape(0), q.shape(0));
   py::array_t<double> centres({cells.size, draws.count}), spreads({cells.size, draws.count});
   double *to_centres = centres.mutable_data(), *to_spreads = spreads.mutable_data();
@@ -181,26 +195,41 @@ py::tuple cell_normals(Array p, Array q, Array rows, Array cols, int threads) {
   return py::make_tuple(centres, spreads);
 }
 
-// Binds a function that returns statistic(posterior, arguments...) for each cell.
-template <class... Arguments, class Statistic, class... Names>
-void bind_statistic(py::module_& module, const char* name, Statistic statistic, Names... names) {
-  const auto call = [=](Array centres, Array spreads, Array lo, Array hi, int threads,
-                        Arguments... arguments) {
-    const Index size = centres.shape(0), count = centres.shape(1);
-    require(count > 0, "a cell needs a draw");
-    const Normals normals{size,
-                          count,
-                          contiguous<const double>(centres, {size, count}),
-                          contiguous<const double>(spreads, {size, count}),
-                          contiguous<const double>(lo, {size}),
-                          contiguous<const double>(hi, {size})};
-    return fill(size, [&](double* out) {
-      summarise(
-          normals, checked_threads(threads), SignalPoll(),
-          [&](Index c, const CellPosterior& cell) { out[c] = statistic(cell, arguments...); });
-    });
-  };
-  module.def(name, call, "centres"_a, "spreads"_a, "lo"_a, "hi"_a, "threads"_a, names...);
+Normals normals_of(Array centres, Array spreads, Array lo, Array hi) {
+  const Index size = centres.shape(0), count = centres.shape(1);
+  require(count > 0, "a cell needs a draw");
+  return {size,
+          count,
+          contiguous<const double>(centres, {size, count}),
+          contiguous<const double>(spreads, {size, count}),
+          contiguous<const double>(lo, {size}),
+          contiguous<const double>(hi, {size})};
+}
+
+py::array_t<double> posterior_mean(Array centres, Array spreads, Array lo, Array hi, int threads) {
+  const Normals normals = normals_of(centres, spreads, lo, hi);
+  return fill(normals.size, [&](double* out) {
+    summarise(normals, checked_threads(threads), SignalPoll(),
+              [&](Index c, const CellPosterior& cell) { out[c] = cell.mean(); });
+  });
+}
+
+// Returns levels x cells. `deviations` are the standard normal's quantiles at those levels.
+py::array posterior_quantiles(Array centres, Array spreads, Array lo, Array hi, int threads,
+                              Array levels, Array deviations) {
+  const Normals normals = normals_of(centres, spreads, lo, hi);
+  const Index count = levels.size(), size = normals.size;
+  const double* level = contiguous<const double>(levels, {count});
+  const double* z = contiguous<const double>(deviations, {count});
+  return fill(count * size,
+              [&](double* out) {
+                summarise(normals, checked_threads(threads), SignalPoll(),
+                          [&](Index c, const CellPosterior& cell) {
+                            for (Index k = 0; k < count; ++k)
+                              out[k * size + c] = cell.quantile(level[k], z[k]);
+                          });
+              })
+      .reshape({count, size});
 }
 
 py::array_t<double> truncated_normals(Array lo, Array hi, std::uint64_t seed) {
@@ -217,15 +246,15 @@ py::array_t<double> truncated_normals(Array lo, Array hi, std::uint64_t seed) {
 void bind_completion(py::module_& module) {
   bind_sgd(module);
   bind_lines(module);
-  module.def("predict", predict_cells, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a,
-             "posterior"_a = false);
+  module.def("predict", predict_cells, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
+  module.def("clamp", clamp_cells, "matrix"_a, "rows"_a, "cols"_a, "lo"_a, "hi"_a);
   module.def("best", best_of_rows, "scores"_a, "count"_a, "threads"_a);
+  module.def("cell_means", cell_means, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
   module.def("cell_normals", cell_normals, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
-  bind_statistic(module, "posterior_mean", [](const CellPosterior& cell) { return cell.mean(); });
-  bind_statistic<double, double>(
-      module, "posterior_quantile",
-      [](const CellPosterior& cell, double level, double z) { return cell.quantile(level, z); },
-      "level"_a, "deviations"_a);
+  module.def("posterior_mean", posterior_mean, "centres"_a, "spreads"_a, "lo"_a, "hi"_a,
+             "threads"_a);
+  module.def("posterior_quantiles", posterior_quantiles, "centres"_a, "spreads"_a, "lo"_a, "hi"_a,
+             "threads"_a, "levels"_a, "deviations"_a);
   module.def("truncated_normals", truncated_normals, "lo"_a, "hi"_a, "seed"_a);
 }
 

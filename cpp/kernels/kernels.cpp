@@ -1,6 +1,7 @@
 // Compiled once per instruction set. Each copy exports one symbol: its table, IVMF_KERNELS.
 #include "kernels/arithmetic.h"
 #include "kernels/assignment.h"
+#include "kernels/cell_draws.h"
 #include "kernels/cell_posterior.h"
 #include "kernels/cellwise.h"
 #include "kernels/lanes.h"
@@ -26,14 +27,15 @@ constexpr TypedKernels<T> typed_kernels() {
 
 }  // namespace
 
-constinit const Kernels IVMF_KERNELS = {.f32 = typed_kernels<float>(),
-                                        .f64 = typed_kernels<double>(),
-                                        .tally = tally,
-                                        .squared_norms = squared_norms,
-                                        .relax = relax,
-                                        .sgd = {sgd<kDistance>, sgd<kBothEnds>},
-                                        .rows = {apply, find_shallow, add_gram, solve},
-                                        .lanes = kLaneKernels,
-                                        .posterior = {truncate_normals, posterior_at}};
+constinit const Kernels IVMF_KERNELS = {
+    .f32 = typed_kernels<float>(),
+    .f64 = typed_kernels<double>(),
+    .tally = tally,
+    .squared_norms = squared_norms,
+    .relax = relax,
+    .sgd = {sgd<kDistance>, sgd<kBothEnds>},
+    .rows = {apply, find_shallow, add_gram, solve},
+    .lanes = kLaneKernels,
+    .posterior = {mean_value, list_normals, truncate_normals, posterior_at}};
 
 }  // namespace ivmf

@@ -190,7 +190,16 @@ struct Local {
   double below, density;
 };
 
+// A row's and a column's draws, each laid out draw x width: factors, a bias, and a factor of the
+// noise's standard deviation.
+struct CellDraws {
+  const float *row, *col;
+  Index count, width;
+};
+
 struct PosteriorKernels {
+  double (*mean_value)(CellDraws cell);
+  void (*list_normals)(CellDraws cell, double* centres, double* spreads);
   Moments (*truncate)(const CellNormals& cell);  // fills the scratch, which `at` reads
   Local (*at)(const CellNormals& cell, double x);
 };

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from ivmf import _core
 from ivmf._runtime.memory import require_memory
@@ -15,6 +14,7 @@ from ivmf._typing import Floats, Labels, Mask
 from ivmf.completion.values.axes import Axis
 from ivmf.completion.values.cells import CHUNK, Cells
 from ivmf.completion.values.columns import Columns
+from ivmf.completion.values.factors import Factors
 from ivmf.completion.values.problem import Fitted
 from ivmf.completion.values.sheet import Sheet
 from ivmf.completion.values.transform import Transform, logarithms
@@ -22,16 +22,16 @@ from ivmf.completion.values.transform import Transform, logarithms
 FOLD_IN_ROWS, PRODUCT_ROWS = 8192, 256
 SCORED_ONE_IN = 5
 
-# Given a model and cells, both in the solvers' units, returns a value inside each cell.
+# Given a model and cells, both in the solvers' units, returns a value inside each cell, or a row
+# of such values for each of several answers.
 Question: TypeAlias = Callable[[Any, Cells], Floats]
 Table: TypeAlias = Floats | pd.DataFrame
 
 
-def _allocate(n: int, m: int) -> Floats:
-    require_memory(
-        8 * n * m, f"a dense {n:,} x {m:,} matrix", "ask predict() for the cells that you need"
-    )
-    return np.empty((n, m))
+def _allocate(count: int, n: int, m: int) -> Floats:
+    what = f"a dense {n:,} x {m:,} matrix" + f", {count} times," * (count > 1)
+    require_memory(8 * count * n * m, what, "ask predict() for the cells that you need")
+    return np.empty((count, n, m))
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,6 @@ class Answers:
     def estimate(self, fitted: Fitted, cells: Cells) -> Floats:
         """The usual `Question`. On a log scale the answer is a median."""
         return fitted.estimate(cells, self.transform.log, self.threads)
-
-    def pairs(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Cells, tuple[int, ...]]:
-        """Return the cells at these labels, as missing ones, and the shape of the answer."""
-        i, j = self.rows.locate(rows, "row"), self.cols.locate(cols, "column")
-        try:
-            i, j = (i, j) if i.shape == j.shape else np.broadcast_arrays(i, j)
-        except ValueError:
-            raise ValueError(f"rows has shape {i.shape} and cols {j.shape}: give pairs") from None
-        return Cells.missing(i.flatten(), j.flatten(), (self.rows.size, self.cols.size)), i.shape
 
     def ask(self, question: Question, cells: Cells) -> Floats:
         """Return the answer inside each cell and, where that leaves room, inside the support."""
@@ -94,30 +85,31 @@ class Answers:
 
     def _write(self, question: Question, cells: Cells, out: Floats, first: int) -> None:
         """Write cells of the rows from `first` on: measured ones as they are, others answered."""
-        out[cells.rows, cells.cols] = cells.lo
+        out[:, cells.rows, cells.cols] = cells.lo
         if cells.hi is not cells.lo:
             asked = cells[np.flatnonzero(cells.lo < cells.hi)]
             lo, hi = asked.lo.astype(float), asked.hi.astype(float)
             fitted = replace(asked, rows=asked.rows + np.int32(first), lo=lo, hi=hi)
-            out[asked.rows, asked.cols] = self.ask(question, fitted)
+            out[:, asked.rows, asked.cols] = self.ask(question, fitted)
 
     def _fill(self, question: Question, cells: Cells, out: Floats, first: int = 0) -> None:
-        """Answer for every place in the rows from `first` on."""
+        """Answer for every place in the rows from `first` on, with a matrix for each answer."""
         n, m = cells.shape
+        estimates = getattr(question, "__func__", None) is Answers.estimate
+        if estimates and isinstance(self.fitted, Factors):
+            self.fitted.write(first, self.transform, out[0], self.threads)
+            known = self._merged(cells).map(lambda end: np.ascontiguousarray(end, float))
+            _core.clamp(out[0], known.rows, known.cols, known.lo, known.hi)
         # A gap's estimate is the model's value, unless a support cuts its distribution short.
-        by_product = getattr(question, "__func__", None) is Answers.estimate and (
-            not hasattr(self.fitted, "quantile")
-            or (not self.transform.cuts and 2 * len(cells) < n * m)
-        )
-        if not by_product:
+        elif estimates and not self.transform.cuts and 2 * len(cells) < n * m:
+            for top in range(0, n, height := max(PRODUCT_ROWS, 4 * CHUNK // m)):
+                rows = np.arange(first + top, first + min(top + height, n), dtype=np.int32)
+                values = self.fitted.block(rows, slice(None), self.threads)
+                self.transform.restore(values, slice(-1), out=out[0, top : top + height])
+            self._write(question, self._merged(cells), out, first)
+        else:
             for top, known in cells.row_blocks(1 + 4 * CHUNK // m):
-                self._write(question, self.every_place(known), out[top:], first + top)
-            return
-        for top in range(0, n, height := max(PRODUCT_ROWS, 4 * CHUNK // m)):
-            rows = np.arange(first + top, first + min(top + height, n), dtype=np.int32)
-            values = self.fitted.block(rows, slice(None), self.threads)
-            self.transform.restore(values, slice(-1), out=out[top : top + height])
-        self._write(question, self._merged(cells), out, first)
+                self._write(question, self.every_place(known), out[:, top:], first + top)
 
     def _table(self, matrix: Floats, rows: Labels | None, sheet: Sheet) -> Table:
         if rows is None and self.cols.labels is None:
@@ -127,16 +119,14 @@ class Answers:
             frame.insert(at, other.name, other.array, allow_duplicates=True)
         return frame
 
-    def fill(self, question: Question, sheet: Sheet) -> Table:
-        """Return fitted rows with every cell that is not measured answered."""
-        matrix = _allocate(sheet.n_rows, self.cols.size)
+    def fill(self, question: Question, sheet: Sheet, count: int = 1) -> list[Table]:
+        """Return fitted rows with all but measured cells answered: a table for each answer."""
+        matrices = _allocate(count, sheet.n_rows, self.cols.size)
         rows = sheet.cells.rows - np.int32(sheet.first)
-        cells = replace(sheet.cells, rows=rows, shape=(len(matrix), self.cols.size))
-        self._fill(question, cells, matrix, sheet.first)
-        labels = self.rows.labels
-        return self._table(
-            matrix, None if labels is None else labels[sheet.first : sheet.last], sheet
-        )
+        cells = replace(sheet.cells, rows=rows, shape=(sheet.n_rows, self.cols.size))
+        self._fill(question, cells, matrices, sheet.first)
+        labels = None if self.rows.labels is None else self.rows.labels[sheet.first : sheet.last]
+        return [self._table(each, labels, sheet) for each in matrices]
 
     def _fold_in(self, cells: Cells, covariates: pd.DataFrame | None) -> "Answers":
         evidence = self.transform.standardize_new(self.evidence(cells))
@@ -155,32 +145,35 @@ class Answers:
         for span, block, covariates in self._blocks(sheet):
             yield span, block, self._fold_in(block, covariates)
 
-    def fill_new(self, questions: list[Question], sheet: Sheet, rows: Labels | None) -> list[Table]:
-        """Return new rows, each filled from its own cells alone, once for each question."""
-        matrices = [_allocate(*sheet.cells.shape) for _ in questions]
+    def fill_new(
+        self, question: Question, sheet: Sheet, rows: Labels | None, count: int = 1
+    ) -> list[Table]:
+        """As `fill`, for new rows. Each is filled from its own cells alone."""
+        matrices = _allocate(count, *sheet.cells.shape)
         for span, block, folded in self.folded(sheet):
-            for question, matrix in zip(questions, matrices, strict=True):
-                folded._fill(question, block, matrix[span])
+            folded._fill(question, block, matrices[:, span])
         return [each if rows is None else self._table(each, rows, sheet) for each in matrices]
 
     def predict_new(self, ask: Callable[["Answers", Cells], Floats], sheet: Sheet) -> Floats:
         """Return ``ask(answers, cells)`` for every place in new rows, whatever it holds."""
-        matrix = _allocate(*sheet.cells.shape)
+        matrix: Floats = _allocate(1, *sheet.cells.shape)[0]
         for span, block, folded in self.folded(sheet):
             matrix[span] = ask(folded, self.every_place(block)).reshape(block.shape)
         return matrix
 
     def predict(self, cells: Cells) -> Floats:
         """Return the estimate for a new measurement at the place of each cell."""
-        cells = Cells.missing(cells.rows, cells.cols, cells.shape)
         if self.transform.cuts:
-            return self.ask(self.estimate, cells)
-        return self.transform.restore(self.estimate(self.fitted, cells), cells.cols)
+            return self.ask(self.estimate, Cells.missing(cells.rows, cells.cols, cells.shape))
+        return self._values(cells)
+
+    def _values(self, cells: Cells) -> Floats:
+        values = self.fitted.values(cells.rows, cells.cols, self.threads)
+        return self.transform.restore(values, cells.cols)
 
     def errors(self, cells: Cells, log: Mask | None) -> Floats:
         """Return the distance from the model to each cell: between logs, in the columns `log`."""
-        values = self.fitted.values(cells.rows, cells.cols, self.threads)
-        values = self.transform.restore(values, cells.cols)
+        values = self._values(cells)
         model = replace(cells, lo=values, hi=values)
         if log is not None:
             cells, model = (logarithms(each, np.append(log, log.all())) for each in (cells, model))

@@ -193,16 +193,22 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         return Sheet(cells, 0, cells.shape[0], aside), observations.row_labels
 
     def _pairs(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Cells, tuple[int, ...]]:
-        pairs, shape = self._answers().pairs(rows, cols)
+        """Return the cells at these labels, as missing ones, and the shape of the answer."""
+        i, j = self._rows.locate(rows, "row"), self._cols.locate(cols, "column")
+        try:
+            i, j = (i, j) if i.shape == j.shape else np.broadcast_arrays(i, j)
+        except ValueError:
+            raise ValueError(f"rows has shape {i.shape} and cols {j.shape}: give pairs") from None
+        pairs = Cells.missing(i.flatten(), j.flatten(), (self._rows.size, self._cols.size))
         is_table = hasattr(self, "feature_names_in_")  # whose columns are all known
         if is_table and (unseen := pairs.cols == self._cols.size).any():
-            stray = np.broadcast_to(np.asarray(cols, dtype=object), shape).flat[unseen.argmax()]
+            stray = np.broadcast_to(np.asarray(cols, dtype=object), i.shape).flat[unseen.argmax()]
             warnings.warn(
                 f"the fitted table has no column {stray!r}, so this is the answer for a typical "
                 "column: check its spelling, and that rows come before cols",
                 stacklevel=3,
             )
-        return pairs, shape
+        return pairs, i.shape
 
     def predict(self, rows: Any, cols: ArrayLike | None = None) -> Floats:
         """Return the model's value, on the unclipped scale, for each (row, column) pair.
@@ -246,7 +252,7 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
                [3., 6.]])
         """
         answers = self._answers()
-        return answers.fill(answers.estimate, self._training_rows())
+        return answers.fill(answers.estimate, self._training_rows())[0]
 
     def transform(self, X: Any) -> Table:
         """Fill in new rows, as `complete` does, without refitting.
@@ -264,7 +270,7 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         array([[4., 8.]])
         """
         answers = self._answers()
-        return answers.fill_new([answers.estimate], *self._new_rows(X))[0]
+        return answers.fill_new(answers.estimate, *self._new_rows(X))[0]
 
     def recommend(
         self,

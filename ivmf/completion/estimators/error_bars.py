@@ -40,14 +40,11 @@ def check_level(level: float) -> None:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}")
 
 
-def _ends(answers: Answers, level: float) -> list[Question]:
-    """Return the questions for the two ends of a central interval."""
+def _ends(answers: Answers, level: float) -> Question:
+    """Return the question whose two answers are the ends of a central interval."""
     check_level(level)
-
-    def end(tail: float, fitted: Posterior, cells: Cells) -> Floats:
-        return fitted.quantile(cells, tail, answers.threads)
-
-    return [partial(end, tail) for tail in ((1 - level) / 2, (1 + level) / 2)]
+    levels = np.array([1 - level, 1 + level], float) / 2
+    return lambda fitted, cells: fitted.quantiles(cells, levels, answers.threads)
 
 
 def _exceeds(answers: Answers, cells: Cells, above: Any) -> Floats:
@@ -132,7 +129,7 @@ class ErrorBarsMixin(_Host):
         True
         """
         answers, (pairs, shape) = self._answers(), self._pairs(rows, cols)
-        return Ends(*(answers.ask(end, pairs).reshape(shape) for end in _ends(answers, level)))
+        return Ends(*(end.reshape(shape) for end in answers.ask(_ends(answers, level), pairs)))
 
     def predict_proba(
         self, rows: Any, cols: ArrayLike | None = None, *, above: ArrayLike | None = None
@@ -198,7 +195,7 @@ class ErrorBarsMixin(_Host):
         True
         """
         answers = self._answers()
-        return Ends(*(answers.fill(end, self._training_rows()) for end in _ends(answers, level)))
+        return Ends(*answers.fill(_ends(answers, level), self._training_rows(), count=2))
 
     def transform_interval(self, X: Any, level: float = 0.9) -> Ends:
         """Return the central interval for each cell of new rows, as `complete_interval` does.
@@ -223,7 +220,7 @@ class ErrorBarsMixin(_Host):
         True
         """
         answers = self._answers()
-        return Ends(*answers.fill_new(_ends(answers, level), *self._new_rows(X)))
+        return Ends(*answers.fill_new(_ends(answers, level), *self._new_rows(X), count=2))
 
     def sample(self, n: int, *, random_state: Any = None) -> Floats | list[pd.DataFrame]:
         """Draw `n` completions of the fitted matrix, for multiple imputation.
@@ -256,5 +253,5 @@ class ErrorBarsMixin(_Host):
             return fitted.draw(cells, slot, random, answers.threads)
 
         slots = np.resize(random.permutation(self.n_draws_), n).tolist()
-        tables: list[Any] = [answers.fill(partial(draw, slot), sheet) for slot in slots]
+        tables: list[Any] = [answers.fill(partial(draw, slot), sheet)[0] for slot in slots]
         return tables if isinstance(tables[0], pd.DataFrame) else np.stack(tables)

@@ -87,7 +87,7 @@ class Draws(Normals):
         )
 
     def values(self, rows: Integers, cols: Integers, threads: int) -> Floats:  # noqa: D102
-        return _core.predict(self.rows, self.cols, rows, cols, threads, posterior=True)
+        return _core.cell_means(self.rows, self.cols, rows, cols, threads)
 
     def block(self, rows: Integers, cols: Integers | slice, threads: int) -> Floats:
         """Return the means, as one single-precision product over the stacked draws."""
@@ -106,11 +106,12 @@ class Draws(Normals):
         return mean_factors(self.rows, self.cols)
 
     def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:  # noqa: D102
-        values = self.values(cells.rows, cells.cols, threads)
-        bounded = np.isfinite(cells.lo) | np.isfinite(cells.hi)
-        by_median, by_mean = bounded & medians[cells.cols], bounded & ~medians[cells.cols]
-        values[by_median] = self.median(cells[by_median], threads)
-        values[by_mean] = self.mean(cells[by_mean], threads)
+        values, bounded = np.empty(len(cells)), np.isfinite(cells.lo) | np.isfinite(cells.hi)
+        values[~bounded] = self.values(cells.rows[~bounded], cells.cols[~bounded], threads)
+        by_median = medians[cells.cols]
+        for chosen, find in ((bounded & by_median, self.median), (bounded & ~by_median, self.mean)):
+            if chosen.any():
+                values[chosen] = find(cells[chosen], threads)
         return values
 
     def normals(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:  # noqa: D102

@@ -26,8 +26,7 @@ def ridges(alpha: float, rank: int) -> Floats:
 
 def product(p: Floats, q: Floats, rows: Integers, cols: Integers, threads: int) -> Floats:
     """Return ``p·q`` plus both biases, which are the factors' last columns, at each place."""
-    p, q = (np.ascontiguousarray(factor)[:, None] for factor in (p, q))
-    return _core.predict(p, q, rows, cols, threads)
+    return _core.predict(np.ascontiguousarray(p), np.ascontiguousarray(q), rows, cols, threads)
 
 
 @dataclass(frozen=True)
@@ -51,12 +50,25 @@ class Factors:
     def values(self, rows: Integers, cols: Integers, threads: int) -> Floats:  # noqa: D102
         return product(self.rows, self.cols, rows, cols, threads)
 
-    def block(self, rows: Integers, cols: Integers | slice, threads: int) -> Floats:  # noqa: D102
+    def _sides(self, rows: Integers | slice, cols: Integers | slice) -> tuple[Floats, Floats]:
+        """Return new matrices with the values ``left @ right.T``. The last of `left` is all 1."""
         p, q = self.rows[rows], self.cols[:-1][cols]
         left = np.column_stack([p, np.ones(len(p))])
-        right = np.column_stack([q[:, :-1], np.ones(len(q)), q[:, -1]])
+        return left, np.column_stack([q[:, :-1], np.ones(len(q)), q[:, -1]])
+
+    def block(self, rows: Integers, cols: Integers | slice, threads: int) -> Floats:  # noqa: D102
+        left, right = self._sides(rows, cols)
         with blas_threads(threads):
             return left @ right.T
+
+    def write(self, first: int, transform: Transform, out: Floats, threads: int) -> None:
+        """Fill a matrix with the values, in the data's units, of the rows from `first` on."""
+        left, right = self._sides(slice(first, first + len(out)), slice(None))
+        right *= transform.scale[:-1, None]
+        right[:, -1] += transform.centre[:-1]
+        with blas_threads(threads):
+            np.matmul(left, right.T, out=out)
+        transform.finish(out, slice(-1))
 
     def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:  # noqa: D102
         return np.minimum(

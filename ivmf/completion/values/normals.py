@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -59,12 +59,11 @@ class Normals(ABC):
     def summarise(
         self, statistic: Callable[[Floats, Floats, Cells], Floats], cells: Cells, threads: int
     ) -> Floats:
-        """Return ``statistic(centres, spreads, cells)``, computed in runs of cells."""
-        out, size = np.empty(len(cells)), 1 + self.run_length // self.n_draws
-        for start in range(0, len(cells), size):
-            part = cells[start : start + size]
-            out[start : start + size] = statistic(*self.normals(part, threads), part)
-        return out
+        """Return ``statistic(centres, spreads, cells)``, whose last axis is the cells, in runs."""
+        size = 1 + self.run_length // self.n_draws
+        parts = (cells[start : start + size] for start in range(0, len(cells), size))
+        found = [statistic(*self.normals(part, threads), part) for part in parts]
+        return np.concatenate(found, axis=-1) if found else np.empty(0)
 
     def mean(self, cells: Cells, threads: int) -> Floats:
         """Return each cell's mean."""
@@ -76,30 +75,30 @@ class Normals(ABC):
 
     def median(self, cells: Cells, threads: int) -> Floats:
         """Return each cell's median."""
-        return self._quantile(cells, 0.5, threads, stretch=False)
+        statistic = partial(_quantiles, levels=np.array([0.5]), threads=threads)
+        return self.summarise(statistic, self.tails.cut(cells), threads).ravel()
 
-    def _quantile(self, cells: Cells, level: float, threads: int, *, stretch: bool) -> Floats:
+    def quantiles(self, cells: Cells, levels: Floats, threads: int) -> Floats:
+        """Return, as (levels, cells), the value under which a cell lies with each probability.
+
+        Nothing shows how deep a blind column's values are, so its intervals span its cells.
+        """
+
         def statistic(centres: Floats, spreads: Floats, part: Cells) -> Floats:
-            if stretch and (beyond := ~np.isnan(limits := self.tails.limits(part))).any():
+            if (beyond := ~np.isnan(limits := self.tails.limits(part))).any():
                 anchors, factors = np.where(beyond, limits, 0)[:, None], self._stretches[part.cols]
                 factors[~beyond] = 1
                 centres -= anchors
                 centres *= factors
                 centres += anchors
                 spreads *= factors
-            ends = _ends(part)
-            return _core.posterior_quantile(centres, spreads, *ends, threads, level, ndtri(level))
+            return _quantiles(centres, spreads, part, levels, threads)
 
-        return self.summarise(statistic, self.tails.cut(cells), threads)
-
-    def quantile(self, cells: Cells, level: float, threads: int) -> Floats:
-        """Return the value under which each cell lies with the probability `level`.
-
-        Nothing shows how deep a blind column's values are, so its intervals span its cells.
-        """
-        values = self._quantile(cells, level, threads, stretch=True)
+        values, column = self.summarise(statistic, self.tails.cut(cells), threads), levels[:, None]
         spanned = self.tails.blind[cells.cols] & ~np.isnan(self.tails.limits(cells))
-        return np.where(spanned & (level != 0.5), cells.lo if level < 0.5 else cells.hi, values)
+        return np.where(
+            spanned & (column != 0.5), np.where(column < 0.5, cells.lo, cells.hi), values
+        )
 
     def exceeds(self, thresholds: Cells, threads: int) -> Floats:
         """Return the probability that a new measurement at each place is above its `lo`."""
@@ -144,6 +143,14 @@ class Normals(ABC):
             if 2 * np.sum((own := values[cols == col]) == np.median(own)) > len(own):
                 places = places[places[:, 1] != col]
         return np.unique(places, axis=0)
+
+
+def _quantiles(
+    centres: Floats, spreads: Floats, cells: Cells, levels: Floats, threads: int
+) -> Floats:
+    return _core.posterior_quantiles(
+        centres, spreads, *_ends(cells), threads, levels, ndtri(levels)
+    )
 
 
 def _ends(cells: Cells) -> tuple[Floats, Floats]:

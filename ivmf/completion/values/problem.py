@@ -67,8 +67,8 @@ class Posterior(Fitted, Protocol):
     def n_draws(self) -> int:
         """How many draws were kept."""
 
-    def quantile(self, cells: Cells, level: float, threads: int) -> Floats:
-        """Return the value under which each cell lies with the probability `level`."""
+    def quantiles(self, cells: Cells, levels: Floats, threads: int) -> Floats:
+        """Return, as (levels, cells), the value under which a cell lies with each probability."""
 
     def exceeds(self, thresholds: Cells, threads: int) -> Floats:
         """Return the probability that a new measurement at each place is above its `lo`."""

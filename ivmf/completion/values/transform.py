@@ -74,7 +74,8 @@ class Transform:
 
     @cached_property
     def _clips(self) -> bool:
-        return not ((self.lowest == -np.inf) & (self.highest == np.inf)).all()
+        low_enough = self.lowest <= np.where(self.log, 0, -np.inf)
+        return not (low_enough & (self.highest == np.inf)).all()
 
     @cached_property
     def _has_logs(self) -> bool:
@@ -110,11 +111,15 @@ class Transform:
         """Convert values in the columns `cols` back to the data's units, inside the support."""
         restored: Floats = np.multiply(values, self.scale[cols], out=out)
         restored += self.centre[cols]
+        return self.finish(restored, cols)
+
+    def finish(self, values: Floats, cols: Integers | slice) -> Floats:
+        """Do the rest of `restore`, in place, for values that have their centres and scales."""
         if self._has_logs:
-            np.exp(restored, out=restored, where=self.log[cols])
+            np.exp(values, out=values, where=self.log[cols])
         if self._clips:
-            np.clip(restored, self.lowest[cols], self.highest[cols], out=restored)
-        return restored
+            np.clip(values, self.lowest[cols], self.highest[cols], out=values)
+        return values
 
     def restrict(self, cells: Cells) -> Cells:
         """Cut cells, in the data's units, to the support, so that no answer piles up on its end."""
