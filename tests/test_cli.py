@@ -351,7 +351,7 @@ def test_help_loads_no_heavy_package():
     [
         (DECOMPOSE, {"ivmf.cli.complete", "ivmf.completion.estimators"}),
         (COMPLETE, {"ivmf.cli.decompose", "ivmf.decomposition"}),
-        ("predict fitted long.txt", {"ivmf.cli.batch", "ivmf.decomposition.nmf"}),
+        ("predict fitted long.txt", {"ivmf.cli.job", "ivmf.decomposition.nmf"}),
     ],
 )
 def test_a_small_job_loads_only_what_it_needs(command, others, run):

@@ -15,7 +15,7 @@ from ivmf._inputs.labels import first_few
 from ivmf._runtime import communicator
 from ivmf._runtime.memory import require_memory
 from ivmf.cli.job import Job, MakeTable, Writer, logs_line, reader_options
-from ivmf.cli.options import flag, given
+from ivmf.cli.options import DEFAULT_LEVEL, flag, given
 from ivmf.cli.saved import ROWS, write_rows
 from ivmf.completion.estimators.bayes import BayesianMF
 from ivmf.completion.estimators.cmc import CMC
@@ -33,7 +33,6 @@ from ivmf.io.tables import load_limit
 from ivmf.io.writing import write_table
 from ivmf.observations import Observations
 
-DEFAULT_LEVEL = 0.9
 _MODELS = {"imputer": BayesianImputer, "bayes": BayesianMF, "cmc": CMC, "pmf": PMF}
 _SETTINGS = (
     *("n_components", "floor", "ceiling", "support", "resolution", "draw_memory", "pattern"),

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from ivmf import __version__
 
+DEFAULT_LEVEL = 0.9
 ISVD_METHODS = ("joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp")
 PCA_METHODS = {"pca": "centers", "pca-vertices": "vertices", "pca-complete": "complete"}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}

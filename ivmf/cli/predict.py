@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ivmf.cli.complete import DEFAULT_LEVEL
+from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.saved import open_model, restore_rows
 from ivmf.completion.estimators.error_bars import ErrorBarsMixin
 from ivmf.io.labels import guard

@@ -8,8 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from ivmf.cli.complete import DEFAULT_LEVEL, filled_tables
+from ivmf.cli.complete import filled_tables
 from ivmf.cli.job import Job, MakeTable, Writer, reader_options
+from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.saved import open_model
 from ivmf.completion.estimators.error_bars import ErrorBarsMixin
 from ivmf.io.inputs import read_any
