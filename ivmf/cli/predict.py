@@ -1,6 +1,5 @@
 """``ivmf predict``: a saved model's values for some cells, as CSV."""
 
-import csv
 import sys
 import warnings
 from argparse import Namespace
@@ -8,14 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.saved import open_model, restore_rows
 from ivmf.completion.estimators.error_bars import ErrorBarsMixin
+from ivmf.io.grammar import TEXT
 from ivmf.io.labels import guard
 from ivmf.io.long import read_pairs
-
-_LINES_AT_A_TIME = 1 << 16
+from ivmf.io.writing import Fields, write_table
 
 
 def predict(options: Namespace) -> None:
@@ -41,12 +41,7 @@ def predict(options: Namespace) -> None:
 
 def print_columns(table: dict[str, Any]) -> None:
     """Print arrays as CSV, under their names."""
-    columns = [_as_text(column) for column in table.values()]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(table)
-    for start in range(0, len(columns[0]), _LINES_AT_A_TIME):
-        parts = (column[start : start + _LINES_AT_A_TIME].tolist() for column in columns)
-        writer.writerows(zip(*parts, strict=True))
+    write_table(Fields(list(table), [_field(column) for column in table.values()]), sys.stdout)
 
 
 def _warn_of_unseen(what: str, ids: Any, labels: Any) -> None:
@@ -58,9 +53,11 @@ def _warn_of_unseen(what: str, ids: Any, labels: Any) -> None:
         )
 
 
-def _as_text(ids: Any) -> Any:
-    """Guard the ids that a spreadsheet would take for formulas or dates."""
-    if ids.dtype != object:
-        return ids
-    codes, distinct = pd.factorize(ids)
-    return np.array([guard(str(label)) for label in distinct], object)[codes]
+def _field(column: Any) -> Any:
+    """Return numbers as their two ends, and ids as text that a spreadsheet leaves as it is."""
+    if column.dtype.kind == "f":
+        return (np.asarray(column, float),) * 2
+    if column.dtype.kind in "iu":
+        return pa.array(column).cast(TEXT)
+    codes, distinct = pd.factorize(column)
+    return pa.array([guard(str(label)) for label in distinct.tolist()], TEXT).take(codes)
