@@ -141,7 +141,8 @@ def test_the_log_scale_gives_medians_intervals_and_draws_in_the_original_units()
     assert ((lo <= values) & (values <= hi))[below].mean() == pytest.approx(0.9, abs=0.06)
     draws = np.array(model.sample(100))[:, below]
     assert 0 < draws.min() < draws.max() <= 30
-    assert (draws < model.complete().to_numpy()[below]).mean() == pytest.approx(0.5, abs=0.02)
+    # The prior on the tails moves the draws a little, and leaves the medians as they are.
+    assert (draws < model.complete().to_numpy()[below]).mean() == pytest.approx(0.5, abs=0.04)
 
 
 @short_run

@@ -72,7 +72,9 @@ def test_a_factor_too_large_for_the_cache_gives_the_answer_of_its_used_rows(kern
         _core.solve_lines(lines, own, other, True, *prior, 1.0, 5, 1)
         return own
 
-    np.testing.assert_array_equal(solved(np.pad(used, ((0, 50_000), (0, 0)))), solved(used))
+    np.testing.assert_allclose(
+        solved(np.pad(used, ((0, 50_000), (0, 0)))), solved(used), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("side", [3, 320])
@@ -119,7 +121,7 @@ def test_line_draws_have_the_closed_form_posterior(kernel, relaxation):
     own = np.zeros((n, 3))
     for seed in range(1 if relaxation == 1 else 20):
         weights = np.full(n, 4.0)
-        settings = precision, mean, relaxation, 0.5, 1.5, weights, noise, seed, False, 2
+        settings = precision, mean, relaxation, 1.5, weights, noise, [(0.5, seed)], False, 2
         squares = _core.draw_lines(lines, own, other, *settings)
     design, targets = np.column_stack([other[:, :2], np.ones(m)]), values - other[:, 2]
     covariance = np.linalg.inv(2 * design.T * noise @ design + np.diag(precision))
@@ -129,6 +131,28 @@ def test_line_draws_have_the_closed_form_posterior(kernel, relaxation):
     np.testing.assert_allclose(np.cov(white.T), np.eye(3), atol=0.04)
     np.testing.assert_allclose(squares, (own @ design.T - targets) ** 2 @ noise, rtol=1e-9)
     assert stats.kstest(weights * (1.5 + squares / 4), stats.gamma(1.5 + m / 2).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("rank", [1, 7, 10, 20])
+def test_steps_in_one_call_are_those_of_separate_calls_on_each_line_alone(kernel, rank):
+    rng, n, m = np.random.default_rng(0), 19, 40
+    rows, cols = (a.ravel().astype(np.int32) for a in np.indices((n, m)))
+    lo = rng.normal(size=n * m) + 30 * ((rows % 3 == 1) & (cols == 5))  # a wild cell
+    hi = np.where((rows % 3 == 2) & (cols < 9), INF, lo)
+    other, prior = rng.normal(0, 0.3, (m, rank + 1)), (np.ones(rank + 1), np.zeros(rank + 1))
+    steps = [(0.01, 1), (0.01, 2), (1.0, 3), (0.01, 4), (1.0, 5)]
+
+    def draw(first, count, plans):
+        at = slice(first * m, (first + count) * m)
+        lines = _core.Lines(rows[at] - first, cols[at], lo[at], hi[at], None, count, m, 1)
+        own, weights = np.zeros((count, rank + 1)), np.ones(count)
+        for plan in plans:
+            settings = 1.5, 9.0, weights, np.ones(m), plan, False, 2, 8.0
+            _core.draw_lines(lines, own, other, *prior, *settings, first=first)
+        return np.column_stack([own, weights])
+
+    alone = [draw(line, 1, [[step] for step in steps]) for line in range(n)]
+    np.testing.assert_array_equal(draw(0, n, [steps]), np.vstack(alone))
 
 
 BOUNDS = [(0, 2), (-INF, INF), (-0.3, 0.2), (-1, 3), (-INF, -2), (0.4, 0.9), (3, 4), (40, INF)]

@@ -62,8 +62,12 @@ class alignas(64) LineSolver {
     x_[size_] = 1;
   }
 
+  void operator()(Index first, Index end) {
+    for (Index line = first; line < end; ++line) solve(sweep_.lines, line);
+  }
+
   // Solves a line whose cells are all here.
-  void operator()(const Lines& lines, Index line) {
+  void solve(const Lines& lines, Index line) {
     if (!cell_count(lines, line)) return rest(line);
     regressors_.expect(lines, line + 1);
     for (int step = 1;; ++step) {
@@ -101,7 +105,7 @@ class alignas(64) LineSolver {
       penalty += sweep_.precision[k] * pull_[k] * pull_[k];
     }
     return {(equations.total() + penalty) / 2,
-            equations.solve(1, sweep_.precision, pull_.data(), nullptr, direction)};
+            equations.solve(sweep_.precision, pull_.data(), direction)};
   }
 
   // Returns the cells that the longest step could carry across an end. By Cauchy-Schwarz, most need
@@ -150,7 +154,7 @@ class alignas(64) LineSolver {
   const Regressors& regressors_;
   int steps_;
   Index size_;
-  Scratch x_, direction_, pull_;
+  Scratch<double> x_, direction_, pull_;
   Buffer<Bound> bounds_;
   Buffer<std::int32_t> found_, picks_;
   Buffer<double> values_, slopes_;

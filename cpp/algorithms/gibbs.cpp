@@ -2,7 +2,10 @@
 // itself. They are thus never stored or sent, and the sampler's whole state is its factors and
 // priors.
 #include <cstring>
+#include <span>
+#include <vector>
 
+#include "algorithms/line_draws.h"
 #include "algorithms/normal_equations.h"
 #include "base/random.h"
 #include "base/wild.h"
@@ -10,39 +13,52 @@
 namespace ivmf {
 namespace {
 
+constexpr int kLines = LineDraws::kLines;
+
+// What the samplers of one call share.
+struct Model {
+  Regressors regressors;
+  Noise noise;
+  LinePriors priors;
+  Streams streams;
+};
+
 class alignas(64) LineSampler {
  public:
-  LineSampler(const HalfSweep& sweep, const Regressors& regressors, Noise noise, LinePriors priors,
-              Streams streams)
-      : equations(regressors),
+  LineSampler(const HalfSweep& sweep, const Model& model, std::span<const GibbsStep> steps)
+      : equations(model.regressors),
         sweep_(sweep),
-        regressors_(regressors),
-        noise_(noise),
-        priors_(priors),
-        streams_(streams),
-        x_(regressors.design().width),
-        shocks_(regressors.design().size),
-        mean_(sweep.mean, sweep.mean + shocks_.size()) {}
+        regressors_(model.regressors),
+        noise_(model.noise),
+        priors_(model.priors),
+        streams_(model.streams),
+        steps_(steps),
+        step_(steps.front()),
+        draws_(regressors_.design().size),
+        x_(regressors_.design().width),
+        shocks_(regressors_.design().size),
+        mean_(shocks_.size()) {}
 
-  // Draws a line whose cells are all here.
-  void operator()(const Lines& lines, Index line) {
-    Random random = stream(line);
-    const Lines::Measured measured = lines.measured(line);
-    const Lines::Bounded bounded = lines.bounded(line);
-    visit(line);
-    equations.clear();
-    add(measured, is_suspect(count_suspects(measured), measured.others.size()), random);
-    add(bounded, random);
-    draw(line, measured.others.size() + bounded.others.size(), random);
+  // Takes every step with lines whose cells are all here.
+  void operator()(Index first, Index end) {
+    for (; first < end; first += kLines) {
+      bool has_equations[kLines] = {};  // that no draw has gone into, and so serve the next step
+      for (const GibbsStep step : steps_) {
+        step_ = step;
+        for (Index line = first; line < std::min(first + kLines, end); ++line)
+          set_up(line, has_equations[line - first]);
+        draw();
+      }
+    }
   }
 
   Random stream(Index line) const {
-    return {streams_.seed, std::uint64_t(streams_.one ? 0 : streams_.first + line)};
+    return {step_.seed, std::uint64_t(streams_.one ? 0 : streams_.first + line)};
   }
 
   // Makes this the line of the calls that follow.
   void visit(Index line) {
-    weight_ = noise_.level * noise_.own[line], spread_ = 1 / std::sqrt(weight_);
+    weight_ = step_.level * noise_.own[line], spread_ = 1 / std::sqrt(weight_);
     std::copy_n(own(line), shocks_.size(), x_.begin());
   }
 
@@ -66,10 +82,11 @@ class alignas(64) LineSampler {
 
   // In a `suspect` line, this must follow count_suspects.
   void add(const Lines::Measured& measured, bool suspect, Random& random) {
+    if (!suspect) return equations.add_values(measured.others, measured.values);
     equations.add(measured.others, nullptr, [&, spread = spread_](Index c, double) {
       const Index other = measured.others[c];
       const double seen = target(other, measured.values[c]);
-      if (!suspect || std::abs(errors_[c]) < noise_.suspect) return seen;
+      if (std::abs(errors_[c]) < noise_.suspect) return seen;
       const double scale = spread / regressors_.gain(other) * std::sqrt(2 * std::numbers::pi);
       const double log_density = -errors_[c] * errors_[c] / 2 - std::log(scale);
       if (!draw_wild(measured.values[c], log_density, random)) return seen;
@@ -85,27 +102,33 @@ class alignas(64) LineSampler {
     });
   }
 
-  // Draws the line and its noise from the equations of its `size` cells.
-  void draw(Index line, Index size, Random& random) {
+  // Hands the equations to the next line to be queued.
+  void keep_equations() { draws_.set_equations(queue_.size(), equations); }
+
+  // Queues the visited line, which has `size` cells. There is room for kLines.
+  void enqueue(Index line, Index size, Random random) {
     // Adler's overrelaxation (Physical Review D 23, 1981): with this much noise, a stretched move
     // still leaves the line's conditional distribution as it is. An empty line must forget its
     // past.
-    const double stretch = size == 0 ? 1 : sweep_.relaxation, jitter = std::sqrt(2 / stretch - 1);
-    for (double& z : shocks_) z = jitter * random.normal();
-    const double* precision = sweep_.precision;
-    if (priors_.own) {
-      const double* mean = priors_.own + 2 * line * mean_.size();
-      std::copy_n(mean, mean_.size(), mean_.begin());
-      precision = mean + mean_.size();
-    }
-    double* next = own(line);
-    std::copy_n(next, priors_.pinned, mean_.begin());
-    equations.solve(weight_, precision, mean_.data(), shocks_.data(), next);
-    for (std::size_t k = 0; k < shocks_.size(); ++k) next[k] = x_[k] + stretch * (next[k] - x_[k]);
+    const int lane = queue_.size();
+    const double stretch = stretches_.of[lane] = size == 0 ? 1 : sweep_.relaxation;
+    random.normals(shocks_, std::sqrt(2 / stretch - 1));
+    const double* mean = priors_.own ? priors_.own + 2 * line * mean_.size() : sweep_.mean;
+    const double* precision = priors_.own ? mean + mean_.size() : sweep_.precision;
+    std::copy_n(mean, mean_.size(), mean_.begin());
+    std::copy_n(x_.begin(), priors_.pinned, mean_.begin());
+    draws_.set_line(lane, weight_, precision, mean_.data(), shocks_.data(), x_.data());
+    queue_.push_back({line, random.gamma(noise_.tie + size / 2.0)});
+  }
 
-    const double squares = sweep_.out[line] = equations.residual(next);
-    noise_.own[line] =
-        random.gamma(noise_.tie + size / 2.0) / (noise_.tie + noise_.level * squares / 2);
+  // Draws the queued lines, and then their noise.
+  void draw() {
+    draws_.draw(stretches_);
+    for (int lane = 0; const auto [line, gamma] : queue_) {
+      const double squares = sweep_.out[line] = draws_.take(lane++, own(line));
+      noise_.own[line] = gamma / (noise_.tie + step_.level * squares / 2);
+    }
+    queue_.clear();
   }
 
   double* own(Index line) const { return sweep_.own + line * (sweep_.rank + 1); }
@@ -113,6 +136,27 @@ class alignas(64) LineSampler {
   NormalEquations equations;
 
  private:
+  struct Queued {
+    Index line;
+    double gamma;
+  };
+
+  void set_up(Index line, bool& has_equations) {
+    Random random = stream(line);
+    const Lines::Measured measured = sweep_.lines.measured(line);
+    const Lines::Bounded bounded = sweep_.lines.bounded(line);
+    visit(line);
+    const bool suspect = is_suspect(count_suspects(measured), measured.others.size());
+    if (suspect || !has_equations) {
+      equations.clear();
+      add(measured, suspect, random);
+      add(bounded, random);
+      keep_equations();
+    }
+    has_equations = !suspect && bounded.others.empty();
+    enqueue(line, measured.others.size() + bounded.others.size(), random);
+  }
+
   double target(Index other, double value) const {
     return regressors_.gain(other) * value - regressors_.offset(other);
   }
@@ -122,9 +166,14 @@ class alignas(64) LineSampler {
   Noise noise_;
   LinePriors priors_;
   Streams streams_;
+  std::span<const GibbsStep> steps_;
+  GibbsStep step_;
   double weight_ = 0, spread_ = 0;
-  Scratch x_, shocks_;
-  std::vector<double> mean_, errors_;
+  LineDraws draws_;
+  Lanes stretches_ = {};
+  Scratch<double> x_, shocks_, mean_;
+  std::vector<double> errors_;
+  std::vector<Queued> queue_;
 };
 
 // Draws lines whose cells are on all ranks. Each rank sets up the equations of its own cells, and
@@ -132,13 +181,12 @@ class alignas(64) LineSampler {
 // values that it would give one process with the ranks' cells in that order.
 class SharedSampler {
  public:
-  SharedSampler(const HalfSweep& sweep, const Regressors& regressors, Noise noise,
-                LinePriors priors, Streams streams)
+  SharedSampler(const HalfSweep& sweep, const Model& model, const GibbsStep& step)
       : sweep_(sweep),
         ranks_(*sweep.ranks),
         lines_(sweep.lines),
-        noise_(noise),
-        samplers_(make_workers<LineSampler>(sweep, regressors, noise, priors, streams)) {}
+        noise_(model.noise),
+        samplers_(make_workers<LineSampler>(sweep, model, std::span(&step, 1))) {}
 
   void run() {
     constexpr Index kMostNumbers = 1 << 22;  // Many, as the ranks take turns in each batch.
@@ -247,15 +295,21 @@ class SharedSampler {
   // Draws this rank's share of the lines, and learns the others' draws.
   void draw(const Records& sums, const Records& counts) {
     const Index start = ranks_.share_start(counts.count), width = sweep_.rank + 1;
-    Records drawn(sums.count, width + 2);
-    deal_out(sums.count, samplers_, [&](LineSampler& sampler, Index k) {
-      const Index i = start + k, line = first_ + i;
-      sampler.visit(line);
-      sampler.equations.unpack(sums[k]);
-      sampler.draw(line, counts[i][kMeasured] + counts[i][kBounded], streams_[i]);
-      std::copy_n(sampler.own(line), width, drawn[k]);
-      drawn[k][width] = noise_.own[line], drawn[k][width + 1] = sweep_.out[line];
+    deal_out(ceil_div(sums.count, kLines), samplers_, [&](LineSampler& sampler, Index group) {
+      for (Index k = group * kLines; k < std::min((group + 1) * kLines, sums.count); ++k) {
+        const Index i = start + k;
+        sampler.visit(first_ + i);
+        sampler.equations.unpack(sums[k]);
+        sampler.keep_equations();
+        sampler.enqueue(first_ + i, counts[i][kMeasured] + counts[i][kBounded], streams_[i]);
+      }
+      sampler.draw();
     });
+    Records drawn(sums.count, width + 2);
+    for (Index k = 0, line = first_ + start; k < drawn.count; ++k, ++line) {
+      std::copy_n(samplers_[0].own(line), width, drawn[k]);
+      drawn[k][width] = noise_.own[line], drawn[k][width + 1] = sweep_.out[line];
+    }
     const Records all = ranks_.concatenate(std::move(drawn));
     all.expect(counts.count);
     for (Index i = 0, line = first_; i < all.count; ++i, ++line) {
@@ -275,10 +329,11 @@ class SharedSampler {
 
 }  // namespace
 
-void draw_lines(const HalfSweep& sweep, Noise noise, LinePriors priors, Streams streams) {
-  const Regressors regressors(sweep, noise.other);
-  if (sweep.ranks) return SharedSampler(sweep, regressors, noise, priors, streams).run();
-  run_sweep<LineSampler>(sweep, regressors, noise, priors, streams);
+void draw_lines(const HalfSweep& sweep, Noise noise, LinePriors priors, Streams streams,
+                std::span<const GibbsStep> steps) {
+  const Model model{Regressors(sweep, noise.other), noise, priors, streams};
+  if (!sweep.ranks) return run_sweep<LineSampler>(sweep, model, steps);
+  for (const GibbsStep& step : steps) SharedSampler(sweep, model, step).run();
 }
 
 }  // namespace ivmf

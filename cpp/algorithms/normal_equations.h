@@ -13,9 +13,6 @@
 
 namespace ivmf {
 
-// Equations are added this many at a time, so that their rows stay in the nearest cache.
-constexpr Index kGramChunk = 64;
-
 using Picks = std::span<const std::int32_t>;
 
 inline double squared_norm(const double* x, Index size) {
@@ -27,9 +24,11 @@ inline double squared_norm(const double* x, Index size) {
 class Regressors {
  public:
   Regressors(const HalfSweep& sweep, const double* precision)
-      : size_(sweep.rank + sweep.biases),
+      : length_(sweep.length),
+        size_(sweep.rank + sweep.biases),
         width_(round_up(size_ + 1, kSolvePadding)),
         far_(sweep.length * width_ * sizeof(double) > (4 << 20)),
+        chunk_(far_ ? 64 : std::max<Index>(64, (24 << 10) / (width_ * sizeof(double)))),
         rows_(sweep.length * width_) {
     const Index length = sweep.length, rank = sweep.rank;
     double longest = 0;
@@ -52,49 +51,66 @@ class Regressors {
   double offset(Index j) const { return rows_[j * width_ + size_]; }
   // With biases, the gain is the bias's regressor.
   double gain(Index j) const { return rows_[j * width_ + size_ - 1]; }
+  // Equations are added this many at a time, so that their rows stay in the nearest cache.
+  Index chunk() const { return chunk_; }
   // The greatest length of a row, without its offset.
   double longest() const { return longest_; }
+
+  // Rows that fit the cache are best fetched in order: one by one, each would be a wait for the
+  // core that wrote it.
+  [[gnu::always_inline]] void expect_all() const {
+    if (!far_) prefetch(rows_.data(), length_ * width_);
+  }
 
   // Asks for the rows of a line's first chunks, which nothing else prefetches.
   [[gnu::always_inline]] void expect(const Lines& lines, Index line) const {
     if (!far_ || line >= lines.count()) return;
     for (const Picks picks : {lines.measured(line).others, lines.bounded(line).others}) {
-      for (Index row : picks.first(std::min(kGramChunk, std::ssize(picks))))
+      for (Index row : picks.first(std::min(chunk_, std::ssize(picks))))
         prefetch(&rows_[row * width_], width_);
     }
   }
 
-  // Calls visit(start, chunk, next) for each run of kGramChunk picks. `next` is the following run
+  // Calls visit(start, chunk, next) for each chunk of the picks. `next` is the following one
   // if the rows are too many for the cache, and so worth prefetching. Otherwise it is empty.
   template <class Visit>
   void for_each_chunk(Picks picks, Visit visit) const {
     const auto run = [&](Index start) {
-      return picks.subspan(start, std::min(kGramChunk, std::ssize(picks) - start));
+      return picks.subspan(start, std::min(chunk_, std::ssize(picks) - start));
     };
-    for (Index start = 0; start < std::ssize(picks); start += kGramChunk) {
+    for (Index start = 0; start < std::ssize(picks); start += chunk_) {
       const Picks chunk = run(start);
       visit(start, chunk, far_ ? run(start + chunk.size()) : Picks());
     }
   }
 
  private:
-  Index size_, width_;
+  Index length_, size_, width_;
   bool far_;
+  Index chunk_;
   double longest_;
   Buffer<double> rows_;
 };
 
 // A short vector of zeros, on cache lines that no other thread writes to.
-class Scratch : public std::span<double> {
+template <class T>
+class Scratch : public std::span<T> {
  public:
   explicit Scratch(Index size) : memory_(round_up(size, 16) + 16) {
-    std::span<double>::operator=({memory_.data(), std::size_t(size)});
-    std::fill(begin(), end(), 0.0);
+    std::span<T>::operator=({memory_.data(), std::size_t(size)});
+    std::ranges::fill(*this, T{});
   }
 
  private:
-  Buffer<double> memory_;
+  Buffer<T> memory_;
 };
+
+// Adds a penalty to an entry of G's diagonal. A further ridge, at the level of rounding, keeps the
+// pivots positive when the penalty is nearly zero.
+inline double ridged(double diagonal, double precision) {
+  constexpr double kDamping = 1e-13, kTiny = 1e-200;
+  return diagonal + (precision + kDamping * diagonal + kTiny);
+}
 
 // One thread's workspace for G x = b.
 class NormalEquations {
@@ -103,10 +119,11 @@ class NormalEquations {
       : regressors_(regressors),
         design_(regressors.design()),
         gram_(design_.width * design_.width),
-        factors_(design_.width * design_.width),
-        targets_(kGramChunk) {}
+        targets_(regressors.chunk()) {}
 
-  void clear() { std::fill_n(gram_.data(), design_.width * design_.width, 0.0), total_ = 0; }
+  const Regressors& regressors() const { return regressors_; }
+
+  void clear() { std::fill_n(gram_.data(), (design_.size + 1) * design_.width, 0.0), total_ = 0; }
 
   // out[c] = design row picks[c] · x
   void apply(Picks picks, const double* x, double* out) const {
@@ -124,8 +141,17 @@ class NormalEquations {
       const Index count = std::ssize(chunk);
       if (x) kernels_.apply(design_, chunk.data(), count, x, targets_.data());
       for (Index c = 0; c < count; ++c) targets_[c] = target(start + c, x ? targets_[c] : 0);
-      total_ += kernels_.add_gram({design_, chunk.data(), targets_.data(), count, std::ssize(next)},
-                                  gram_.data());
+      add_chunk(chunk, next, nullptr);
+    });
+  }
+
+  // As `add`, with the right sides that the regressors' gains and offsets make of these values.
+  void add_values(Picks picks, const double* values) {
+    constexpr Index kAhead = 512;  // cells, which lie in the order of the lines
+    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk, Picks next) {
+      prefetch(values + start + kAhead, chunk.size());
+      prefetch(chunk.data() + kAhead, chunk.size());
+      add_chunk(chunk, next, values + start);
     });
   }
 
@@ -133,11 +159,14 @@ class NormalEquations {
   double total() const { return total_; }
 
   // The equations as numbers that add up over cells: the total, G's lower triangle, and b.
-  Index packed_size() const { return (design_.size + 1) * (design_.size + 2) / 2; }
-  void pack(double* to) const {
-    *to++ = total_;
-    for (Index i = 0; i <= design_.size; ++i)
-      to = std::copy_n(&gram_[i * design_.width], std::min(i + 1, design_.size), to);
+  static Index packed_size(Index unknowns) { return 1 + triangle(unknowns) + unknowns; }
+  Index packed_size() const { return packed_size(design_.size); }
+  void pack(double* to, Index stride = 1) const {
+    *to = total_;
+    for (Index i = 0; i <= design_.size; ++i) {
+      for (Index j = 0; j < std::min(i + 1, design_.size); ++j)
+        *(to += stride) = gram_[i * design_.width + j];
+    }
   }
   void unpack(const double* from) {
     clear();
@@ -146,44 +175,32 @@ class NormalEquations {
       std::copy_n(from, std::min(i + 1, design_.size), &gram_[i * design_.width]);
   }
 
-  // The sum of the squared residuals at x.
-  double residual(const double* x) const {
-    const double* b = &gram_[design_.size * design_.width];
-    double sum = total();
-    for (Index i = 0; i < design_.size; ++i) {
-      const double* row = &gram_[i * design_.width];
-      double below = 0;
-      for (Index j = 0; j < i; ++j) below += row[j] * x[j];
-      sum += x[i] * (2 * (below - b[i]) + row[i] * x[i]);
-    }
-    return std::max(sum, 0.0);
-  }
-
-  // Minimises weight * residual(x) + Σ precision (x - mean)², or with `noise` draws from the
-  // Gaussian that this defines. Returns the fall of that objective from x = 0 to its minimum.
-  double solve(double weight, const double* precision, const double* mean, const double* noise,
-               double* x) {
-    // A ridge at the level of rounding keeps the pivots positive when the penalty is nearly zero.
-    constexpr double kDamping = 1e-13, kTiny = 1e-200;
+  // Minimises Σ residual² + Σ precision (x - mean)², and returns its fall from x = 0. This uses up
+  // the equations.
+  double solve(const double* precision, const double* mean, double* x) {
     const auto [_, size, width] = design_;
-    for (Index k = 0; k < (size + 1) * width; ++k) factors_[k] = weight * gram_[k];
     for (Index k = 0; k < size; ++k) {
-      double& diagonal = factors_[k * (width + 1)];
-      diagonal += precision[k] + kDamping * diagonal + kTiny;
-      factors_[size * width + k] += precision[k] * mean[k];
+      gram_[k * (width + 1)] = ridged(gram_[k * (width + 1)], precision[k]);
+      gram_[size * width + k] += precision[k] * mean[k];
     }
-    return kernels_.solve(factors_.data(), size, width, noise, x);
+    return kernels_.solve(gram_.data(), size, width, nullptr, x);
   }
 
  private:
+  void add_chunk(Picks chunk, Picks next, const double* values) {
+    total_ += kernels_.add_gram(
+        {design_, chunk.data(), values, targets_.data(), std::ssize(chunk), std::ssize(next)},
+        gram_.data());
+  }
+
   const Regressors& regressors_;
   Design design_;
   SolveKernels kernels_ = kernels().rows;
-  Buffer<double> gram_, factors_, targets_;
+  Buffer<double> gram_, targets_;
   double total_ = 0;
 };
 
-// Calls workers[thread](lines, line) for every line.
+// Calls workers[thread](first, end) on runs that cover the lines.
 template <class Worker>
 void for_each_line(const Lines& lines, Index rank, std::vector<Worker>& workers, const Poll& poll) {
   constexpr double kOperationsPerPoll = 2e9, kOperationsPerTask = 2e5;
@@ -206,11 +223,18 @@ void for_each_line(const Lines& lines, Index rank, std::vector<Worker>& workers,
   for (Index start = 0; start < lines.count();) {
     const Index stop = end_of(start, lines.count(), kOperationsPerPoll * team);
     std::vector<Index> tasks = {start};
-    while (tasks.back() < stop) tasks.push_back(end_of(tasks.back(), stop, kOperationsPerTask));
-#pragma omp parallel for schedule(dynamic) num_threads(team)
-    for (std::size_t task = 1; task < tasks.size(); ++task) {
-      for (Index line = tasks[task - 1]; line < tasks[task]; ++line)
-        workers[thread_number()](lines, line);
+    while (tasks.back() < stop) {
+      // Tasks shrink toward the end, so that threads finish together and seldom write side by side.
+      const Index from = tasks.back();
+      const double budget = std::max(kOperationsPerTask, operations(from, stop) / (4 * team));
+      tasks.push_back(end_of(from, stop, budget));
+    }
+#pragma omp parallel num_threads(team)
+    {
+      Worker& worker = workers[thread_number()];
+      if (team > 1) worker.equations.regressors().expect_all();
+#pragma omp for schedule(dynamic) nowait
+      for (std::size_t task = 1; task < tasks.size(); ++task) worker(tasks[task - 1], tasks[task]);
     }
     poll();
     start = stop;

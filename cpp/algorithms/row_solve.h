@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "algorithms/lines.h"
 #include "algorithms/ranks.h"
@@ -38,7 +39,7 @@ void solve_lines(const HalfSweep& sweep, int steps);
 // A cell's noise has the precision level * own[line] * other[position]. A priori, a line's weight
 // is Gamma(tie, rate = tie).
 struct Noise {
-  double level, tie;
+  double tie;
   double* own;
   const double* other;
   double suspect;  // a measured cell this many deviations out may be wild, as base/wild.h says
@@ -51,16 +52,23 @@ struct LinePriors {
   const double* own;  // if not null, each line's means and then its precisions
 };
 
-// A line's random stream is keyed by the seed and its number in the whole matrix, in which line 0
-// is `first`. If `one` is set, all have the same, so a draw does not depend on where it stands.
+// A line's random stream is keyed by the step's seed and its number in the whole matrix, in which
+// line 0 is `first`. If `one` is set, all have the same, so a draw does not depend on where it
+// stands.
 struct Streams {
-  std::uint64_t seed;
   Index first;
   bool one;
 };
 
-// For each line, draws the value in each bounded or wild cell, then the line, and then its
+// A step's `level` scales all precisions of the noise.
+struct GibbsStep {
+  double level;
+  std::uint64_t seed;
+};
+
+// For each line and step, draws the value in each bounded or wild cell, then the line, and then its
 // noise.own. The sum of the squared residuals, weighted by noise.other, goes to `out`.
-void draw_lines(const HalfSweep& sweep, Noise noise, LinePriors priors, Streams streams);
+void draw_lines(const HalfSweep& sweep, Noise noise, LinePriors priors, Streams streams,
+                std::span<const GibbsStep> steps);
 
 }  // namespace ivmf

@@ -296,7 +296,7 @@ class Sweeper {
       const Index count = std::min(kChunk, std::ssize(rows) - start);
       for (Index c = 0; c < count; ++c) gains[c] = gains_[rows[start + c]];
       total += kernels().rows.add_gram(
-          {{scaled_.data(), p_, width_}, &rows[start], gains, count, 0}, gram_.data());
+          {{scaled_.data(), p_, width_}, &rows[start], nullptr, gains, count, 0}, gram_.data());
     }
     return total;
   }

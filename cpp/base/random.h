@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "base/view.h"
@@ -26,14 +27,19 @@ class Random {
   // Marsaglia's polar method, which makes two at a time.
   double normal() {
     if (std::exchange(has_spare_, !has_spare_)) return spare_;
-    double x, y, radius2;
-    do {
-      x = 2 * uniform() - 1, y = 2 * uniform() - 1;
-      radius2 = x * x + y * y;
-    } while (radius2 >= 1);
-    const double stretch = std::sqrt(-2 * std::log(radius2) / radius2);
-    spare_ = y * stretch;
-    return x * stretch;
+    double pair[2];
+    fill_pairs(pair, 1);
+    spare_ = pair[1];
+    return pair[0];
+  }
+
+  // Writes the next values of normal(), times `spread`.
+  void normals(std::span<double> out, double spread) {
+    const Index first = has_spare_ && !out.empty(), pairs = (out.size() - first) / 2;
+    if (first) out.front() = normal();
+    fill_pairs(out.data() + first, pairs);
+    if (first + 2 * pairs < std::ssize(out)) out.back() = normal();
+    for (double& z : out) z *= spread;
   }
 
   // A standard normal given that it lies in [lo, hi], by rejection (Robert, Statistics and
@@ -79,6 +85,17 @@ class Random {
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27) * 0x94d049bb133111eb;
     return x ^ x >> 31;
+  }
+
+  // Finding all points in the disc first leaves no branch to mispredict between the logarithms.
+  void fill_pairs(double* out, Index pairs) {
+    const auto radius2 = [](const double* p) { return p[0] * p[0] + p[1] * p[1]; };
+    for (double* p = out; p < out + 2 * pairs; p += 2 * (radius2(p) < 1))
+      p[0] = 2 * uniform() - 1, p[1] = 2 * uniform() - 1;
+    for (double* p = out; p < out + 2 * pairs; p += 2) {
+      const double stretch = std::sqrt(-2 * std::log(radius2(p)) / radius2(p));
+      p[0] *= stretch, p[1] *= stretch;
+    }
   }
 
   // True with probability exp(-cost), which is at least 1 - cost.

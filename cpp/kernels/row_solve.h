@@ -50,6 +50,11 @@ Index find_shallow(const double* lo, const double* hi, const double* values, Ind
   return list(size, start, count);
 }
 
+// The right side of equation c, from the end of its row. Amid the multiply-adds this is free.
+IVMF_INLINE double target(const double* values, double* targets, Index c, const double* z_end) {
+  return values ? targets[c] = z_end[-1] * values[c] - z_end[0] : targets[c];
+}
+
 constexpr int kTileRows = kRegisters == 32 ? 8 : 4, kTileVectors = 3;
 
 // Adds the equations' products to `rows` rows and `vectors` vectors of `gram`, from the corner
@@ -65,13 +70,14 @@ void add_tile(const Equations& equations, Index i, Index j, Index rows, Index ve
     if (vectors < kVectors)
       return add_tile<kTargets, kRows, kVectors - 1>(equations, i, j, rows, vectors, gram);
   }
-  const auto [design, picks, targets, count, ahead] = equations;
+  const auto [design, picks, values, targets, count, ahead] = equations;
   Vector<double> sums[kRows][kVectors] = {};
   for (Index c = 0; c < count; ++c) {
     if (j == 0 && c < ahead) prefetch(design.rows + picks[count + c] * design.width + i, kRows);
     const double* z = design.rows + picks[c] * design.width;
     IVMF_UNROLL for (int r = 0; r < kRows; ++r) {
-      const double left = kTargets && r == kRows - 1 ? targets[c] : (z + i)[r];
+      const double left =
+          kTargets && r == kRows - 1 ? target(values, targets, c, z + design.size) : (z + i)[r];
       IVMF_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] +=
           left * load(z + j + v * kDoubles);
     }
@@ -84,35 +90,55 @@ void add_tile(const Equations& equations, Index i, Index j, Index rows, Index ve
   }
 }
 
-// The vectors that hold `rows` rows of a lower triangle, and a right-hand side as long as the last.
-constexpr int triangle_vectors(int rows) {
-  int count = (rows - 1) / kDoubles + 1;
-  for (int i = 0; i < rows; ++i) count += i / kDoubles + 1;
+// For each k < kCount, adds z[l] z[l + k] to lane l of sums[k]. The lanes wrap round.
+template <int kCount>
+IVMF_INLINE void add_turns(Vector<double> z, Vector<double>* sums) {
+  if constexpr (kCount > 0) {
+    sums[kCount - 1] += z * turn<kCount - 1>(z);
+    add_turns<kCount - 1>(z, sums);
+  }
+}
+
+// The vectors that hold rows `first` to `size` of a lower triangle, whose last is a right-hand
+// side.
+constexpr int triangle_vectors(int first, int size) {
+  int count = (size - 1) / kDoubles + 1;
+  for (int i = first; i < size; ++i) count += i / kDoubles + 1;
   return count;
 }
 
-// At a low rank the whole system stays in registers, and each design row is read once.
+// At a low rank the whole system stays in registers, and each design row is read once. Loads are
+// then the limit. So the top corner, a vector by itself, is summed by its cyclic diagonals: turning
+// the vector takes no load, and by symmetry half of the turns are enough.
 // Returns false if design.size is too large for that.
 template <int kSize = 1>
 bool add_small_gram(const Equations& equations, double* gram) {
-  constexpr int kVectors = (kSize - 1) / kDoubles + 1;
-  if constexpr (triangle_vectors(kSize) + kVectors + 2 > kRegisters) {
+  constexpr int kVectors = (kSize - 1) / kDoubles + 1, kCorner = kSize < kDoubles ? 0 : kDoubles;
+  constexpr int kTurns = kCorner ? kCorner / 2 + 1 : 0;
+  if constexpr (kTurns + triangle_vectors(kCorner, kSize) + kVectors + 2 > kRegisters) {
     return false;
   } else {
-    const auto [design, picks, targets, count, ahead] = equations;
+    const auto [design, picks, values, targets, count, ahead] = equations;
     if (design.size > kSize) return add_small_gram<kSize + 1>(equations, gram);
-    Vector<double> sums[kSize + 1][kVectors] = {};
+    Vector<double> diagonals[kTurns + 1] = {}, sums[kSize + 1][kVectors] = {};
     for (Index c = 0; c < count; ++c) {
       if (c < ahead) prefetch(design.rows + picks[count + c] * design.width, kSize + 1);
       const double* z = design.rows + picks[c] * design.width;
-      IVMF_UNROLL for (int i = 0; i <= kSize; ++i) {
+      const double right = target(values, targets, c, z + kSize);
+      add_turns<kTurns>(load(z), diagonals);
+      IVMF_UNROLL for (int i = kCorner; i <= kSize; ++i) {
         IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {
-          if (v * kDoubles <= i)
-            sums[i][v] += (i < kSize ? z[i] : targets[c]) * load(z + v * kDoubles);
+          if (v * kDoubles <= i) sums[i][v] += (i < kSize ? z[i] : right) * load(z + v * kDoubles);
         }
       }
     }
-    IVMF_UNROLL for (int i = 0; i <= kSize; ++i) {
+    IVMF_UNROLL for (int i = 0; i < kCorner; ++i) {
+      IVMF_UNROLL for (int j = 0; j <= i; ++j) {
+        gram[i * design.width + j] +=
+            i - j < kTurns ? diagonals[i - j][j] : diagonals[kCorner - i + j][i];
+      }
+    }
+    IVMF_UNROLL for (int i = kCorner; i <= kSize; ++i) {
       IVMF_UNROLL for (int v = 0; v < kVectors; ++v) {
         double* cell = gram + i * design.width + v * kDoubles;
         if (v * kDoubles <= i) store(cell, load(cell) + sums[i][v]);

@@ -145,6 +145,17 @@ IVMF_INLINE void for_each_vector(Index count, T padding, Visit visit, Arrays... 
   if (at < count) visit(load_first(arrays + at, count - at, padding)...);
 }
 
+// Returns the vector whose lane l is lane l + kBy of `v`. The lanes wrap round.
+template <int kBy, int... kLane, class V>
+IVMF_INLINE V turn(V v) {
+  constexpr int kCount = sizeof v / sizeof v[0];
+  if constexpr (sizeof...(kLane) < kCount) {
+    return turn<kBy, kLane..., sizeof...(kLane)>(v);
+  } else {
+    return V{v[(kLane + kBy) % kCount]...};
+  }
+}
+
 // Returns the sums of neighbouring lanes: those of `a`, and then those of `b`.
 template <int... kLane, class V>
 IVMF_INLINE V add_pairs(V a, V b) {

@@ -145,7 +145,9 @@ struct Design {
 struct Equations {
   Design design;
   const std::int32_t* picks;
-  const double* targets;
+  // If not null, these become the targets: each times z's last number, less its offset.
+  const double* values;
+  double* targets;
   Index count;
   // The rows of this many further picks, at most `count`, are prefetched amid the multiply-adds,
   // which hide the wait. A burst beforehand would stall.

@@ -178,8 +178,8 @@ class Sampler:
             precision[:held] = PINNING_PRECISION
             squares = _core.draw_lines(
                 *(lines, own, chain.factors[1 - axis], precision, mean, RELAXATION),
-                *(chain.level, chain.ties[axis], weights, chain.weights[1 - axis]),
-                seed=int(random.integers(2**63)),
+                *(chain.ties[axis], weights, chain.weights[1 - axis]),
+                steps=[(chain.level, int(random.integers(2**63)))],
                 one_stream=False,
                 threads=self.threads,
                 suspect=suspect if self.robust else np.inf,

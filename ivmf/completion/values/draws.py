@@ -1,10 +1,10 @@
 """A model that is many posterior draws of a pair of factors."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from ivmf._runtime.communicator import SERIAL, Communicator
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.values.alignment import mean_factors
-from ivmf.completion.values.cells import Cells
+from ivmf.completion.values.cells import CHUNK, Cells
 from ivmf.completion.values.factors import Factors
 from ivmf.completion.values.normals import Normals, truncated_draws
 from ivmf.completion.values.pattern import PatternPrior
@@ -29,24 +29,34 @@ SUSPECT = 8.0
 RELAXATION, MOST_ROW_NOISE = 1.5, 5.0
 
 
+class _Given(NamedTuple):
+    """What new rows are drawn given, in one kept draw."""
+
+    cols: Floats
+    noise: Floats  # The columns' precisions.
+    priors: Floats
+    own_priors: Floats | None
+
+
 def _carry_overs(cols: Floats, precisions: Floats) -> tuple[Floats, Floats]:
     """Return, for each draw, the map ``rows @ turn + shift`` from the draw before it.
 
     Under it rows keep their values while the column factors turn.
     """
     count, width = precisions.shape
-    turns, shifts = np.empty((count, width, width)), np.empty((count, width))
-    old = old_biases = None
-    for slot, precision in enumerate(precisions):
-        new = cols[:, slot, :-1].astype(float)
-        biases, new[:, -1] = new[:, -1].copy(), 1
-        if old is None or old_biases is None:
-            old, old_biases = new, biases
-        ridge = precision / np.mean(cols[:, slot, -1].astype(float) ** -2)
-        sides = np.column_stack([new.T @ old, new.T @ (old_biases - biases)])
-        solved = np.linalg.solve(new.T @ new + np.diag(ridge), sides)
-        turns[slot], shifts[slot], old, old_biases = solved[:, :-1].T, solved[:, -1], new, biases
-    return turns, shifts
+    grams, sides = np.zeros((count, width, width)), np.zeros((count, width, width + 1))
+    before, noise = np.maximum(np.arange(count) - 1, 0), np.zeros(count)
+    for start in range(0, len(cols), step := 1 + 4 * CHUNK // cols[0].size):
+        drawn = cols[start : start + step].swapaxes(0, 1).astype(float, order="C")
+        noise += (drawn[:, :, -1] ** -2).sum(axis=1)
+        drawn[:, :, -1], drawn[:, :, -2] = drawn[:, :, -2], 1  # the regressors, and then the bias
+        old, new = drawn[before], drawn[:, :, :-1]
+        old[:, :, -1] -= drawn[:, :, -1]
+        grams += new.mT @ new
+        sides += new.mT @ old
+    ridges = precisions * len(cols) / noise[:, None]
+    solved = np.linalg.solve(grams + ridges[:, None] * np.eye(width), sides)
+    return solved[:, :, :-1].mT, solved[:, :, -1]
 
 
 def column_noise(rows: Floats, cols: Floats, group: Communicator) -> Floats:
@@ -164,11 +174,11 @@ class Draws(Normals):
         draws = np.empty((n, self.n_draws, width + 1), np.float32)
         own, weights = np.zeros((n, width)), np.ones(n)
         own[:, :held] = pinned
-        for slot, (turn, shift) in enumerate(zip(*self._carried[held], strict=True)):
-            own[:, held:] = own[:, held:] @ turn + shift
-            step = self._stepper(lines, used, own, weights, slot, held, threads, scores)
-            for level in [1.0] * steps if slot else levels:
-                step(level, next(seeds), True)
+        (turns, shifts), free = self._carried[held], own[:, held:]
+        for slot, given in enumerate(self._givens(used, scores)):
+            np.add(free @ turns[slot], shifts[slot], out=free)
+            plan = list(zip([1.0] * steps if slot else levels, seeds, strict=False))
+            self._step(lines, own, weights, given, held, plan, True, threads)
             draws[:, slot, :-1], draws[:, slot, -1] = own, weights**-0.5
         return replace(self, rows=draws).tamed()
 
@@ -186,35 +196,42 @@ class Draws(Normals):
             self.rows[rows, 0, -1].astype(float) ** -2,
         )
         lines = cells.lines(0, threads)
-        step = self._stepper(lines, slice(-1), own, weights, 0, held, threads)
-        for seed in random.integers(2**63, size=2 * FOLD_IN_STEPS).tolist():
-            step(1.0, seed, False)
+        plan = [(1.0, seed) for seed in random.integers(2**63, size=2 * FOLD_IN_STEPS).tolist()]
+        given = next(self._givens(slice(-1), None))
+        self._step(lines, own, weights, given, held, plan, False, threads)
         return replace(
             self, rows=np.column_stack([own, weights**-0.5]).astype(np.float32)[:, None]
         ).tamed()
 
-    def _stepper(
+    def _givens(self, used: Integers | slice, scores: Floats | None) -> Iterator[_Given]:
+        """Yield each draw, for these columns and rows' scores. Small ones are prepared together."""
+        lines = len(self.cols[used, 0, 0]) + (0 if scores is None else len(scores))
+        for start in range(0, self.n_draws, size := 1 + CHUNK // self.cols.shape[2] // (1 + lines)):
+            slots = slice(start, start + size)
+            drawn, priors = self.cols[used, slots].swapaxes(0, 1), self.row_priors[slots]
+            cols, noise = (part.astype(float, "C") for part in (drawn[..., :-1], drawn[..., -1]))
+            own_priors: Any = [None] * size
+            if self.pattern and scores is not None:
+                own_priors = self.pattern.pick(slots).given(scores, priors[:, :2])
+            yield from map(_Given, cols, noise**-2, priors, own_priors)
+
+    def _step(
         self,
         lines: _core.Lines,
-        used: Integers | slice,
         own: Floats,
         weights: Floats,
-        slot: int,
+        given: _Given,
         held: int,
+        plan: list[tuple[float, int]],
+        one_stream: bool,
         threads: int,
-        scores: Floats | None = None,
-    ) -> Callable[[float, int, bool], object]:
-        """Return a Gibbs step of the rows, as a function of the noise level, seed and streams."""
-        drawn, priors = self.cols[used, slot].astype(float), self.row_priors[slot]
-        cols, noise = drawn[:, :-1].copy(), drawn[:, -1] ** -2
-        mean, precision, tie = priors[0], priors[1], float(priors[2, 0])
+    ) -> None:
+        """Take a Gibbs step of the rows, in place, for each noise level and seed of the `plan`."""
+        mean, precision, tie = given.priors[0], given.priors[1], given.priors[2, 0]
         suspect, relaxation = (SUSPECT, RELAXATION) if self.robust else (np.inf, 1.0)
-        own_priors = None
-        if self.pattern and scores is not None:
-            own_priors = self.pattern.given(scores, slot, self.row_priors[slot, :2])
-        return lambda level, seed, one_stream: _core.draw_lines(
-            *(lines, own, cols, precision, mean, relaxation, level, tie, weights, noise),
-            *(seed, one_stream, threads, suspect, held, own_priors),
+        _core.draw_lines(
+            *(lines, own, given.cols, precision, mean, relaxation, tie, weights, given.noise),
+            *(plan, one_stream, threads, suspect, held, given.own_priors),
         )
 
     def check(self, shape: tuple[int, int]) -> None:  # noqa: D102

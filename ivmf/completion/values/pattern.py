@@ -43,11 +43,11 @@ class PatternPrior:
         scores: Floats = unit_rows(pattern_of(cells)) @ self.vectors
         return scores
 
-    def given(self, scores: Floats, slot: int, plain: Floats) -> Floats:
-        """Return each row's means over its precisions. One with no cell gets the `plain` ones."""
-        priors = np.tile(self.priors[slot], (len(scores), 1, 1))
-        priors[:, 0] += scores @ self.effects[slot]
-        priors[~scores.any(axis=1)] = plain
+    def given(self, scores: Floats, plain: Floats) -> Floats:
+        """Return, by draw, each row's means over its precisions. An empty row's are `plain`."""
+        priors = self.priors[:, None].repeat(len(scores), axis=1)
+        priors[:, :, 0] += scores @ self.effects
+        priors[:, ~scores.any(axis=1)] = plain[:, None]
         return priors
 
     def pick(self, slots: Any) -> Self:
