@@ -200,7 +200,7 @@ void multiply_in_slabs(IntervalView<const T> a, IntervalView<const T> b, Index s
   const Buffer<T> lo(slabs * out.size()), hi(slabs * out.size());
   const IntervalView<T> parts{{lo.data(), slabs * rows, cols, cols, 1},
                               {hi.data(), slabs * rows, cols, cols, 1}};
-  share_out(slabs, team_size(threads, 0.5 * a.size() * cols), [&](Index slab, Index end) {
+  share_out(slabs, team_size(threads, 2.0 * a.size() * cols), [&](Index slab, Index end) {
     for (; slab < end; ++slab) {
       const Index k = depth * slab / slabs, terms = depth * (slab + 1) / slabs - k;
       multiply_whole(a.block(0, k, rows, terms), b.block(k, 0, terms, cols),

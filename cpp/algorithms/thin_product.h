@@ -88,7 +88,7 @@ void thin_product(IntervalView<const T> a, IntervalView<const T> b, IntervalView
   // Vectors lie along the axis that is contiguous, unless it is too short to fill them.
   const bool by_columns = is_column_major(a.lo) ? a.rows() > kShortColumn
                                                 : a.rows() > kSmallSide && a.cols() < kSmallSide;
-  share_out(a.rows(), team_size(threads, 0.5 * a.size() * b.cols()), [&](Index top, Index end) {
+  share_out(a.rows(), team_size(threads, 2.0 * a.size() * b.cols()), [&](Index top, Index end) {
     const Rounding rounding(FE_UPWARD);
     (by_columns ? multiply_by_columns<T>
                 : multiply_by_rows<T>)(a.block(top, 0, end - top, a.cols()), b,

@@ -107,8 +107,12 @@ bool apply_function(Output<T> out, Index count, Run<const T> cells, Index expone
 template <class T>
 void dot(Run<T> sum, Index count, Run<const T> left, Run<const T> right) {
   Intervals<T> total{};
-  const auto visit = [&](Index, int, Intervals<T> a, Intervals<T> b)
-                         IVMF_INLINE_LAMBDA { total = total + a * b; };
+  const auto visit = [&](Index at, int, Intervals<T> a, Intervals<T> b) IVMF_INLINE_LAMBDA {
+    const Index later = at + 4096 / sizeof(T);  // The hardware looks no further than its page.
+    __builtin_prefetch(left.lo + later), __builtin_prefetch(left.hi + later);
+    __builtin_prefetch(right.lo + later), __builtin_prefetch(right.hi + later);
+    total = total + a * b;
+  };
   for_each_interval(count, T{0}, visit, left, right);
   *sum.lo += sum_lanes<T>(total.down), *sum.hi += sum_lanes<T>(total.up);
 }
