@@ -10,7 +10,7 @@ from thread_ranks import on_ranks
 
 from ivmf import ISVD, IntervalArray, IntervalPCA, isvd
 from ivmf.datasets import make_uniform
-from ivmf.decomposition.eigen import leading_eigenpairs
+from ivmf.decomposition.eigen import leading_eigenpairs, leading_eigenpairs_of_sum
 from ivmf.metrics import h_mean
 
 
@@ -48,7 +48,7 @@ def test_isvd_on_shards_equals_the_serial_result(method, target, shape, signed):
         assert shard_scores == pytest.approx(scores)
 
 
-@pytest.mark.parametrize("shape", [(17, 6), (9, 20)])
+@pytest.mark.parametrize("shape", [(17, 6), (9, 20), (9, 200)])
 @pytest.mark.parametrize("method", ["centers", "vertices"])
 def test_pca_on_shards_equals_the_serial_result(method, shape):
     def job(X):
@@ -123,3 +123,21 @@ def test_leading_eigenpairs_are_as_accurate_as_a_dense_solver(name):
     assert_allclose(values, np.linalg.eigvalsh(A)[:-9:-1], rtol=0, atol=rounding)
     assert_allclose(A @ V, V * values, rtol=0, atol=rounding)
     assert_allclose(V.T @ V, np.eye(8), atol=1e-13)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 30])
+def test_eigenpairs_of_a_sum_are_those_of_the_formed_matrix(scale):
+    rng = np.random.default_rng(0)
+    X, diagonal = rng.standard_normal((10, 300)), scale * rng.exponential(size=300) ** 2
+    A = X.T @ X + np.diag(diagonal)
+    values, V = leading_eigenpairs_of_sum(X, diagonal, 8)
+    assert_allclose(values, np.linalg.eigvalsh(A)[:-9:-1], rtol=1e-13)
+    assert_allclose(A @ V, V * values, rtol=0, atol=1e-13 * values[0])
+
+
+def test_a_sum_is_given_up_where_a_copy_of_an_eigenvalue_may_be_overlooked():
+    X, diagonal = np.eye(4, 300) * np.sqrt([[9], [5], [5], [2]]), np.ones(300)
+    assert_allclose(leading_eigenpairs_of_sum(X, diagonal, 1)[0], [10])
+    assert leading_eigenpairs_of_sum(X, diagonal, 2) is None
+    found = leading_eigenpairs_of_sum(X, diagonal, 3)  # Only rounding can reveal the second 6.
+    assert found is None or np.allclose(found[0], [10, 6, 6])

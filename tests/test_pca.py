@@ -80,3 +80,22 @@ def test_identical_rows_have_no_variance_to_explain():
     pca = IntervalPCA().fit(np.ones((4, 3)))
     assert_allclose(pca.explained_variance_ratio_, 0)
     assert_allclose(pca.transform(np.ones((1, 3))), 0)
+
+
+@pytest.mark.parametrize("rank", [3, 8])
+@pytest.mark.parametrize("same_widths", [False, True])
+def test_a_wide_table_has_the_variances_of_its_corners_covariance(same_widths, rank):
+    X = make_uniform(8, 200, random_state=0)
+    X = IntervalArray.from_midrad(X.mid, 0.3) if same_widths else X
+    covariance = np.cov(X.mid.T) + np.diag((X.rad**2).sum(axis=0) / 7)
+    pca = IntervalPCA(rank, method="vertices").fit(X)
+    variances, V = pca.explained_variance_, pca.components_.T
+    assert_allclose(variances, np.linalg.eigvalsh(covariance)[::-1][:rank], rtol=1e-12)
+    assert_allclose(covariance @ V, V * variances, atol=1e-12)
+
+
+def test_a_table_too_wide_for_its_gram_matrix_is_decomposed():
+    mid = np.outer([-1, 0, 1], np.ones(250_000))
+    pca = IntervalPCA(1, method="vertices").fit(IntervalArray(mid - 2, mid + 2))
+    assert_allclose(pca.explained_variance_, [(2 * 250_000 + 3 * 2**2) / 2])
+    assert_allclose(pca.components_, 1 / 500)

@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from ivmf._runtime.memory import require_memory
 from ivmf.decomposition.base import Decomposer
-from ivmf.decomposition.eigen import leading_eigenpairs
+from ivmf.decomposition.eigen import leading_eigenpairs, leading_eigenpairs_of_sum
 from ivmf.decomposition.factors import reciprocal
 from ivmf.decomposition.rows import Array, Rows
 from ivmf.decomposition.spectra import require_gram_memory, truncated_svd
@@ -148,10 +149,7 @@ class IntervalPCA(Decomposer):
 def _axes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
     """Return the leading eigenpairs of ``X.T @ X + diag(within)``."""
     if within.any():
-        require_gram_memory(X.shape[1], 6, 'use method="centers", which does not form it')
-        scatter = X.gram()
-        scatter[np.diag_indices_from(scatter)] += within
-        squares, V = leading_eigenpairs(scatter, rank)
+        squares, V = _axes_of_boxes(X, within, rank)
     else:
         s, V = truncated_svd(X, rank)
         # Axes without variance come back as zeros, which QR replaces with orthonormal ones.
@@ -160,3 +158,17 @@ def _axes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
     is_largest = np.abs(V) >= (1 - 1e-9) * np.abs(V).max(axis=0)
     signs = np.sign(V[is_largest.argmax(axis=0), np.arange(rank)])
     return X.processes.broadcast((np.maximum(squares, 0), V * signs))
+
+
+def _axes_of_boxes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
+    """Work on the rows themselves if they are far smaller than their Gram matrix."""
+    (n, m), remedy = X.shape, 'use method="centers", which does not form it'
+    if 4 * n <= m:
+        require_memory(3 * 8 * n * m, "a copy of the midpoints", remedy)
+        found = leading_eigenpairs_of_sum(X.processes.concatenate(X[:]), within, rank)
+        if found := X.processes.broadcast(found):
+            return found
+    require_gram_memory(m, 6, remedy)
+    scatter = X.gram()
+    scatter[np.diag_indices_from(scatter)] += within
+    return leading_eigenpairs(scatter, rank)
