@@ -41,6 +41,19 @@ class Ends(NamedTuple):
         return IntervalArray(np.minimum(self.lo, mid), np.maximum(self.hi, mid))
 
 
+def repaired_rows(compute: Callable[[slice], Ends], shape: tuple[int, int]) -> IntervalArray:
+    """Return ``compute(slice(None)).repaired()``, from blocks of rows that stay in the cache."""
+    lo, hi = np.empty(shape), np.empty(shape)
+    step = max(2**15 // shape[1], 64)
+    for start in range(0, shape[0], step):
+        span = slice(start, start + step)
+        ends = compute(span)
+        mid = ends.mid
+        np.minimum(ends.lo, mid, out=lo[span])
+        np.maximum(ends.hi, mid, out=hi[span])
+    return IntervalArray(lo, hi)
+
+
 @dataclass(frozen=True, eq=False)
 class Decomposition:
     """The factors of ``X ≈ U diag(S) Vᵀ``, as returned by :func:`ivmf.isvd`.
@@ -74,7 +87,7 @@ class Decomposition:
 
     def reconstruct(self) -> IntervalArray:
         """Multiply the factors out. The result has no gaps, and need not enclose the matrix."""
-        return self._reconstruct(slice(None), unit=1.0).repaired()
+        return repaired_rows(lambda span: self._reconstruct(span, 1.0), (len(self.U), len(self.V)))
 
     def h_mean(self, X: Any) -> float:
         """Return ``ivmf.metrics.h_mean(X, self.reconstruct())`` without forming the matrix."""

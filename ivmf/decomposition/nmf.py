@@ -13,7 +13,7 @@ from ivmf._runtime import communicator
 from ivmf._runtime.threads import blas_threads, thread_count
 from ivmf._runtime.warn import warn
 from ivmf.decomposition.base import Decomposer
-from ivmf.decomposition.factors import Ends
+from ivmf.decomposition.factors import Ends, repaired_rows
 from ivmf.decomposition.nmf_solvers import SOLVERS, factorize
 from ivmf.decomposition.rows import Array, Rows, name_cell
 from ivmf.decomposition.svd import check_rank
@@ -147,8 +147,10 @@ class IntervalNMF(Decomposer):
 
     def inverse_transform(self, X: Any) -> IntervalArray:
         """Take weights back to ranges. Ends that cross meet at their mean."""
-        U = self._read_scores(X)
-        return Ends(U @ self.components_lo_, U @ self.components_hi_).repaired()
+        U, parts = self._read_scores(X), Ends(self.components_lo_, self.components_hi_)
+        return repaired_rows(
+            lambda span: parts.map(lambda V: U[span] @ V), (len(U), self.n_features_in_)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

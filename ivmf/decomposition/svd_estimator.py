@@ -10,7 +10,7 @@ from scipy.linalg import polar
 
 from ivmf._runtime.threads import at_most_threads, thread_count
 from ivmf.decomposition.base import Decomposer
-from ivmf.decomposition.factors import Ends, Target, midpoint
+from ivmf.decomposition.factors import Ends, Target, midpoint, repaired_rows
 from ivmf.decomposition.joint import MAX_ITER, TOL
 from ivmf.decomposition.pipelines import Alignment
 from ivmf.decomposition.rows import Array, Rows
@@ -140,7 +140,10 @@ class ISVD(Decomposer):
     def inverse_transform(self, X: Any) -> IntervalArray:
         """Take the output of `transform` back to ranges. Ends that cross meet at their mean."""
         scores, axes = Ends(*np.hsplit(self._read_scores(X), 2)), self.components_ * self.scale_
-        return scores.map(lambda end: end @ axes + self.mean_).repaired()
+        return repaired_rows(
+            lambda span: scores.map(lambda end: end[span] @ axes + self.mean_),
+            (len(scores.lo), self.n_features_in_),
+        )
 
     @property
     def _n_features_out(self) -> int:
