@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.sparse import eye_array
@@ -73,8 +73,16 @@ def test_a_number_that_no_float_equals_is_enclosed(number):
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
-def test_single_precision_encloses_double(number):
-    assert IntervalArray(number).astype(np.float32).contains(number)
+@example(1e-320)
+@example(-1e-40)
+@example(1e300)
+def test_single_precision_encloses_double_narrowly(number):
+    for numbers in (np.array(number), np.full(35, number), np.full(70, number)[::2]):
+        single = IntervalArray(numbers).astype(np.float32)
+        assert single.contains(numbers).all()
+        with np.errstate(over="ignore"):
+            assert np.all(np.nextafter(single.lo, inf) > numbers)
+            assert np.all(np.nextafter(single.hi, -inf) < numbers)
 
 
 def test_precision_follows_numpys_rules():
@@ -189,7 +197,30 @@ def test_a_frames_columns_keep_their_order_however_pandas_stores_them(rows):
     frame[2] = lo[:, 2]
     for order in ([0, 1, 2, 3, 4, 5], [4, 3, 3, 1, 0], [5, 0], [1]):
         assert_array_equal(as_matrix(frame[order].iloc[rows]), A[rows][:, order])
-        assert _stored_ends(frame[order].iloc[rows])
+        assert _stored_ends(frame[order].iloc[rows])[2] == []
+
+
+def test_only_columns_that_are_not_float64_are_read_one_by_one():
+    frame = IntervalArray([[1, 5], [2, 6]], [[3, 7], [4, 8]]).to_frame(columns=["a", "b"])
+    frame.insert(1, "count", [2**53 + 1, 9])
+    frame["whole"] = pd.arrays.IntervalArray.from_breaks([0, 1, 2])
+    frame["swapped"] = np.array([0.5, 1.5], ">f8")
+    assert _stored_ends(frame)[2] == [1, 3, 4]
+    lo, hi = (
+        [[1, 2**53, 5, 0, 0.5], [2, 9, 6, 1, 1.5]],
+        [[3, 2**53 + 2, 7, 1, 0.5], [4, 9, 8, 2, 1.5]],
+    )
+    assert_array_equal(as_matrix(frame), IntervalArray(lo, hi))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_cell_written_into_a_frame_changes_nothing_else(order):
+    lo = np.arange(6.0).reshape(2, 3).copy(order)
+    A = IntervalArray(lo, lo + 1)
+    frame = A.to_frame()
+    frame.iloc[1, 1] = pd.Interval(8, 9, "both")
+    assert_array_equal(as_matrix(frame).lo, [[0, 1, 2], [3, 8, 5]])
+    assert_array_equal(A.lo, [[0, 1, 2], [3, 4, 5]])
 
 
 def test_faults_in_a_frame_are_named_by_label():

@@ -67,6 +67,8 @@ def round_toward(values: NDArray[Any], dtype: DTypeLike, direction: float) -> Fl
     if values.dtype == dtype and values.flags.aligned:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
+        if values.dtype == np.float64:  # The processor's own cast follows the rounding mode.
+            return _core.rounded(1 if direction > 0 else -1, lambda: values.astype(dtype))
         cast: Floats = values.astype(dtype)
         if values.dtype.kind == "O":
             values = np.where(np.isnan(cast), np.nan, values)

@@ -1,10 +1,12 @@
 """The cells of a DataFrame as the ends of intervals."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ivmf import _core
 from ivmf._inputs.ends import checked_ends, keeps_subnormals, round_toward
 from ivmf._inputs.pairs import find_pairs
 from ivmf._typing import Floats
@@ -15,30 +17,21 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "iloc")
 
 
-def _stored_ends(frame: Any) -> tuple[NDArray[Any], NDArray[Any] | None] | None:
-    """Return the ends of a frame of one kind of number, or of float64 numbers and intervals.
+def _stored_ends(frame: Any) -> tuple[NDArray[Any], NDArray[Any], Sequence[int]]:
+    """Return the ends, and the columns that are still to be filled in.
 
-    This reads pandas' own storage, because its public ways take 25 µs a column. Anything that is
-    not as expected gives None.
+    This reads pandas' own storage, because its public ways take 25 µs a column. It takes a frame of
+    one kind of number, and otherwise the float64 numbers and intervals.
     """
+    lo, hi = np.empty(frame.shape, order="F"), np.empty(frame.shape, order="F")
     try:
-        blocks = frame._mgr.blocks
-        if (
-            len(blocks) == 1
-            and type(only := blocks[0].values) is np.ndarray
-            and only.dtype.kind in "biuf"
-        ):
-            return frame.to_numpy(), None
-        # A block of numbers has a row for each of its columns, and one of intervals is one column.
-        arrays = [block.values for block in blocks]
-        lows = [x.ravel() if isinstance(x, np.ndarray) else x._left for x in arrays]
-        highs = [x.ravel() if isinstance(x, np.ndarray) else x._right for x in arrays]
-        firsts = np.cumsum([0, *map(len, lows)]) // max(len(frame), 1)
-        order = firsts[frame._mgr.blknos] + frame._mgr.blklocs
-        lo, hi = (np.concatenate(ends, dtype=np.float64, casting="no") for ends in (lows, highs))
-    except (AttributeError, TypeError, ValueError):
-        return None
-    return lo.reshape(frame.shape[::-1])[order].T, hi.reshape(frame.shape[::-1])[order].T
+        store = frame._mgr
+        only = store.blocks[0].values if len(store.blocks) == 1 else None
+        if type(only) is np.ndarray and only.dtype.kind in "biuf":
+            return (numbers := frame.to_numpy()), numbers, []
+        return lo, hi, _core.read_blocks(store.blocks, store.blknos, store.blklocs, lo.T, hi.T)
+    except (AttributeError, TypeError, ValueError):  # The storage is not as expected.
+        return lo, hi, range(frame.shape[1])
 
 
 @keeps_subnormals
@@ -65,7 +58,7 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
             return (np.full(len(column), np.nan),) * 2
         if pd.api.types.is_numeric_dtype(column):
             values = (
-                column.to_numpy(dtype, na_value=np.nan) if column.hasnans else column.to_numpy()
+                column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
             )
             return values, values
         raise ValueError(
@@ -78,16 +71,12 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
             f"row {frame.index.tolist()[index[0]]!r}, column {frame.columns.tolist()[index[1]]!r}"
         )
 
-    if ends := _stored_ends(frame):
-        return checked_ends(*ends, place=place)
-    dtype = np.float64
-    lo, hi = np.empty(frame.shape, dtype, order="F"), np.empty(frame.shape, dtype, order="F")
-    for j, (name, column) in enumerate(frame.items()):
+    lo, hi, others = _stored_ends(frame)
+    columns = frame.iloc[:, others].items() if others else ()
+    for j, (name, column) in zip(others, columns, strict=True):
         left, right = column_ends(name, column)
-        lo[:, j], hi[:, j] = (
-            round_toward(left, dtype, -np.inf),
-            round_toward(right, dtype, np.inf),
-        )
+        lo[:, j] = round_toward(left, np.float64, -np.inf)
+        hi[:, j] = round_toward(right, np.float64, np.inf)
     return checked_ends(lo, hi, place=place)
 
 

@@ -151,8 +151,10 @@ class IntervalArray:
         if self.ndim not in (1, 2):
             raise ValueError(f"a DataFrame needs 1 or 2 dimensions, not shape {self.shape}")
         matrix = self if self.ndim == 2 else self[:, None]
-        cells = map(interval_column, matrix.lo.T, matrix.hi.T)
-        frame = pd.DataFrame(dict(enumerate(cells)), range(len(self)) if index is None else index)
+        # pandas takes ten times as long to check a new column as to slice one that it has checked.
+        (n, m), cells = matrix.shape, interval_column(matrix.lo.ravel("F"), matrix.hi.ravel("F"))
+        parts = {j: cells[j * n : (j + 1) * n] for j in range(m)}
+        frame = pd.DataFrame(parts, range(n) if index is None else index, copy=False)
         return frame if columns is None else frame.set_axis(columns, axis="columns")
 
     @property
@@ -525,7 +527,8 @@ class IntervalArray:
             return self.T.__rmatmul__(other.T).T
         a, b = self._with(other)
         arithmetic.check_product(a.lo.shape, b.lo.shape)
-        return self._of(_core.matmul(a.lo, a.hi, b.lo, b.hi, threads_for(a.lo.size * b.lo.size)))
+        terms = a.lo.size * b.lo.size // (len(b.lo) or 1)
+        return self._of(_core.matmul(a.lo, a.hi, b.lo, b.hi, threads_for(4 * terms)))
 
     __radd__ = __add__
     __rmul__ = __mul__
