@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from scipy.linalg import blas, eigh
+from sklearn.base import clone
 from sklearn.decomposition import NMF, PCA
 
 from benchmarks.speed.harness import Contest
-from ivmf import ISVD, Decomposition, IntervalArray, IntervalNMF, IntervalPCA, isvd
+from ivmf import CMC, ISVD, Decomposition, IntervalArray, IntervalNMF, IntervalPCA, isvd
 from ivmf.datasets import make_uniform
 
 RANK = 20
@@ -60,7 +61,7 @@ def _svd_contests(name: str, X: IntervalArray) -> Iterator[Contest]:
 
 def interval_svd(quick: bool) -> Iterator[Contest]:
     """Rank 20 of non-negative matrices, with a flat spectrum and with a falling one."""
-    for shape in [(1000, 250)] if quick else [(4000, 1000), (400, 4096)]:
+    for shape in [(1000, 250)] if quick else [(1000, 250), (4000, 1000), (400, 4096)]:
         yield from _svd_contests("uniform", make_uniform(*shape, random_state=0))
         yield from _svd_contests("structured", make_structured(*shape))
 
@@ -82,6 +83,30 @@ def interval_pca(quick: bool) -> Iterator[Contest]:
             lambda _, method=method: IntervalPCA(RANK, method=method).fit(X),
             {"scikit-learn": lambda _: PCA(RANK).fit(mid)},
             check,
+        )
+
+
+def wide_pca(quick: bool) -> Iterator[Contest]:
+    """The corners of a few boxes in many dimensions, whose scatter matrix has full rank."""
+    for shape in [(20, 3000)] if quick else [(20, 3000), (100, 20_000)]:
+        X = make_structured(*shape)
+        yield Contest(
+            "IntervalPCA {} x {}, vertices".format(*shape),
+            lambda _, X=X: IntervalPCA(5, method="vertices").fit(X).explained_variance_,
+            {"scikit-learn": lambda _, mid=X.mid: PCA(5).fit(mid).explained_variance_},
+            lambda ours, peer: (bool(np.all(ours > peer)), "larger variances, by the widths"),
+        )
+
+
+def reconstruction(quick: bool) -> Iterator[Contest]:
+    """Multiplying out rank 5, against the product for the middle of the core."""
+    for shape in [(1000, 100)] if quick else [(1000, 100), (100_000, 30)]:
+        factors = isvd(make_structured(*shape), 5)
+        yield Contest(
+            "Reconstruct {} x {}".format(*shape),
+            lambda _, f=factors: f.reconstruct(),
+            {"NumPy": lambda _, f=factors: (f.U * f.S.mid) @ f.V.T},
+            lambda ours, peer: (bool(np.allclose(ours.mid, peer)), "the same midpoints"),
         )
 
 
@@ -107,18 +132,22 @@ def interval_nmf(quick: bool) -> Iterator[Contest]:
 
 
 def one_row(quick: bool) -> Iterator[Contest]:
-    """Transforming one row of a DataFrame, against the same row without labels."""
+    """Transforming one row of a DataFrame, against the same row without labels.
+
+    Nothing about a frame is remembered between calls.
+    """
     for m in (30, 3000):
         X, names = make_uniform(50, m, random_state=0), [f"x{j}" for j in range(m)]
         for kind, cells, frame in (
             ("numbers", IntervalArray(X.lo), pd.DataFrame(X.lo, columns=names)),
             ("intervals", X, X.to_frame(columns=names)),
         ):
-            labelled, plain = ISVD(5).fit(frame), ISVD(5).fit(cells)
-            yield Contest(
-                f"One row of {m} columns of {kind}",
-                lambda _, model=labelled, row=frame[:1]: model.transform(row),
-                {"IntervalArray": lambda _, model=plain, row=cells[:1]: model.transform(row)},
-                lambda ours, peer: (bool(np.allclose(ours, peer)), "the same scores"),
-                threads=(1,),
-            )
+            for model in (ISVD(5), CMC(2, random_state=0))[: 1 if quick else 2]:
+                labelled, plain = clone(model).fit(frame), clone(model).fit(cells)
+                yield Contest(
+                    f"{type(model).__name__}, one row of {m} columns of {kind}",
+                    lambda _, model=labelled, row=frame[:1]: model.transform(row),
+                    {"IntervalArray": lambda _, model=plain, row=cells[:1]: model.transform(row)},
+                    lambda ours, peer: (bool(np.allclose(ours, peer)), "the same answer"),
+                    threads=(1,),
+                )

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.speed.harness import Contest
@@ -35,19 +36,24 @@ def product_contest(shape: tuple[int, int, int], kind: str, dtype: str) -> Conte
 
 
 def product(quick: bool) -> Iterator[Contest]:
-    """Square products on each path. Four products, or two, are the least that they can cost."""
-    shape = (500 if quick else 1500,) * 3
-    for dtype in ("float64", "float32"):
-        for kind in ("mixed signs", "non-negative", "point"):
-            yield product_contest(shape, kind, dtype)
+    """Square products on each path. Four products, or two, are the least that they can cost.
+
+    To time the AVX2 kernels on an AVX-512 processor, against OpenBLAS's own, set
+    ``IVMF_KERNEL=avx2 OPENBLAS_CORETYPE=Haswell``.
+    """
+    for side in (300,) if quick else (300, 1500):
+        for dtype in ("float64", "float32"):
+            for kind in ("mixed signs", "non-negative", "point"):
+                yield product_contest((side, side, side), kind, dtype)
 
 
 def awkward_products(quick: bool) -> Iterator[Contest]:
     """Thin, odd-sized and tiny products."""
     long = 1001 if quick else 4001
     for shape in (
-        *((101, 997, 1), (long, 997, 1), (1, 997, long), (1, 10**4, 1), (1, 1000 * long, 1)),
-        *((13, 10 * long, 13), (long, 997, 13), (997, 5, 997), (3, 3, 3)),
+        *((101, 997, 1), (long, 997, 1), (1, 997, long), (50 * long, 3, 1)),
+        *((1, length, 1) for length in (100, 1000, 10**4, 10**5, 10**6, 1000 * long)),
+        *((13, 401, 13), (13, 10 * long, 13), (long, 997, 13), (997, 5, 997), (3, 3, 3)),
     ):
         yield product_contest(shape, "mixed signs", "float64")
 
@@ -73,6 +79,42 @@ def elementwise(quick: bool) -> Iterator[Contest]:
                 {"NumPy": lambda _, f=operation, a=A.mid, b=B.mid: f(a, b)},
                 lambda ours, peer: (bool(ours.contains(peer).all()), "encloses the peer's"),
             )
+
+
+def conversions(quick: bool) -> Iterator[Contest]:
+    """To single precision, and to and from a DataFrame, against pandas' public ways."""
+
+    def by_columns(X: IntervalArray) -> pd.DataFrame:
+        build, ends = pd.arrays.IntervalArray.from_arrays, zip(X.lo.T, X.hi.T, strict=True)
+        return pd.DataFrame({j: build(lo, hi, "both") for j, (lo, hi) in enumerate(ends)})
+
+    def left_ends(frame: pd.DataFrame) -> np.ndarray:
+        return np.column_stack([column.array.left for _, column in frame.items()])
+
+    for shape in [(100, 30)] if quick else [(100, 30), (300, 3000)]:
+        X, size = intervals(shape, "mixed signs", "float64", 0), "{} x {}".format(*shape)
+        yield Contest(
+            f"To float32, {size}",
+            lambda _, X=X: X.astype(np.float32),
+            {"NumPy": lambda _, a=X.mid: a.astype(np.float32)},
+            lambda ours, peer: (bool(ours.contains(peer).all()), "encloses the peer's"),
+            threads=(1,),
+        )
+        yield Contest(
+            f"To a DataFrame, {size}",
+            lambda _, X=X: X.to_frame(),
+            {"pandas": lambda _, X=X: by_columns(X)},
+            lambda ours, peer: (ours.equals(peer), "equal"),
+            threads=(1,),
+        )
+        frame = X.to_frame()
+        yield Contest(
+            f"From a DataFrame, {size}",
+            lambda _, frame=frame: IntervalArray.from_frame(frame),
+            {"pandas, one end": lambda _, frame=frame: left_ends(frame)},
+            lambda ours, peer: (np.array_equal(ours.lo, peer), "equal"),
+            threads=(1,),
+        )
 
 
 def verified_solve(quick: bool) -> Iterator[Contest]:
