@@ -23,10 +23,13 @@ from benchmarks.speed import (
 JOBS = {
     "product": linalg.product,
     "elementwise": linalg.elementwise,
+    "conversions": linalg.conversions,
     "solve": linalg.verified_solve,
     "assignment": linalg.assignment,
     "isvd": decomposition.interval_svd,
     "pca": decomposition.interval_pca,
+    "wide": decomposition.wide_pca,
+    "reconstruct": decomposition.reconstruction,
     "nmf": decomposition.interval_nmf,
     "row": decomposition.one_row,
     "pmf": completion.pmf,

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -43,6 +44,10 @@ class EstimatorMixin:
 
     def _check_features(self, X: Any, shape: tuple[int, ...], *, reset: bool) -> None:
         """Record, or compare with the record, the number of columns and a DataFrame's names."""
+        names = None if reset else getattr(self, "feature_names_in_", None)
+        is_table = isinstance(X, pd.DataFrame)
+        if is_table and names is not None and X.columns.equals(pd.Index(names, dtype=object)):
+            return  # scikit-learn takes ten times as long to find that.
         stand_in = X if hasattr(X, "columns") else np.empty((0, shape[1]))
         validate_data(self, stand_in, reset=reset, skip_check_array=True)
 
