@@ -7,6 +7,7 @@
 // draws the parameters and gives their priors, and t_mixture_fold.cpp answers for given rows.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -14,6 +15,14 @@
 #include "kernels/lanes_table.h"
 
 namespace ivmf {
+
+inline Lanes same(double x) {
+  Lanes lanes;
+  std::fill_n(lanes.of, kComponents, x);
+  return lanes;
+}
+
+inline Index packed(Index i, Index j) { return triangle(std::max(i, j)) + std::min(i, j); }
 
 // Columns are standardised. A gap is (-inf, inf).
 struct Table {

@@ -103,11 +103,11 @@ void draw_rows(const Table& table, const Components& components, Index steps, st
                double* values, int threads, const Poll& poll) {
   for_each_block(table, steps, threads, poll, [&](Block& block) {
     block.sampler.use(components);
+    Anchor anchor(components.precisions, table.cols);
     for (Index i = block.first; i < block.end; ++i) {
       Random random(seed, i);
-      for (Index left = std::min(steps, 2 * Row(table, i).settle); left > 0; --left) {
-        block.sampler.step(i, block.state(i), random);
-      }
+      const Index count = std::min(steps, 2 * Row(table, i).settle);
+      block.sampler.steps(i, block.state(i), random, count, anchor);
       std::copy_n(block.state(i).values, table.cols, values + i * table.cols);
     }
   });

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "algorithms/t_mixture.h"
+#include "algorithms/t_mixture_anchor.h"
 #include "base/buffer.h"
 #include "base/random.h"
 #include "base/wild.h"
@@ -17,15 +18,7 @@
 
 namespace ivmf {
 
-inline Lanes same(double x) {
-  Lanes lanes;
-  std::fill_n(lanes.of, kComponents, x);
-  return lanes;
-}
-
 inline double sum(const Lanes& x) { return std::accumulate(x.of, x.of + kComponents, 0.0); }
-
-inline Index packed(Index i, Index j) { return triangle(std::max(i, j)) + std::min(i, j); }
 
 // A lane, with a chance in proportion to its odds.
 inline int choose(const Lanes& odds, Random& random) {
@@ -59,9 +52,8 @@ class RowSampler {
         gaps_(cols_),
         bounded_(cols_),
         place_(cols_),
-        inverse_(cols_) {
-    for (Index c = 0; c < cols_ * cols_; ++c) packed_.push_back(packed(c / cols_, c % cols_));
-  }
+        inverse_(cols_),
+        moves_(cols_) {}
 
   // Copies the parameters to cache lines of their own.
   void use(const Components& components) {
@@ -87,24 +79,22 @@ class RowSampler {
   double step(Index i, RowState state, Random& random, bool keep_component = false,
               const Record* record = nullptr) {
     load(i, state.values);
-    review_wild_cells(state, random);
-    integrate_gaps(state.wild);
-    if (!keep_component) {
-      Lanes odds;
-      weigh_components(odds);
-      *state.component = choose(odds, random);
+    advance(state, random, keep_component, record);
+    return std::max(distance_.of[*state.component], 0.0);
+  }
+
+  // As `count` calls of step(), for a row with no wild cell yet.
+  void steps(Index i, RowState state, Random& random, Index count, Anchor& anchor) {
+    if (count == 0) return;
+    load(i, state.values);
+    anchor.set(lo_, hi_, state.values, pull_.data(), distance_);
+    for (advance(state, random); --count > 0; advance(state, random)) {
+      if (std::find(state.wild, state.wild + cols_, true) < state.wild + cols_) {
+        load(i, state.values);
+      } else {
+        anchor.pull(state.values, *state.component, pull_.data(), distance_);
+      }
     }
-    const int k = *state.component;
-    const double spread = std::sqrt((freedom_ + distance_.of[k]) / 2 / random.gamma(shape()));
-    if (record) record_gaps(k, spread, *record);
-    draw_gaps(k, spread, random);
-    draw_bounded(k, spread, random, record);
-    for (Index a = 0; a < gap_count_; ++a) state.values[gaps_[a]] = x_[gaps_[a]] + base_[gaps_[a]];
-    for (Index a = 0; a < bounded_count_; ++a) {
-      const Index j = bounded_[a];
-      state.values[j] = std::clamp(x_[j] + base_[j], lo_[j], hi_[j]);
-    }
-    return std::max(distance_.of[k], 0.0);
   }
 
   // The last row's values, less what its covariates explain.
@@ -131,6 +121,27 @@ class RowSampler {
     }
     for (Index j = 0; j < cols_; ++j) x_[j] = values[j] - base_[j];
     pull();
+  }
+
+  void advance(RowState state, Random& random, bool keep_component = false,
+               const Record* record = nullptr) {
+    review_wild_cells(state, random);
+    integrate_gaps(state.wild);
+    if (!keep_component) {
+      Lanes odds;
+      weigh_components(odds);
+      *state.component = choose(odds, random);
+    }
+    const int k = *state.component;
+    const double spread = std::sqrt((freedom_ + distance_.of[k]) / 2 / random.gamma(shape()));
+    if (record) record_gaps(k, spread, *record);
+    draw_gaps(k, spread, random);
+    draw_bounded(k, spread, random, record);
+    for (Index a = 0; a < gap_count_; ++a) state.values[gaps_[a]] = x_[gaps_[a]] + base_[gaps_[a]];
+    for (Index a = 0; a < bounded_count_; ++a) {
+      const Index j = bounded_[a];
+      state.values[j] = std::clamp(x_[j] + base_[j], lo_[j], hi_[j]);
+    }
   }
 
   // Reviews the cells that are wild and, of the others, only the most strained one, since it makes
@@ -247,9 +258,8 @@ class RowSampler {
   // Keeps the bounded cells' pull up to date.
   void move(Index j, double step, int k) {
     x_[j] += step;
-    const Index* row = &packed_[j * cols_];
     for (Index a = 0, count = bounded_count_; a < count; ++a) {
-      pull_[bounded_[a]].of[k] += step * precisions_[row[bounded_[a]]].of[k];
+      pull_[bounded_[a]].of[k] += step * precision(j, bounded_[a], k);
     }
   }
 
@@ -265,23 +275,25 @@ class RowSampler {
       distance_.of[k] += step * (2 * slope + step * curvature);
       return step;
     };
-    double least = -INFINITY, most = INFINITY;
+    // The line on which all move together is found from the same entries of the precision.
+    double slope = 0, curvature = 0, least = -INFINITY, most = INFINITY;
     for (Index a = 0; a < bounded_count_; ++a) {
       const Index j = bounded_[a];
-      const double slope = pull_[j].of[k], variance = variances_[j].of[k];
-      if (record) write(*record, j, x_[j] - slope * variance, spread * std::sqrt(variance));
+      const Lanes* row = &precisions_[triangle(j)];
+      const double own = row[j].of[k], variance = variances_[j].of[k];
+      double pull = pull_[j].of[k], ties = 0;
+      for (Index b = 0; b < a; ++b) {
+        const double tie = row[bounded_[b]].of[k];
+        pull += tie * moves_[b], ties += tie;
+      }
+      if (record) write(*record, j, x_[j] - pull * variance, spread * std::sqrt(variance));
       const double down = lo_[j] - base_[j] - x_[j], up = hi_[j] - base_[j] - x_[j];
-      const double step = draw_step(slope, precision(j, j, k), down, up);
-      move(j, step, k);
+      const double step = moves_[a] = draw_step(pull, own, down, up);
+      x_[j] += step;
+      slope += pull + step * (own + ties), curvature += own + 2 * ties;
       least = std::max(least, down - step), most = std::min(most, up - step);
     }
     if (bounded_count_ < 2 || random.below(2) == 0) return;
-    double slope = 0, curvature = 0;
-    for (Index a = 0; a < bounded_count_; ++a) {
-      const Lanes* row = &precisions_[triangle(bounded_[a])];
-      slope += pull_[bounded_[a]].of[k], curvature += row[bounded_[a]].of[k];
-      for (Index b = 0; b < a; ++b) curvature += 2 * row[bounded_[b]].of[k];
-    }
     const double step = draw_step(slope, curvature, least, most);
     for (Index a = 0; a < bounded_count_; ++a) x_[bounded_[a]] += step;
   }
@@ -294,8 +306,8 @@ class RowSampler {
   double freedom_ = 0;
   const double *effects_ = nullptr, *lo_ = nullptr, *hi_ = nullptr;
   std::vector<double> base_, x_;
-  std::vector<Index> gaps_, bounded_, place_, packed_;
-  std::vector<double> inverse_;
+  std::vector<Index> gaps_, bounded_, place_;
+  std::vector<double> inverse_, moves_;
   Index gap_count_ = 0, bounded_count_ = 0;
 };
 
