@@ -7,13 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.covariance import ledoit_wolf
 from sklearn.decomposition import PCA
 
 import ivmf
 from benchmarks.conclusions import SHIFT, fit, kaplan_meier, odd_tail, ros, two_sites, with_slips
 from ivmf import analysis
-from ivmf.analysis import components
+from ivmf.analysis import components, correlations
 from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.precision import Precision
 
 TABLE, TRUTH = ivmf.datasets.make_laboratory(random_state=0)
 NUMBERS = TRUTH.drop(columns="site")
@@ -129,6 +131,23 @@ def test_correlations_of_a_measured_table_are_the_usual_ones(measured):
     assert_allclose([found.lower.loc["Ca", "As"], found.upper.loc["Ca", "As"]], usual, atol=0.02)
 
 
+@pytest.mark.parametrize(("tile", "about"), [(4, "population"), (4, "samples"), (50, "population")])
+def test_each_pair_is_pooled_by_rubins_rules(censored, tile, about, monkeypatch):
+    monkeypatch.setattr(correlations, "_TILE", tile)
+    found = np.array(analysis.correlation(censored, level=0.999, about=about))
+    scores, count = stats.zscore(censored.scaled, axis=1), len(censored.scaled)
+    for i, j in [(4, 10), (8, 9), (9, 2)]:
+        x, y = scores[:, :, i], scores[:, :, j]
+        r = stats.pearsonr(x, y, axis=1).statistic[:, None]
+        influence = (x * y - r * (x**2 + y**2) / 2) / (1 - r**2)
+        within = np.maximum(np.mean(influence**2, axis=1), 1).mean() / (120 - 3)
+        between = (1 + 1 / count) * np.arctanh(r).var(ddof=1)
+        total = between + within * (about == "population")
+        t = stats.t((count - 1) * (total / between) ** 2, np.arctanh(r).mean(), total**0.5)
+        assert_allclose(found[:, i, j], np.tanh(t.ppf([0.5, 0.0005, 0.9995])), atol=1e-9)
+    assert (found == found.swapaxes(1, 2)).all()
+
+
 def test_pooled_correlations_beat_those_of_substitution(censored):
     half = np.log(NUMBERS.mask(censored.below, censored.hi / 2)).assign(pH=NUMBERS["pH"])
     pooled, true = analysis.correlation(censored), ON_SCALE.corr()
@@ -209,6 +228,17 @@ def test_slips_of_a_decimal_point_are_found(model):
     assert len(found) <= 25
 
 
+@pytest.mark.parametrize("shape", [(200, 6), (12, 12), (9, 60), (2, 5), (30, 1), (1, 3)])
+def test_the_screens_precision_is_the_inverse_of_ledoit_and_wolfs_covariance(shape):
+    random = np.random.default_rng(0)
+    x = random.normal(size=shape) + 3 * random.normal(size=(shape[0], 1))
+    with warnings.catch_warnings(action="ignore"):
+        expected = np.linalg.pinv(ledoit_wolf(x)[0], 1e-12, hermitian=True)
+    found = Precision(x - x.mean(axis=0))
+    assert_allclose(found.pulls(np.eye(shape[1])), expected, atol=1e-9)
+    assert_allclose(found.diagonal, np.diag(expected), atol=1e-9)
+
+
 @QUIET
 def test_a_shifted_row_and_a_wrong_bound_are_found():
     values = NUMBERS.to_numpy(copy=True)
@@ -225,6 +255,7 @@ def test_stacked_draws_start_with_the_table_and_its_holes(censored):
     first, *draws = (part[NUMBERS.columns].to_numpy() for _, part in stacked.groupby(".imp"))
     assert_allclose(first, NUMBERS.where(censored.measured))
     assert np.shape(draws) == (3, 120, 11)
+    assert stacked["site"].tolist() == 4 * TABLE["site"].tolist()
     assert ((censored.lo <= draws) & (draws <= censored.hi)).all()
 
 

@@ -1,17 +1,21 @@
 """Correlations between columns."""
 
+from itertools import combinations_with_replacement
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial import Chebyshev
+from scipy.special import stdtrit
 from scipy.stats import rankdata
 
 from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats
-from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.imputations import FEWEST_DRAWS, Imputations
 from ivmf.analysis.pooling import About, Estimate, check_interval, rubin
 
 _LARGEST = 1 - 1e-15  # keeps Fisher's z finite
+_TILE = 160  # The pairs of this many columns with as many others stay in the cache.
 
 
 def standardized(values: Floats) -> Floats:
@@ -22,26 +26,24 @@ def standardized(values: Floats) -> Floats:
     return scores
 
 
-def _pearson(values: Floats) -> tuple[Floats, Floats]:
-    """Return Fisher's z of each correlation, and its variance.
+def _pearson(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Return Fisher's z of each standardised column of `x` with each of `y`, and its variance.
 
     That is 1 / (n - 3) for normal data. Heavy tails raise it, by the mean square of each row's
     influence, ``xy - r (x² + y²) / 2``, over that of normal data, ``(1 - r²)²``.
     """
-    x, n = standardized(values), len(values)
-    r = np.clip(x.T @ x / n, -_LARGEST, _LARGEST)
-    squares = x * x
-    even, odd = squares.T @ squares / n, (squares * x).T @ x / n
-    fourth = np.diag(even)
-    influence = even - r * (odd + odd.T) + r**2 * (fourth + fourth[:, None] + 2 * even) / 4
+    n, xx, yy = len(x), x * x, y * y
+    r = np.clip(x.T @ y / n, -_LARGEST, _LARGEST)
+    even, odd = xx.T @ yy, (xx * x).T @ y + x.T @ (yy * y)
+    fourths = np.add.outer(*(np.einsum("ij,ij->j", each, each) for each in (xx, yy)))
+    influence = (even - r * odd + r**2 * (fourths / 4 + even / 2)) / n
     return np.arctanh(r), np.clip(influence / (1 - r**2) ** 2, 1, n) / (n - 3)
 
 
-def _spearman(values: Floats) -> tuple[Floats, Floats]:
+def _spearman(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Likewise for ranks, with the variance of Bonett and Wright (2000)."""
-    x, n = standardized(rankdata(values, axis=0)), len(values)
-    r = np.clip(x.T @ x / n, -_LARGEST, _LARGEST)
-    return np.arctanh(r), (1 + r**2 / 2) / (n - 3)
+    r = np.clip(x.T @ y / len(x), -_LARGEST, _LARGEST)
+    return np.arctanh(r), (1 + r**2 / 2) / (len(x) - 3)
 
 
 def correlation(
@@ -82,14 +84,22 @@ def correlation(
     n, m = table.lo.shape
     if n < 4:
         raise ValueError(f"a correlation's interval needs at least 4 rows, and the table has {n}")
-    require_memory(160 * m * m, f"correlating {m:,} columns", "fit fewer of them")
-    draws = (methods[method](draw[:, table.varying]) for draw in table.scaled)
-    result = rubin(draws, np.inf, level, about)
-
-    def framed(z: Floats) -> pd.DataFrame:
-        whole, part = np.full((m, m), np.nan), np.tanh((z + z.T) / 2)
-        np.fill_diagonal(part, 1)
-        whole[np.ix_(table.varying, table.varying)] = part
-        return pd.DataFrame(whole, table.columns, table.columns)
-
-    return Estimate(framed(result.estimate), framed(result.lower), framed(result.upper))
+    require_memory(40 * m * m, f"correlating {m:,} columns", "fit fewer of them")
+    draws = table.scaled.compress(table.varying, axis=2)
+    for draw in draws:
+        draw[:] = standardized(rankdata(draw, axis=0) if method == "spearman" else draw)
+    # Each pair has its own degrees of freedom, and a t quantile is a smooth function of 1 / df.
+    quantile = Chebyshev.interpolate(
+        lambda inverse: stdtrit(1 / inverse, (1 + level) / 2), 12, [0, 1 / (FEWEST_DRAWS - 1)]
+    )
+    varying, found = np.flatnonzero(table.varying), np.full((3, m, m), np.nan)
+    tiles = [slice(start, start + _TILE) for start in range(0, len(varying), _TILE)]
+    for a, b in combinations_with_replacement(tiles, 2):
+        pairs = (methods[method](draw[:, a], draw[:, b]) for draw in draws)
+        z, error, df = rubin(pairs, np.inf, about)
+        reach = error * quantile(1 / df)
+        r = np.tanh([z, z - reach, z + reach])
+        rows, cols = np.ix_(varying[a], varying[b])
+        found[:, rows, cols] = found[:, cols, rows] = (r + r.swapaxes(1, 2)) / 2 if a == b else r
+    found[:, varying, varying] = 1
+    return Estimate(*(pd.DataFrame(r, table.columns, table.columns, copy=False) for r in found))

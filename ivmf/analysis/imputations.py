@@ -123,11 +123,11 @@ class Imputations:
         """The draws, with each column on its scale."""
         return self.to_scale(self.draws)
 
-    def whole(self, columns: Iterable[Any]) -> pd.DataFrame:
-        """Return these measurements among the other columns, as the input had them."""
+    def whole(self, columns: Iterable[Any], copies: int = 1) -> pd.DataFrame:
+        """Return these measurements among the other columns, which are repeated `copies` times."""
         ordered = list(map(pd.Series, columns))
         for at, other in self._sheet.others.items():
-            ordered.insert(at, other)
+            ordered.insert(at, pd.concat([other] * copies, ignore_index=True))
         return pd.concat(ordered, axis=1).set_axis(self.model.columns_.index, axis=1)
 
     def position(self, column: Any) -> int:
@@ -223,7 +223,7 @@ def stack_draws(model: Any, n: int, *, random_state: Any = None) -> pd.DataFrame
     """
     table = Imputations(model, on_scale=False)
     tables = np.where(table.measured, table.lo, np.nan), *table.sample(n, random_state)
-    stacked = pd.concat([table.whole(values.T) for values in tables], ignore_index=True)
+    stacked = table.whole(np.vstack(tables).T, len(tables))
     numbers, rows = np.divmod(np.arange(len(stacked)), len(table.rows))
     keys = pd.DataFrame({".imp": numbers, ".id": rows + 1})
     if not table.rows.equals(pd.RangeIndex(len(table.rows))):

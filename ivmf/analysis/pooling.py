@@ -65,11 +65,12 @@ def check_interval(level: float, about: str = "population") -> None:
 
 
 def rubin(
-    draws: Iterable[tuple[Floats, Floats]], df: Any, level: float, about: About = "population"
-) -> Pooled:
-    """Pool each draw's estimates and variances, holding one draw at a time.
+    draws: Iterable[tuple[Floats, Floats]], df: Any, about: About
+) -> tuple[Floats, Floats, Floats]:
+    """Pool each draw's estimates and variances into the centre, scale and freedom of a t.
 
-    A statistic of these very samples has no sampling variance: only the draws differ.
+    One draw is held at a time. A statistic of these very samples has no sampling variance: only
+    the draws differ.
     """
     count = 0
     mean = squares = within = np.zeros(())
@@ -85,7 +86,12 @@ def rubin(
         observed = df * (1 - hidden) / (1 + 2 / (np.asarray(df) + 1))
         exact = np.isinf(df) | (hidden == 1)
         freedom = 1 / (hidden**2 / (count - 1) + np.where(exact, 0, 1 / observed))
-        error = np.sqrt(total)
+    return mean, np.sqrt(total), freedom
+
+
+def _pooled(estimates: Floats, variances: Floats, df: Any, level: float, about: About) -> Pooled:
+    mean, error, freedom = rubin(zip(estimates, variances, strict=True), df, about)
+    with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(freedom, -np.abs(mean) / error)
     reach = error * stdtrit(freedom, (1 + level) / 2)
     return Pooled(mean, mean - reach, mean + reach, error, freedom, p_value)
@@ -100,7 +106,7 @@ def mixture(
     symmetric interval reaches far past the limit. The mixture does not (Zhou and Reiter, 2010).
     """
     if about == "samples":
-        found = rubin(zip(estimates, variances, strict=True), df, level, about)
+        found = _pooled(estimates, variances, df, level, about)
         return Estimate(found.estimate, found.lower, found.upper), found.p_value
     mean, tail = estimates.mean(axis=0), (1 - level) / 2
     # A few draws understate the spread of them all.
@@ -164,4 +170,4 @@ def pool(
         raise ValueError("variances holds a negative number: give squared standard errors")
     if not (freedom > 0).all():
         raise ValueError(f"df must be positive, not {df!r}")
-    return rubin(zip(values, spreads, strict=True), freedom, level)
+    return _pooled(values, spreads, freedom, level, "population")

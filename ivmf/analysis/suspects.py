@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr, logsumexp, ndtri
-from sklearn.covariance import ledoit_wolf
 
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.precision import Precision
 
 # In deviations: a cell is judged past the first, and counts as no farther out than the second.
 SCREENED, FAR = 3.0, 4.0
@@ -35,7 +35,7 @@ def _spread(values: Floats) -> Floats:
 
 
 def _peel(
-    centred: Floats, precision: Floats, known: Mask, exact: Mask
+    centred: Floats, precision: Precision, known: Mask, exact: Mask
 ) -> tuple[Floats, Mask, Floats]:
     """Take each row's worst cell out in turn, since one slip makes its neighbours look wrong.
 
@@ -43,7 +43,7 @@ def _peel(
     squared distance from the centre without its very worst cell.
     """
     clean, taken, each = centred.copy(), np.zeros_like(known), np.arange(len(known))
-    weights, pulls = np.diag(precision), centred @ precision
+    weights, pulls = precision.diagonal, precision.pulls(centred)
     # An estimate lies nearer to its expected value than a measurement would.
     spreads, distances = (
         _spread(np.ma.array(pulls, mask=~exact & (exact.sum(axis=0) >= FEWEST_ROWS))),
@@ -57,18 +57,18 @@ def _peel(
         rows = each[deviations[each, worst] > SCREENED]
         taken[rows, worst[rows]] = True
         clean[rows, worst[rows]] -= moves[rows]
-        pulls = clean @ precision
+        pulls = precision.pulls(clean)
     return clean, taken, distances[0]
 
 
-def _screen(z: Floats, known: Mask, exact: Mask) -> tuple[Mask, Mask, Floats]:
+def _screen(z: Floats, known: Mask, exact: Mask) -> tuple[Mask, Mask, Precision]:
     """Return the cells that stand out, the rows that are odd as a whole, and the precision."""
     # Where rows are few, the fit would bend to suit any that it saw: the farthest start outside.
     lengths = (z**2).sum(axis=1)
     usual = np.clip(z, -FAR, FAR)[lengths <= np.quantile(lengths, 0.9)]
     for _ in range(ROUNDS):
-        precision = np.linalg.pinv(ledoit_wolf(usual)[0], hermitian=True)
         centre = usual.mean(axis=0)
+        precision = Precision(usual - centre)
         clean, taken, distances = _peel(z - centre, precision, known, exact)
         sizes = np.cbrt(distances / np.maximum(known.sum(axis=1) - 1, 1))
         odd = sizes - np.median(sizes) > ODD_ROW * _spread(sizes)
@@ -76,13 +76,13 @@ def _screen(z: Floats, known: Mask, exact: Mask) -> tuple[Mask, Mask, Floats]:
     return taken, odd, precision
 
 
-def _shift(values: Floats, scores: Callable[[Floats], Floats], precision: Floats) -> str | None:
+def _shift(values: Floats, scores: Callable[[Floats], Floats], precision: Precision) -> str | None:
     """Say whether a row would be ordinary if its cells from some column on moved back by one."""
 
     def distances(rows: Floats) -> Floats:
         z = np.nan_to_num(scores(rows).clip(-10 * FAR, 10 * FAR))
-        pulls = z @ precision  # The place that a move leaves empty may fit badly.
-        squares: Floats = (pulls * z).sum(axis=1) - (pulls**2 / np.diag(precision)).max(axis=1)
+        pulls = precision.pulls(z)  # The place that a move leaves empty may fit badly.
+        squares: Floats = (pulls * z).sum(axis=1) - (pulls**2 / precision.diagonal).max(axis=1)
         return squares
 
     starts = np.unique(np.linspace(0, len(values) - 1, MOST_STARTS).astype(int))
