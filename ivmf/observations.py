@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ivmf import _core
 from ivmf._inputs.ends import censored_ends, check_limit, checked_ends
-from ivmf._inputs.labels import MAX_SIDE, as_labels, as_positions, factorize
+from ivmf._inputs.labels import MAX_SIDE, as_labels, as_positions, factorize_ids
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Integers, Labels
 from ivmf.interval import IntervalArray
@@ -74,8 +74,8 @@ class Observations:
         duplicates: str | None = None,
     ) -> None:
         _check_lengths(rows=rows, cols=cols, lo=lo)
-        self.row_labels, self.row_positions = factorize(as_labels(rows, "rows"))
-        self.col_labels, self.col_positions = factorize(as_labels(cols, "cols"))
+        self.row_labels, self.row_positions = factorize_ids(rows, "rows")
+        self.col_labels, self.col_positions = factorize_ids(cols, "cols")
         self.matrix_shape = len(self.row_labels), len(self.col_labels)
         self._set_cells(lo, hi, duplicates)
 

@@ -180,3 +180,14 @@ def test_repeats_are_counted_as_sorting_counts_them(side):
     rows, cols = np.random.default_rng(0).integers(side, size=(2, 300_000))
     cells = Observations.from_positions(rows, cols, rows, duplicates="keep")
     assert cells.n_duplicates == len(rows) - len(np.unique(rows * side + cols))
+
+
+@pytest.mark.parametrize("holder", [pd.Series, pd.Index, pd.array])
+@pytest.mark.parametrize("dtype", ["category", "string[pyarrow]", "string[python]", object])
+def test_text_ids_are_sorted_however_pandas_keeps_them(holder, dtype):
+    ids = ["b", "é", "a", "b", "", "B", "unused"]
+    cells = Observations(holder(ids, dtype=dtype)[:-1], range(6), range(6))
+    assert cells.row_labels.tolist() == sorted(set(ids[:-1]))
+    assert cells.rows.tolist() == ids[:-1]
+    with pytest.raises(ValueError, match="none missing"):
+        Observations(holder(["a", None], dtype=dtype), [1, 2], [1, 2])

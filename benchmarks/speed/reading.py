@@ -90,3 +90,23 @@ def reading(quick: bool) -> Iterator[Contest]:
         for digits in (4, 17):
             yield from _tables(Path(folder), (int(100_000 * scale), 30), digits)
         yield from _tables(Path(folder), (50, int(20_000 * scale)), 4)
+
+
+def _ids(n: int) -> Contest:
+    rng = np.random.default_rng(0)
+    users, items = ("id" + pd.Series(rng.integers(k, size=n)).astype(str) for k in (n // 10, 3000))
+    ratings = rng.normal(size=n)
+    return Contest(
+        f"Observations from {n:,} pairs of string ids",
+        lambda _: Observations(users, items, ratings),
+        {"factorize": lambda _: [ids.factorize(sort=True)[0] for ids in (users, items)]},
+        lambda ours, peer: (
+            np.array_equal([ours.row_positions, ours.col_positions], peer),
+            "the same positions",
+        ),
+    )
+
+
+def string_ids(quick: bool) -> Iterator[Contest]:
+    """A DataFrame's columns of text, made into positions."""
+    return map(_ids, (10_000,) if quick else (10_000, 2_000_000))

@@ -1,6 +1,7 @@
 """Row and column labels, and their positions."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,6 +66,17 @@ def factorize(labels: Labels) -> tuple[Labels, Integers]:
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[labels]
     known, inverse = np.unique(labels, return_inverse=True)
     return known, inverse.astype(np.int32)
+
+
+def factorize_ids(values: Any, name: str) -> tuple[Labels, Integers]:
+    """Check and `factorize` a user's ids. Text that pandas keeps packed is never made objects."""
+    dtype = getattr(values, "dtype", None)
+    if str(dtype) == "category" or getattr(dtype, "storage", None) == "pyarrow":
+        codes, distinct = values.factorize(use_na_sentinel=False)
+        if np.asarray(distinct).dtype == object:
+            labels, positions = factorize(as_labels(distinct, name))
+            return labels, positions[codes]
+    return factorize(as_labels(values, name))
 
 
 def as_positions(values: ArrayLike, size: int, what: str) -> Integers:
