@@ -1,6 +1,5 @@
 // A row's pull, P (x - mean), and its squared distance, from those at an earlier point. Only the h
-// hidden cells have moved, by δ, so this takes h² products of lanes where a fresh start takes
-// cols²:
+// hidden cells have moved, by δ, so this takes h² products of lanes in place of cols²:
 //
 //   pull = pull₀ + P δ,   distance = distance₀ + 2 δ · pull₀ + δ · P δ
 #pragma once

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.polynomial import Chebyshev
 from scipy.special import stdtrit
-from scipy.stats import rankdata
 
 from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats
@@ -38,6 +37,12 @@ def _pearson(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     fourths = np.add.outer(*(np.einsum("ij,ij->j", each, each) for each in (xx, yy)))
     influence = (even - r * odd + r**2 * (fourths / 4 + even / 2)) / n
     return np.arctanh(r), np.clip(influence / (1 - r**2) ** 2, 1, n) / (n - 3)
+
+
+def _ranks(values: Floats) -> Floats:
+    from scipy.stats import rankdata  # slow to import
+
+    return np.asarray(rankdata(values, axis=0))
 
 
 def _spearman(x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -87,7 +92,7 @@ def correlation(
     require_memory(40 * m * m, f"correlating {m:,} columns", "fit fewer of them")
     draws = table.scaled.compress(table.varying, axis=2)
     for draw in draws:
-        draw[:] = standardized(rankdata(draw, axis=0) if method == "spearman" else draw)
+        draw[:] = standardized(_ranks(draw) if method == "spearman" else draw)
     # Each pair has its own degrees of freedom, and a t quantile is a smooth function of 1 / df.
     quantile = Chebyshev.interpolate(
         lambda inverse: stdtrit(1 / inverse, (1 + level) / 2), 12, [0, 1 / (FEWEST_DRAWS - 1)]

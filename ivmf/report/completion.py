@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
 
 from ivmf import analysis, plot
 from ivmf._typing import Floats
@@ -57,6 +56,8 @@ def _groups(table: Imputations, groups: "pd.Series[Any]", level: float) -> dict[
     facts = {"name": groups.name, "parts": parts, "left_out": chosen.isna().sum()}
     if len(kept) > 2:
         return facts | {"comparison": None, "picture": None}
+    from scipy.stats import false_discovery_control  # slow to import
+
     result = analysis.compare(table, chosen, level=level)
     ratios, tested = result["ratio"].count(), result.dropna(subset="p_value").sort_values("p_value")
     clear = tested["difference"][false_discovery_control(tested["p_value"]) < FALSE_DISCOVERIES]
