@@ -10,6 +10,7 @@ import json
 from pathlib import Path
 
 from benchmarks.speed import (
+    analysis,
     answers,
     commands,
     completion,
@@ -41,6 +42,8 @@ JOBS = {
     "threads": completion.two_threads,
     "growth": completion.growth,
     "reading": reading.reading,
+    "ids": reading.string_ids,
+    "analysis": analysis.analyses,
     "commands": commands.commands,
     "shapes": linalg.awkward_products,
 }
