@@ -12,8 +12,9 @@ from scipy import sparse
 from sklearn.base import clone
 
 import ivmf
-from ivmf import Observations, _core
+from ivmf import Observations
 from ivmf.completion import ranking
+from ivmf.completion.values import choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -67,7 +68,9 @@ def in_own_group(found):
     st.integers(1, 90),
 )
 def test_the_best_of_a_row_are_those_of_a_stable_sort(scores, n):
-    for row, best in zip(scores, _core.best(scores, n, 2), strict=True):
+    had = np.random.default_rng(n).random((len(scores) + 2, scores.shape[1])) < 0.2
+    found = choice.best(scores.copy(), sparse.csr_array(had), n, 2, top=1)
+    for row, best in zip(np.where(had[1:-1], np.nan, scores), found, strict=True):
         order = np.argsort(-row, kind="stable")[: np.sum(~np.isnan(row))]
         assert best.tolist() == [*order, *[-1] * n][:n]
 

@@ -56,10 +56,23 @@ void best_of_row(const T* scores, Index length, Index count, std::int32_t* out) 
   for (Index k = 0; k < count; ++k) out[k] = k < std::ssize(heap) ? heap[k].second : -1;
 }
 
+// The columns that row i may not choose are cols[starts[i]] to cols[starts[i + 1] - 1].
+struct Barred {
+  const Index* starts;
+  const std::int32_t* cols;
+};
+
+// Overwrites the barred scores with NaN.
 template <class T>
-void best(const T* scores, Index rows, Index length, Index count, std::int32_t* out, int threads) {
+void best(T* scores, Index rows, Index length, Barred barred, Index count, std::int32_t* out,
+          int threads) {
 #pragma omp parallel for num_threads(team_size(threads, 2.0 * rows * length))
-  for (Index i = 0; i < rows; ++i) best_of_row(scores + i * length, length, count, out + i * count);
+  for (Index i = 0; i < rows; ++i) {
+    T* row = scores + i * length;
+    for (Index c = barred.starts[i]; c < barred.starts[i + 1]; ++c)
+      row[barred.cols[c]] = std::numeric_limits<T>::quiet_NaN();
+    best_of_row(row, length, count, out + i * count);
+  }
 }
 
 }  // namespace ivmf

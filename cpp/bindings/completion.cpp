@@ -161,13 +161,19 @@ void clamp_cells(Array matrix, Array rows, Array cols, Array lo, Array hi) {
   without_gil([&] { clamp_entries(cells, entries, m); });
 }
 
-py::array_t<std::int32_t> best_of_rows(Array scores, Index count, int threads) {
+py::array_t<std::int32_t> best_of_rows(Array scores, Array starts, Array cols, Index count,
+                                       int threads) {
   const Index rows = scores.shape(0), length = scores.shape(1);
   require(count > 0 && length <= INT32_MAX, "the count must be positive, and a row addressable");
+  const Barred barred{contiguous<const Index>(starts, {rows + 1}),
+                      positions(cols, cols.size(), 0, length)};
+  require(barred.starts[0] >= 0 && std::is_sorted(barred.starts, barred.starts + rows + 1) &&
+              barred.starts[rows] <= cols.size(),
+          "a start is out of range");
   py::array_t<std::int32_t> found({rows, count});
   with_precision(scores, [&, out = found.mutable_data()]<class T>(T) {
-    const T* all = contiguous<const T>(scores, {rows, length});
-    without_gil([&] { best(all, rows, length, count, out, checked_threads(threads)); });
+    T* all = contiguous<T>(scores, {rows, length});
+    without_gil([&] { best(all, rows, length, barred, count, out, checked_threads(threads)); });
   });
   return found;
 }
@@ -251,7 +257,7 @@ void bind_completion(py::module_& module) {
   bind_lines(module);
   module.def("predict", predict_cells, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
   module.def("clamp", clamp_cells, "matrix"_a, "rows"_a, "cols"_a, "lo"_a, "hi"_a);
-  module.def("best", best_of_rows, "scores"_a, "count"_a, "threads"_a);
+  module.def("best", best_of_rows, "scores"_a, "starts"_a, "cols"_a, "count"_a, "threads"_a);
   module.def("cell_means", cell_means, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
   module.def("cell_normals", cell_normals, "p"_a, "q"_a, "rows"_a, "cols"_a, "threads"_a);
   module.def("posterior_mean", posterior_mean, "centres"_a, "spreads"_a, "lo"_a, "hi"_a,

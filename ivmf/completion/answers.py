@@ -61,7 +61,8 @@ class Answers:
 
         Repeated measurements give their mean, on the column's scale, and other repeats their hull.
         """
-        if not _core.count_repeats(cells.rows, cells.cols, self.threads):
+        # On one thread, since after a product BLAS's idle threads would spin against more.
+        if not _core.count_repeats(cells.rows, cells.cols, 1):
             return cells
         keys = cells.places()
         order = np.argsort(keys, kind="stable")

@@ -1,18 +1,17 @@
 """The best columns for each row, found a block of rows at a time."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from ivmf import _core
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers
 from ivmf.completion.answers import Answers
 from ivmf.completion.values.cells import Cells
-from ivmf.completion.values.choice import places
+from ivmf.completion.values.choice import best
 from ivmf.completion.values.history import History
 
 # A block has enough rows for an efficient product, unless that takes more cells than this.
@@ -40,29 +39,36 @@ class Ranking:
         n, everything = min(self.n, len(self.among)), len(self.among) == answers.cols.size
         found = Lists(np.empty((len(rows), n), np.int32), np.empty((len(rows), n)))
         cols = slice(0, answers.cols.size) if everything else self.among
+        barred = had if everything else had[:, self.among]
         height = min(BLOCK_ROWS, 1 + BLOCK_CELLS // answers.cols.size)
-        for start in range(0, len(rows) if n else 0, height):
-            span = slice(start, start + height)
-            pattern: Any = had[span]
-            scores = self._scores(answers, rows[span], cols, pattern)
-            scores[places(pattern if everything else pattern[:, cols])] = np.nan
-            best = _core.best(scores, n, answers.threads)
-            found.cols[span] = np.where(best < 0, -1, self.among[best])
-            found.scores[span] = np.take_along_axis(scores, best, 1)
-        return found if self.choice else self._predicted(answers, rows, found.cols)
+        # Only products are threaded: BLAS's idle threads spin, and would stall the core's.
+        for top in range(0, len(rows) if n else 0, height):
+            span = slice(top, top + height)
+            scores = self._scores(answers, rows, cols, had, span)
+            chosen = best(scores, barred, n, 1, top)
+            found.cols[span] = np.where(chosen < 0, -1, self.among[chosen])
+            found.scores[span] = np.take_along_axis(scores, chosen, 1)
+        if self.choice:
+            return found
+        return self._predicted(replace(answers, threads=1), rows, found.cols)
 
     def _scores(
-        self, answers: Answers, rows: Integers, cols: Integers | slice, pattern: sparse.csr_array
+        self,
+        answers: Answers,
+        rows: Integers,
+        cols: Integers | slice,
+        had: sparse.csr_array,
+        span: slice,
     ) -> Floats:
         if self.choice is None:
-            values = self._values(answers, rows, cols)
+            values = self._values(answers, rows[span], cols)
             return np.negative(values, out=values) if self.ascending else values
         choice = self.choice.choice(answers.threads)
         with blas_threads(answers.threads):
-            chances = choice.chances(pattern, cols)
+            chances = choice.chances(had[span], cols)
         if self.choice.only_value is None:
             mean, spread = self.choice.usual(logs=bool(answers.transform.log.all()))
-            values = self._values(answers, rows, cols)
+            values = self._values(answers, rows[span], cols)
             values -= mean
             values /= -spread if self.ascending else spread
             chances *= ndtr(values, out=values)

@@ -136,7 +136,11 @@ def _refuse_if_values(rows: "pd.Series[Any]", cols: Axis) -> None:
 
 def _table(lists: Lists, rows: Labels, cols: Axis) -> pd.DataFrame:
     at, places = np.nonzero(found := lists.cols >= 0)
-    named = {"row": rows[at], "rank": places + 1, "col": cols.names[lists.cols[found]]}
+    named = {
+        "row": pd.Series(rows).array.take(at),
+        "rank": places + 1,
+        "col": cols.names[lists.cols[found]],
+    }
     return pd.DataFrame(named | {"score": lists.scores[found]}, copy=False)
 
 

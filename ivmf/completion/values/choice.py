@@ -28,9 +28,14 @@ JUDGED_PLACES, FEWEST_JUDGES, MOST_JUDGES = 1 << 22, 100, 2000
 POPULARITY = 1e-3
 
 
-def places(pattern: sparse.csr_array) -> tuple[Integers, Integers]:
-    """Return the row and the column of each 1."""
-    return np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr)), pattern.indices
+def best(scores: Floats, had: sparse.csr_array, n: int, threads: int, top: int = 0) -> Integers:
+    """Return each row's `n` best columns, and then -1, leaving out those that it has `had`.
+
+    The rows are those of that pattern from `top` on. Scores that are left out become NaN.
+    """
+    starts = had.indptr[top : top + len(scores) + 1].astype(np.int64)
+    cols = had.indices[starts[0] : starts[-1]].astype(np.int32, copy=False)
+    return _core.best(scores, starts - starts[0], cols, n, threads)
 
 
 @dataclass(frozen=True)
@@ -56,9 +61,8 @@ class Choice:
         def found(setting: tuple[int, float]) -> float:
             into, back = trial.filter(*setting)
             scores = (known @ into).astype(np.float32) @ back.T
-            scores[places(known)] = np.nan
-            best = _core.best(scores, LIST_LENGTH, threads)
-            return float((np.take_along_axis(hidden, best, 1) & (best >= 0)).sum())
+            chosen = best(scores, known, LIST_LENGTH, threads)
+            return float((np.take_along_axis(hidden, chosen, 1) & (chosen >= 0)).sum())
 
         setting = max(product(COUNTS, SHRINKAGES), key=found)
         return cls(*_Spectrum(pattern).filter(*setting), pattern.sum(axis=0) / n)

@@ -103,7 +103,7 @@ class Draws(Normals):
         """Return the means, as one single-precision product over the stacked draws."""
         left, right = self.rows[rows], self.cols[:-1][cols]
         biases = left[:, :, -2].mean(axis=1, keepdims=True)
-        left[:, :, -2:] = 1, 0  # which takes the columns' biases, and not their noise
+        left[:, :, -2], left[:, :, -1] = 1, 0  # to take the columns' biases, and not their noise
         left /= self.n_draws
         with blas_threads(threads):
             values: Floats = left.reshape(len(left), -1) @ right.reshape(len(right), -1).T

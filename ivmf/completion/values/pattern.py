@@ -18,8 +18,12 @@ def pattern_of(cells: Cells, axis: int = 0) -> sparse.csr_array:
         (cells.along(axis), cells.along(1 - axis)),
         (cells.shape[axis], cells.shape[1 - axis]),
     )
-    pattern: sparse.csr_array = sparse.csr_array((np.ones(len(cells)), places), shape)
-    pattern.data[:] = 1  # A repeated cell counts once.
+    listed = sparse.coo_array((np.ones(len(cells), bool), places), shape)
+    # Grouping by column and then by row puts the cells in order, several times faster than a sort.
+    listed.has_canonical_format = True  # or SciPy would sort
+    pattern: sparse.csr_array = listed.tocsc().tocsr()
+    pattern.sum_duplicates()
+    pattern.data = np.ones(pattern.nnz)  # A repeated cell counts once.
     return pattern
 
 

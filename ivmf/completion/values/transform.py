@@ -68,14 +68,19 @@ class Transform:
         return float(self.scale[-1])
 
     @cached_property
+    def _limited(self) -> Mask:
+        """The columns whose support leaves out values that the model can give."""
+        free: Mask = (self.lowest <= np.where(self.log, 0, -np.inf)) & (self.highest == np.inf)
+        return ~free
+
+    @cached_property
     def cuts(self) -> bool:
-        """Whether `restrict` changes any missing cell."""
-        return bool(((np.isfinite(self.lowest) | np.isfinite(self.highest)) & ~self.attained).any())
+        """Whether `restrict` changes what a model is asked about any missing cell."""
+        return bool((self._limited & ~self.attained & ~np.isnan(self.lowest)).any())
 
     @cached_property
     def _clips(self) -> bool:
-        low_enough = self.lowest <= np.where(self.log, 0, -np.inf)
-        return not (low_enough & (self.highest == np.inf)).all()
+        return bool(self._limited.any())
 
     @cached_property
     def _has_logs(self) -> bool:
@@ -118,7 +123,9 @@ class Transform:
         if self._has_logs:
             np.exp(values, out=values, where=self.log[cols])
         if self._clips:
-            np.clip(values, self.lowest[cols], self.highest[cols], out=values)
+            # Twice as fast as np.clip.
+            np.maximum(values, self.lowest[cols], out=values)
+            np.minimum(values, self.highest[cols], out=values)
         return values
 
     def restrict(self, cells: Cells) -> Cells:
