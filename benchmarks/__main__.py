@@ -38,6 +38,8 @@ JOBS = {
     "bayes": completion.bayes,
     "als": completion.als,
     "complete": answers.complete,
+    "recommend": answers.recommend,
+    "intervals": answers.intervals,
     "predict": answers.predict,
     "threads": completion.two_threads,
     "growth": completion.growth,

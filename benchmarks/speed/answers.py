@@ -1,14 +1,44 @@
 """Questions to a fitted model, against the arithmetic that they need."""
 
 from collections.abc import Iterator
-from functools import partial
+from copy import copy
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from benchmarks.speed.completion import MODELS, fit, make_ratings
-from benchmarks.speed.harness import Contest
-from ivmf import Observations
+from benchmarks.speed.harness import Contest, Entrant
+from ivmf import BayesianImputer, BayesianMF, Observations
+
+TOP, LEVEL, PAIRS = 10, 0.9, 5000
+# How long a fit runs changes the time of no answer, unless more draws are kept.
+RECOMMENDERS = {
+    "CMC": partial(MODELS["ALS"], max_iter=2),
+    "PMF": partial(MODELS["SGD"], max_iter=3),
+    "BayesianMF": partial(MODELS["Gibbs"], max_iter=150),
+}
+
+
+@cache
+def _recommender(name: str, size: int, **settings: Any) -> Any:
+    return fit(partial(RECOMMENDERS[name], **settings), make_ratings(size), 1)
+
+
+def _sizes(quick: bool) -> tuple[int, ...]:
+    return (20_000,) if quick else (100_000, 1_000_000)
+
+
+def _first_call(method: str, model: Any, threads: int, *arguments: Any) -> Any:
+    """Call a method of a model that has kept nothing from earlier calls."""
+    fresh = copy(model)
+    fresh.n_jobs = threads
+    for part in ("_fitted", "_transform", "_rows", "_cols", "_data"):
+        setattr(fresh, part, replace(getattr(model, part)))
+    return getattr(fresh, method)(*arguments)
 
 
 def _close(ours: np.ndarray, peer: np.ndarray) -> tuple[bool, str]:
@@ -33,34 +63,134 @@ def _stacked(model: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def complete(quick: bool) -> Iterator[Contest]:
     """The whole matrix, against one product of the factors or of the stacked draws."""
-    for size in (100_000,) if quick else (100_000, 1_000_000):
-        ratings = make_ratings(size)
-        for solver, model in (
-            ("ALS", MODELS["ALS"]),
-            ("Gibbs", partial(MODELS["Gibbs"], max_iter=150)),
-        ):
-            fitted = fit(model, ratings, 1)
+    variants = [("CMC", {"ceiling": 5}), ("CMC", {"log": True}), ("BayesianMF", {"ceiling": 5})]
+    for size in _sizes(quick):
+        for name, settings in [(name, {}) for name in RECOMMENDERS] + variants:
+            model = _recommender(name, size, **settings)
+            restore = np.exp if "log" in settings else np.asarray
             yield Contest(
-                f"complete(), {solver}, {size:,} ratings",
-                lambda threads, fitted=fitted: fitted.set_params(n_jobs=threads).complete(),
-                {"one product": partial(lambda p, q, _: p @ q, *_stacked(fitted))},
-                _close,
+                f"complete(), {' with '.join([name, *settings])}, {size:,} ratings",
+                partial(_first_call, "complete", model),
+                {"one product": partial(lambda p, q, _: p @ q, *_stacked(model))},
+                lambda ours, peer, restore=restore: _close(ours, restore(peer)),
             )
 
 
-def predict(_quick: bool) -> Iterator[Contest]:
+def _partitioned(p: np.ndarray, q: np.ndarray, _: int) -> np.ndarray:
+    return np.argpartition(p @ q, -TOP, axis=1)[:, -TOP:]
+
+
+def _has_the_unseen(model: Any, ours: pd.DataFrame, peer: np.ndarray) -> tuple[bool, str]:
+    cells, m = model._data.cells, model.n_features_in_
+    unseen = np.setdiff1d(peer + m * np.arange(len(peer))[:, None], cells.places())
+    share = np.isin(unseen, ours["row"] * m + ours["col"]).mean()
+    return bool(share > 0.999), f"{share:.1%} of the peer's unseen columns"
+
+
+def recommend(quick: bool) -> Iterator[Contest]:
+    """The best ten for every row. The peer neither sorts them nor leaves out what a row has had."""
+    for size in _sizes(quick):
+        for name in RECOMMENDERS:
+            model = _recommender(name, size)
+            yield Contest(
+                f"first recommend(), {name}, {size:,} ratings",
+                partial(_first_call, "recommend", model),
+                {"product and argpartition": partial(_partitioned, *_stacked(model))},
+                partial(_has_the_unseen, model),
+            )
+
+
+def _quantile(centres: Any, spreads: Any, hi: Any, level: float) -> np.ndarray:
+    """Solve for the quantile of each row's mixture of normals, cut off at `hi`, by Newton."""
+    mass = ndtr((hi[:, None] - centres) / spreads)
+    own = centres + spreads * ndtri(level * mass)
+    low, x, high, unit = own.min(axis=1), own.mean(axis=1), own.max(axis=1), spreads.mean(axis=1)
+    going = np.arange(len(x))
+    while len(going):
+        at, z = x[going], (x[going, None] - centres[going]) / spreads[going]
+        excess = (ndtr(z) / mass[going]).mean(axis=1) - level
+        density = (np.exp(-z * z / 2) / (spreads[going] * mass[going])).mean(axis=1)
+        low[going[excess < 0]], high[going[excess >= 0]] = at[excess < 0], at[excess >= 0]
+        new = at - np.sqrt(2 * np.pi) * excess / density
+        inside = (low[going] <= new) & (new <= high[going])
+        x[going] = np.where(inside, new, (low[going] + high[going]) / 2)
+        going = going[np.abs(x[going] - at) > np.where(inside, 3e-3, 1e-6) * unit[going]]
+    return x
+
+
+def _by_scipy(model: Any, cells: Any) -> Entrant:
+    """Return a peer for cells with no lower limit. It is given their normals, at no cost."""
+    fitted, transform = model._fitted, model._transform
+    cells = transform.standardize(cells)
+    centres, spreads = fitted.normals(cells, 1)
+    under = np.isfinite(cells.hi)
+    limits, stretches = cells.hi[under, None], fitted._stretches[cells.cols[under]]
+    centres[under] = limits + (centres[under] - limits) * stretches
+    spreads[under] *= stretches
+    return lambda _: [
+        transform.restore(_quantile(centres, spreads, cells.hi, level), cells.cols)
+        for level in ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+    ]
+
+
+def _same_ends(ours: Any, peer: Any) -> tuple[bool, str]:
+    gap = np.quantile(np.abs(np.subtract(ours, peer)) / (peer[1] - peer[0]), 0.99)
+    return bool(gap < 1e-3), f"{len(peer[0]):,} intervals, 99% within {gap:.0e} of their width"
+
+
+def _censored_table(n: int, m: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return amounts of rank 4 with a tenth missing, and floors that hide a fifth of the rest."""
+    random = np.random.default_rng(0)
+    logs = random.normal(size=(n, 4)) @ random.normal(size=(4, m)) + random.normal(size=(n, m))
+    amounts = np.exp(0.4 * logs + random.normal(size=m))
+    gaps = random.random((n, m)) < 0.1
+    return np.where(gaps, np.nan, amounts), np.quantile(amounts, 0.2, axis=0)
+
+
+def intervals(quick: bool) -> Iterator[Contest]:
+    """Central intervals, against Newton's method in SciPy, stopped at the same accuracy.
+
+    The imputer has conditioned on its rows beforehand, which it does once for all its answers.
+    """
+    for size in _sizes(quick):
+        model, random = _recommender("BayesianMF", size), np.random.default_rng(0)
+        pairs = [random.integers(length, size=PAIRS) for length in model._data.cells.shape]
+        yield Contest(
+            f"predict_interval(), BayesianMF, {size:,} ratings",
+            lambda threads, model=model, pairs=pairs: _first_call(
+                "predict_interval", model, threads, *pairs
+            ),
+            {"SciPy's quantiles": _by_scipy(model, model._pairs(*pairs)[0])},
+            _same_ends,
+        )
+    for n, m in [(200, 12)] if quick else [(200, 12), (3000, 30)]:
+        table, floor = _censored_table(n, m)
+        for kind in (BayesianMF, BayesianImputer):
+            model = fit(partial(kind, floor=floor, log=True, random_state=0), table, 1)
+            cells = model._answers().every_place(model._data.cells)
+            cells = cells[cells.lo < cells.hi]
+            yield Contest(
+                f"complete_interval(), {kind.__name__}, {n:,} x {m}, censored",
+                lambda threads, model=model: model.set_params(n_jobs=threads).complete_interval(),
+                {"SciPy's quantiles": _by_scipy(model, cells)},
+                lambda ours, peer, at=cells: _same_ends(np.array(ours)[:, at.rows, at.cols], peer),
+            )
+
+
+def predict(quick: bool) -> Iterator[Contest]:
     """A thousand calls for one pair each, by string ids, against a dot product for each."""
     random, vector = np.random.default_rng(0), np.ones(32)
-    for size in (3000, 200_000):
+    for size in (3000,) if quick else (3000, 200_000):
         users, items = np.arange(2 * size) % size, random.integers(500, size=2 * size)
         cells = Observations(users.astype(str), items.astype(str), random.integers(1, 6, 2 * size))
-        model = fit(partial(MODELS["ALS"], max_iter=1), cells, 1)
-        expected = model.row_factors_[0] @ model.components_[:, 0]
-        expected += model.row_biases_[0] * model.col_scales_[0] + model.col_biases_[0]
-        yield Contest(
-            f"predict() of one pair, {size:,} ids",
-            lambda _, model=model: [model.predict("0", "0") for _ in range(1000)],
-            {"numpy.dot": lambda _: [np.dot(vector, vector) for _ in range(1000)]},
-            lambda ours, _, expected=expected: _close(np.array(ours), expected),
-            threads=(1,),
-        )
+        for name, length in (("CMC", 1), ("BayesianMF", 150 if size < 10_000 else 10)):
+            model = fit(partial(RECOMMENDERS[name], max_iter=length), cells, 1)
+            p, q = _stacked(model)
+            expected = p[0] @ q[:, 0]
+            yield Contest(
+                f"predict() of one pair, {name}, {size:,} ids",
+                lambda _, model=model: [model.predict("0", "0") for _ in range(1000)],
+                {"numpy.dot": lambda _: [np.dot(vector, vector) for _ in range(1000)]},
+                lambda ours, _, expected=expected: _close(np.array(ours), expected),
+                threads=(1,),
+            )

@@ -110,12 +110,14 @@ def hold(contest: Contest, threads: int, rounds: int) -> dict[str, Any]:
         for name, entrant in entrants.items():
             with threadpool_limits(threads):
                 answers[name], memory[name] = with_peak_memory(lambda run=entrant: run(threads))
+        checks = {name: contest.check(answers["ivmf"], answers[name]) for name in peers}
+        # The turns reuse this memory. A virtual machine's untouched pages can be 40 times as slow.
+        answers.clear()
         with threadpool_limits(threads):  # Anew, to reach the libraries that peers have loaded.
             for _ in range(rounds):
                 for name, entrant in entrants.items():
                     untimed = contest.untimed if name == "ivmf" else None
                     seconds[name].append(_turn(entrant, threads, untimed))
-        checks = {name: contest.check(answers["ivmf"], answers[name]) for name in peers}
     peer = min(peers, key=lambda name: min(seconds[name]), default=None)
     return {
         "job": contest.name,
