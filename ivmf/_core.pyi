@@ -86,7 +86,6 @@ class SgdGrid:
         p_lines: _Floats,
         q: _Floats,
         q_lines: _Floats,
-        bias_decay: float,
         seed: int,
         threads: int,
         prepare: Callable[[int], None] | None,

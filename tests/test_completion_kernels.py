@@ -220,22 +220,22 @@ def test_an_sgd_epoch_takes_the_textbook_step(kernel, width, both_ends):
     lo = rng.normal(size=n)
     hi = lo + rng.random(n)
     p, q = (rng.normal(0, 0.2, (size, width)).astype(np.float32) for size in (n, n * ends))
-    p_lines, q_lines = (rng.uniform(0, 0.1, (len(f), 5)).astype(np.float32) for f in (p, q))
+    p_lines, q_lines = (rng.uniform(0, 0.1, (len(f), 6)).astype(np.float32) for f in (p, q))
     p0, q0 = p.copy(), q.reshape(n, ends, width)[cols]
-    a, b = p_lines.copy(), q_lines.reshape(n, ends, 5)[cols]
+    a, b = p_lines.copy(), q_lines.reshape(n, ends, 6)[cols]
     grid = Grid(Cells(rows, cols, lo + 3, hi + 3, (n, n)), None, 3.0, ends, 0, 1)
     grid.run_epoch((p, p_lines), (q, q_lines), 0)
 
     values = np.einsum("ik,iek->ie", p0, q0) + a[:, :1] + b[..., 0]
     targets = np.stack([lo, hi], axis=1) if both_ends else np.clip(values, lo[:, None], hi[:, None])
     errors = targets - values
-    new_p = p0 + a[:, 1:2] * ((errors[..., None] * q0).mean(axis=1) - a[:, 3:4] * p0)
-    new_q = q0 + b[..., 1:2] * (errors[..., None] * p0[:, None] - b[..., 3:4] * q0)
-    new_bias = b[..., 0] + b[..., 2] * (errors - 0.25 * b[..., 3] * b[..., 0])
+    new_p = a[:, 2:3] * p0 + a[:, 3:4] * (errors[..., None] * q0).mean(axis=1)
+    new_q = b[..., 2:3] * q0 + b[..., 3:4] * errors[..., None] * p0[:, None]
+    new_bias = b[..., 4] * b[..., 0] + b[..., 5] * errors
     np.testing.assert_allclose(p, new_p, atol=1e-6)
     np.testing.assert_allclose(q.reshape(n, ends, width)[cols], new_q, atol=1e-6)
-    np.testing.assert_allclose(q_lines.reshape(n, ends, 5)[cols][..., 0], new_bias, atol=1e-6)
-    np.testing.assert_allclose(p_lines[:, 4], a[:, 4] + (errors**2).mean(axis=1), atol=1e-5)
+    np.testing.assert_allclose(q_lines.reshape(n, ends, 6)[cols][..., 0], new_bias, atol=1e-6)
+    np.testing.assert_allclose(p_lines[:, 1], a[:, 1] + (errors**2).mean(axis=1), atol=1e-5)
 
 
 def test_an_epoch_over_many_blocks_visits_each_kept_cell_once(kernel):
@@ -243,11 +243,11 @@ def test_an_epoch_over_many_blocks_visits_each_kept_cell_once(kernel):
     rows, cols = (rng.zipf(1.5, 200_000) % 300).astype(np.int32), rng.integers(0, 70, 200_000, "i4")
     ones, keep = np.ones(len(rows)), rng.random(len(rows)) < 0.9
     p, q = np.zeros((300, 16), np.float32), np.zeros((70, 16), np.float32)
-    p_lines, q_lines = np.zeros((300, 5), np.float32), np.zeros((70, 5), np.float32)
+    p_lines, q_lines = np.zeros((300, 6), np.float32), np.zeros((70, 6), np.float32)
     grid = Grid(Cells(rows, cols, ones, ones, (300, 70)), keep, 0.0, 1, 0, 2)
     grid.run_epoch((p, p_lines), (q, q_lines), 0)
-    np.testing.assert_array_equal(p_lines[:, 4], np.bincount(rows[keep], minlength=300))
-    np.testing.assert_array_equal(q_lines[:, 4], np.bincount(cols[keep], minlength=70))
+    np.testing.assert_array_equal(p_lines[:, 1], np.bincount(rows[keep], minlength=300))
+    np.testing.assert_array_equal(q_lines[:, 1], np.bincount(cols[keep], minlength=70))
 
 
 def test_the_bindings_refuse_what_would_corrupt_memory():

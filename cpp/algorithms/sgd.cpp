@@ -56,7 +56,7 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, const SgdLayout& 
       side_(layout.side),
       first_band_(first_band),
       bands_(end_band - first_band),
-      cells_(cells.size) {
+      cells_(cells.size + kSgdLookahead) {
   const Index first = first_band * layout.strips, height = bands_ * layout.strips;
   const std::int32_t *row_strips = layout.row_strips.data() + layout.row_start(first_band),
                      *col_bands = layout.col_bands.data();
@@ -67,6 +67,7 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, const SgdLayout& 
   CountingSort sort(cells.size, side_ * height, strip, threads);
   const std::vector<Index>& starts = sort.starts();
   for (Index b = 0; b <= side_ * bands_; ++b) block_starts_.push_back(starts[b * layout.strips]);
+  std::fill_n(&cells_[starts.back()], kSgdLookahead, SgdCell{});
   sort.place([&](Index at) { __builtin_prefetch(&cells_[at], 1); },
              [&](Index c, Index at) {
                cells_[at] = {cells.rows[c], cells.cols[c], float(cells.lo[c] - centre),
@@ -81,7 +82,7 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, const SgdLayout& 
   }
 }
 
-void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, float bias_decay,
+void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width,
                         std::uint64_t seed, int threads,
                         const std::function<void(Index)>& prepare) const {
   const SgdKernel descend = kernels().sgd[loss];
@@ -93,7 +94,7 @@ void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, flo
 #pragma omp parallel for schedule(dynamic) num_threads(std::clamp<Index>(bands_, 1, threads))
     for (Index band = 0; band < bands_; ++band) {
       const Index* start = &block_starts_[(first_band_ + band + diagonal) % side_ * bands_ + band];
-      descend(cells_.data() + start[0], start[1] - start[0], p, q, width, bias_decay);
+      descend(cells_.data() + start[0], start[1] - start[0], p, q, width);
     }
   }
 }

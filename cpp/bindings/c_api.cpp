@@ -174,7 +174,7 @@ class PaddedFactor {
     for_each([](float& outer, float& inner) { inner = outer; });
     require(finite(), "the factors must be finite");
     for (Index i = 0; i < given.rows; ++i) {
-      lines_[i].decay = alpha / std::max<Index>(counts[i], 1);
+      lines_[i].keep = 1 - step * alpha / std::max<Index>(counts[i], 1);
       lines_[i].step = step;
     }
   }
@@ -217,7 +217,7 @@ ivmf_status sgd_epoch(const ivmf_grid* grid, ivmf_matrix p, ivmf_matrix q, doubl
     PaddedFactor left(p, grid->row_counts, step, alpha);
     PaddedFactor right(q, grid->col_counts, step, alpha);
     require(!overlap(p, q), "p and q overlap");
-    grid->blocks.run_epoch(kDistance, left.factor(), right.factor(), left.width(), 0, seed,
+    grid->blocks.run_epoch(kDistance, left.factor(), right.factor(), left.width(), seed,
                            checked_threads(threads), [](Index) {});
     require(left.finite() && right.finite(), "SGD diverged: take a smaller step");
     left.write_back();

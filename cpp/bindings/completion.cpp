@@ -32,7 +32,7 @@ void bind_sgd(py::module_& module) {
     });
   };
   const auto run_epoch = [](const SgdGrid& grid, bool both_ends, Array p, Array p_lines, Array q,
-                            Array q_lines, float bias_decay, std::uint64_t seed, int threads,
+                            Array q_lines, std::uint64_t seed, int threads,
                             py::object prepare) {
     const Index width = p.shape(1);
     require(width > 0 && width % kSgdPadding == 0, "the factors are not padded");
@@ -49,7 +49,7 @@ void bind_sgd(py::module_& module) {
       prepare(diagonal);
     };
     without_gil([&] {
-      grid.run_epoch(both_ends ? kBothEnds : kDistance, left, right, width, bias_decay, seed,
+      grid.run_epoch(both_ends ? kBothEnds : kDistance, left, right, width, seed,
                      checked_threads(threads), before_round);
     });
   };
@@ -63,7 +63,7 @@ void bind_sgd(py::module_& module) {
       .def(py::init(make), "rows"_a, "cols"_a, "lo"_a, "hi"_a, "keep"_a, "centre"_a, "layout"_a,
            "first_band"_a, "end_band"_a, "seed"_a, "threads"_a)
       .def("run_epoch", run_epoch, "both_ends"_a, "p"_a, "p_lines"_a, "q"_a, "q_lines"_a,
-           "bias_decay"_a, "seed"_a, "threads"_a, "prepare"_a);
+           "seed"_a, "threads"_a, "prepare"_a);
 }
 
 // Runs update(sweep), and returns its number for each line of `own`.

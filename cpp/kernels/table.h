@@ -107,12 +107,14 @@ struct SgdCell {
   float lo, hi;
 };
 
-// What SGD keeps for each row of a factor.
+// The cells that a kernel is given must be followed by this many more, to prefetch from.
+constexpr Index kSgdLookahead = 32;
+
+// What SGD keeps for each row of a factor. A step first shrinks the row to the share `keep`.
 struct SgdLine {
   float bias;
-  float step, bias_step;
-  float decay;          // the row's ridge weight, divided by its number of cells
   float squared_error;  // grows by each of its cells' squared errors
+  float keep, step, bias_keep, bias_step;
 };
 
 struct SgdFactor {
@@ -126,9 +128,8 @@ enum SgdLoss {
   kSgdLosses
 };
 
-// One gradient step for each cell, in order. A bias is penalised `bias_decay` times as much.
-using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q, Index width,
-                           float bias_decay);
+// One gradient step for each cell, in order.
+using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q, Index width);
 
 // Vectors and matrices of a row solve are padded with zeros to a multiple of this.
 constexpr Index kSolvePadding = 8;

@@ -16,7 +16,7 @@ from ivmf.completion.values.transform import Transform
 from ivmf.linalg import align
 
 # The columns of a factor's table of lines: SgdLine in cpp/kernels/table.h.
-BIAS, STEP, BIAS_STEP, DECAY, SQUARED_ERROR = range(5)
+BIAS, SQUARED_ERROR, KEEP, STEP, BIAS_KEEP, BIAS_STEP = range(6)
 
 LEARNING_RATE = 0.1
 # A line's step has halved once its squared errors add up to three times this.
@@ -95,7 +95,7 @@ class SGD(Solver):
             rows = np.zeros((len(counts), width), np.float32)
             rows[:, : self.rank] = self._normals(name, random)
             rows *= 0.1 * self.rank**-0.25
-            point[name], point[f"{name} lines"] = rows, np.zeros((len(counts), 5), np.float32)
+            point[name], point[f"{name} lines"] = rows, np.zeros((len(counts), 6), np.float32)
             point[f"{name} errors"] = np.zeros(len(counts), np.float32)
         carry_mean(point["rows"], point["cols"], self.offset)
         return point
@@ -123,9 +123,11 @@ class SGD(Solver):
             past = point[f"{name} errors"]
             past += lines[:, SQUARED_ERROR]
             step = self.rate / np.sqrt(1 + self.damping * past)
-            lines[:, DECAY] = alpha / np.maximum(counts, 1)
-            lines[:, STEP] = step / (1 + step * lines[:, DECAY])  # Implicit, so never past zero.
+            decay = np.float32(alpha) / np.maximum(counts, 1, dtype=np.float32)
+            lines[:, KEEP] = 1 / (1 + step * decay)  # Implicit, so never past zero.
+            lines[:, STEP] = step * lines[:, KEEP]
             lines[:, BIAS_STEP] = self.biases[name] * BIAS_RATE * lines[:, STEP]
+            lines[:, BIAS_KEEP] = 1 - BIAS_WEIGHT * decay * lines[:, BIAS_STEP]
             lines[:, SQUARED_ERROR] = 0
         rows, cols = ((point[name], point[f"{name} lines"]) for name in SIDES)
         self.grid.run_epoch(rows, cols, self.seed + point["epoch"])

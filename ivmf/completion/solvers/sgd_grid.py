@@ -12,7 +12,6 @@ from ivmf._runtime import communicator
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.homes import Homes
 from ivmf.completion.values.cells import Cells
-from ivmf.completion.values.factors import BIAS_WEIGHT
 
 
 def _shares(side: int) -> Integers:
@@ -93,7 +92,7 @@ class Grid:
 
         self._blocks.run_epoch(
             *(self._ends == 2, *rows, *cols),
-            *(BIAS_WEIGHT, seed, self._threads, prepare if group.size > 1 else None),
+            *(seed, self._threads, prepare if group.size > 1 else None),
         )
         if group.size > 1:
             prepare(0)  # which leaves the ranks their bands in order
