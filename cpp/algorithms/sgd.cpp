@@ -82,9 +82,8 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, const SgdLayout& 
   }
 }
 
-void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width,
-                        std::uint64_t seed, int threads,
-                        const std::function<void(Index)>& prepare) const {
+void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, std::uint64_t seed,
+                        int threads, const std::function<void(Index)>& prepare) const {
   const SgdKernel descend = kernels().sgd[loss];
   std::vector<Index> diagonals(side_);
   std::iota(diagonals.begin(), diagonals.end(), 0);

@@ -1,6 +1,7 @@
 // Counting, summing and sorting cells, for Python.
 #include "bindings/cells.h"
 
+#include "algorithms/column_sums.h"
 #include "algorithms/repeats.h"
 #include "base/counting_sort.h"
 #include "base/random.h"
@@ -40,6 +41,29 @@ py::tuple tally_cells(Array lo, Array hi, double centre, double unit) {
   const Tally sums = without_gil([&] { return kernels().tally(a, b, size, centre, unit); });
   return py::make_tuple(sums.two_sided, sums.stand_ins, sums.midpoints, sums.offsets, sums.squares,
                         sums.farthest);
+}
+
+// Returns the sums that add(cells, out) makes, of which each of `count` columns has `width`.
+template <class Add>
+py::array_t<double> by_column(Array cols, Array lo, Array hi, Index count, Index width, Add add) {
+  const Cells cells = cells_of(cols, cols, lo, hi, 0, count, count);
+  return fill(count * width, [&](double* out) {
+    std::fill_n(out, count * width, 0);
+    add(cells, out);
+  });
+}
+
+py::array_t<double> kind_sums(Array cols, Array lo, Array hi, double unit, Index count) {
+  return by_column(cols, lo, hi, count, 2 * kKinds,
+                   [=](Cells cells, double* out) { sum_by_kind(cells, unit, out); });
+}
+
+py::array_t<double> scatter_sums(Array cols, Array lo, Array hi, double unit, Array centres,
+                                 Array best) {
+  const auto* at = contiguous<const double>(centres, {best.size()});
+  const auto* kinds = contiguous<const Index>(best, {best.size()});
+  return by_column(cols, lo, hi, best.size(), 2,
+                   [=](Cells cells, double* out) { sum_scatter(cells, unit, at, kinds, out); });
 }
 
 Index count_repeated_cells(Array rows, Array cols, int threads) {
@@ -92,6 +116,9 @@ void bind_cells(py::module_& module) {
   module.def("release_freed_memory", release_freed_memory);
   module.def("count_cells", count_by_line, "lines"_a, "keep"_a, "count"_a);
   module.def("tally", tally_cells, "lo"_a, "hi"_a, "centre"_a, "unit"_a);
+  module.def("kind_sums", kind_sums, "cols"_a, "lo"_a, "hi"_a, "unit"_a, "count"_a);
+  module.def("scatter_sums", scatter_sums, "cols"_a, "lo"_a, "hi"_a, "unit"_a, "centres"_a,
+             "best"_a);
   module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
   module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
   module.def("route", route_cells, "lines"_a, "others"_a, "lo"_a, "hi"_a, "keep"_a, "owners"_a,

@@ -129,7 +129,8 @@ enum SgdLoss {
 };
 
 // One gradient step for each cell, in order.
-using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q, Index width);
+using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q,
+                           Index width);
 
 // Vectors and matrices of a row solve are padded with zeros to a multiple of this.
 constexpr Index kSolvePadding = 8;

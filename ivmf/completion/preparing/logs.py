@@ -4,8 +4,6 @@ A column gets logs if its values look more lognormal than normal. Sums of skewed
 too, so a quick low-rank fit on each scale then has the last word.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import ndtri
 
@@ -105,10 +103,7 @@ def _trial_cells(cells: Cells, survey: Survey, rank: int, log: Mask) -> tuple[Ce
     n, m = map(np.count_nonzero, survey.counts)
     rows = _fullest(survey.counts[0], int(TRIAL_COLUMN * rank * n * m / size))
     cols = _fullest(survey.counts[1] * (1 + log), int(TRIAL_ROW * rank * n * m / size))
-    part = cells[rows[cells.rows] & cols[cells.cols]]
-    i, j = (np.cumsum(kept, dtype=np.int32) - 1 for kept in (rows, cols))
-    shape = int(rows.sum()), int(cols.sum())
-    return replace(part, rows=i[part.rows], cols=j[part.cols], shape=shape), cols
+    return cells[rows[cells.rows] & cols[cells.cols]].renumbered(rows, cols), cols
 
 
 def _surprise(cells: Cells, log: Mask, asked: Mask, narrow: bool, rank: int, threads: int) -> float:

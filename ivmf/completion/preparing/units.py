@@ -5,13 +5,15 @@ typical ones unless their cells clearly disagree, so that a film with three rati
 chance. Cells arrive as logarithms in the columns where `log` is true.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ivmf import _core
 from ivmf._runtime import communicator
 from ivmf._typing import Floats, Mask
-from ivmf.completion.values.cells import BOUNDED, KINDS, Cells
+from ivmf.completion.values.cells import Cells
 from ivmf.completion.values.transform import Transform
 
 # A column this many deviations from the typical centre is left to its bias.
@@ -37,28 +39,19 @@ def _describe(cells: Cells, unit: float) -> tuple[Floats, Floats, Floats]:
     """
     m = cells.shape[1]
 
-    def by_kind(part: Cells) -> Floats:
-        groups, values = part.cols + m * part.kinds().astype(np.intp), part.stand_ins() / unit
-        sums = [np.bincount(groups, term, len(KINDS) * m) for term in (None, values)]
-        return np.array(sums, dtype=float).reshape(2, len(KINDS), m)
+    def by_column(sums: Callable[..., Floats], *arguments: Any) -> Floats:
+        def add(part: Cells) -> Floats:
+            ends = part.map(lambda end: np.ascontiguousarray(end, float))
+            return sums(np.ascontiguousarray(part.cols), ends.lo, ends.hi, unit, *arguments)
 
-    counts, totals = cells.total(by_kind)
+        found: Floats = cells.total(add).reshape(m, -1, 2).T
+        return found
+
+    counts, totals = by_column(_core.kind_sums, m)
     best = (counts > 0).argmax(axis=0)
     with np.errstate(invalid="ignore"):
         centres = (totals / counts)[best, np.arange(m)]
-
-    def scatter(part: Cells) -> Floats:
-        centre, kinds = centres[part.cols], part.kinds()
-        exact = (kinds == best[part.cols]) & (kinds != BOUNDED)
-        values = np.where(exact, part.stand_ins(), np.clip(centre * unit, part.lo, part.hi))
-        offsets = values / unit - centre
-        telling = exact | (
-            (np.abs(offsets) > 1e-12 * np.abs(centre)) & (best[part.cols] != BOUNDED)
-        )
-        sums = [np.bincount(part.cols, term, m) for term in (telling, telling * offsets**2)]
-        return np.array(sums, dtype=float)
-
-    sizes, squares = cells.total(scatter)
+    (sizes,), (squares,) = by_column(_core.scatter_sums, centres, best)
     return centres, np.sqrt(squares / np.maximum(sizes - 1, 1)), sizes
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -60,6 +61,14 @@ class Cells:
         lo = convert(self.lo)
         return replace(self, lo=lo, hi=lo if self.hi is self.lo else convert(self.hi))
 
+    def renumbered(self, rows: Mask, cols: Mask) -> Self:
+        """Return the cells as a matrix of only these rows and columns, in which they must lie."""
+        i, j = (
+            at if kept.all() else (np.cumsum(kept, dtype=np.int32) - 1)[at]
+            for at, kept in ((self.rows, rows), (self.cols, cols))
+        )
+        return replace(self, rows=i, cols=j, shape=(int(rows.sum()), int(cols.sum())))
+
     def chunks(self) -> Iterator[Self]:
         """Yield the cells in runs that are long enough to repay a count by row or by column."""
         size = max(CHUNK, *self.shape)
@@ -81,8 +90,16 @@ class Cells:
 
     def count(self, axis: int, keep: Mask | None = None) -> Integers:
         """Count the cells, or those to `keep`, of each row (axis 0) or each column."""
-        counts: Integers = _core.count_cells(self.along(axis), keep, self.shape[axis])
-        return communicator.current().sum(counts)
+        own = self._counts[axis].copy() if keep is None else self._count(axis, keep)
+        return communicator.current().sum(own)
+
+    def _count(self, axis: int, keep: Mask | None) -> Integers:
+        return _core.count_cells(self.along(axis), keep, self.shape[axis])
+
+    @cached_property
+    def _counts(self) -> tuple[Integers, Integers]:
+        """The counts on this rank, which a fit asks for a dozen times."""
+        return self._count(0, None), self._count(1, None)
 
     def extreme(self, pick: np.ufunc, values: Floats, start: float) -> Floats:
         """Pick among `start` and the `values` of each column, on all ranks, and an unseen one."""
