@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from ivmf import CMC, PMF, IntervalArray, loss_by_rank, read_observations
+from ivmf import CMC, PMF, IntervalArray, Observations, loss_by_rank, read_observations
 
 NAN = np.nan
 SLIDES = np.array(
@@ -172,3 +172,61 @@ def test_defaults_reach_0_93_on_movielens_u1(data, model):
         read_observations(data / "movielens-100k" / f) for f in ("u1.base.gz", "u1.test")
     )
     assert -model.set_params(random_state=0).fit(train).score(test) <= 0.93
+
+
+def planted(shape, rank, size, noise, mean=0.0):
+    """Return noisy cells of a matrix of unit variance, and further cells without their noise."""
+    rng = np.random.default_rng(0)
+    rows, cols = np.divmod(rng.choice(np.prod(shape), size + 2000, replace=False), shape[1])
+    p, q = (rng.normal(size=(side, rank)) for side in shape)
+    values = np.vecdot(p[rows], q[cols]) / np.sqrt(rank) + mean
+    values[:size] += noise(rng, size)
+    cells = Observations.from_positions(rows, cols, values, shape=shape)
+    return cells[:size], cells[size:]
+
+
+@pytest.mark.parametrize(
+    ("shape", "rank", "size", "noise", "mean", "most"),
+    [
+        ((1000, 800), 6, 120_000, lambda rng, n: 0.5 * rng.standard_t(2.5, n), 0, 0.5),
+        ((1000, 800), 6, 120_000, lambda rng, n: rng.normal(0, 0.5, n), 20, 0.25),
+        ((1000, 500), 3, 90_000, lambda rng, n: rng.normal(0, 2.5, n), 0, 0.8),
+        ((8000, 100), 4, 150_000, lambda rng, n: rng.normal(0, 0.5, n), 0, 0.4),
+        ((300, 200), 5, 25_000, lambda rng, n: 0, 0, 1e-3),
+    ],
+    ids=["heavy tails", "a large mean", "a weak signal", "tall", "no noise"],
+)
+def test_sgds_search_waits_for_components_that_are_slow_to_form(
+    shape, rank, size, noise, mean, most
+):
+    """Biases alone would have an error of 1."""
+    train, test = planted(shape, rank, size, noise, mean)
+    model = PMF(biases=not mean, random_state=0).fit(train)
+    assert model.converged_
+    assert -model.score(test) < most
+
+
+def test_empty_lines_change_neither_the_chosen_weight_nor_the_accuracy():
+    train, test = planted((60, 50), 3, 900, lambda rng, n: rng.normal(0, 1, n))
+
+    def spread(cells, by):
+        shape = 60 * by, 50 * by
+        return Observations.from_positions(by * cells.rows, by * cells.cols, cells.lo, shape=shape)
+
+    full, sparse = (CMC(3, biases=False, random_state=0).fit(spread(train, by)) for by in (1, 400))
+    assert sparse.alpha_ == pytest.approx(full.alpha_, rel=0.45)  # to one step of the search
+    assert sparse.score(spread(test, 400)) == pytest.approx(full.score(test), rel=0.05)
+
+
+@pytest.mark.parametrize("side", [3, 3000])
+def test_lone_cells_among_empty_lines_are_shrunk_by_alpha(side):
+    at = np.arange(3) * (side // 3)
+    cells = Observations.from_positions(at, at[::-1], [2.0, 3, 5], shape=(side, side))
+    model = CMC(1, alpha=0.5, biases=False, tol=1e-12, random_state=0).fit(cells)
+    np.testing.assert_allclose(model.predict(at, at[::-1]), [1.5, 2.5, 4.5], rtol=1e-4)
+
+
+def test_an_objective_that_falls_to_zero_takes_few_sweeps():
+    model = CMC(1, random_state=0).fit(Observations([0, 1, 2], [0, 1, 2], [1.0, 2, 3]))
+    assert model.converged_
+    assert model.n_iter_ < 20

@@ -15,6 +15,7 @@ from ivmf.completion.preparing.inputs import censor, limit_grid
 from ivmf.completion.solvers.als import ALS
 from ivmf.completion.solvers.dense import DoubleTrace, Exact
 from ivmf.completion.solvers.path import Solver
+from ivmf.completion.solvers.penalised import MakeFor
 from ivmf.completion.solvers.sgd import SGD
 from ivmf.completion.solvers.trace import Trace
 from ivmf.completion.values.cells import Cells
@@ -211,14 +212,11 @@ class CMC(PenalisedMixin, CompletionModel):
         )
 
     def _solve(self, problem: Problem) -> Solution:
-        method = self._method
-        limits = partial(limit_grid, self._rows, self._cols, self.floor, self.ceiling)
-        options: dict[type[Solver], dict[str, Any]] = {
-            SGD: {"learning_rate": self.learning_rate, "adaptive": self.adaptive},
-            DoubleTrace: {"limits": limits, "weight": self.alpha_clip},
-        }
-        stops_early = method is SGD and self.early_stopping
-        make = partial(method, **options.get(method, {}))
+        make: MakeFor = self._sgd(problem) if self._method is SGD else self._method
+        if self._method is DoubleTrace:
+            limits = partial(limit_grid, self._rows, self._cols, self.floor, self.ceiling)
+            make = partial(DoubleTrace, limits=limits, weight=self.alpha_clip)
+        stops_early = self._method is SGD and self.early_stopping
         solution = self._minimise(problem, make, early_stopping=stops_early)
         self._report_clipped(problem.cells, solution.details["n_components_"])
         return solution

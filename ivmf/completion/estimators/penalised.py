@@ -1,7 +1,7 @@
 """The settings and the attributes that `CMC` and `PMF` share."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ivmf.completion.estimators.fitting import DEFAULT_RANK
 from ivmf.completion.homes import Homes
 from ivmf.completion.preparing.survey import Survey
 from ivmf.completion.preparing.units import own_units, plain_units, weighed_units
+from ivmf.completion.solvers.glide import GlidingSGD, can_glide
 from ivmf.completion.solvers.path import Form, Solver
 from ivmf.completion.solvers.penalised import Candidate, MakeFor, Penalised
 from ivmf.completion.solvers.sgd import SGD
@@ -30,6 +31,8 @@ class PenalisedMixin(FactorsMixin):
     alpha: float | Literal["auto"]
     biases: bool | Literal["auto"]
     learning_rate: float | Literal["auto"]
+    adaptive: bool
+    early_stopping: bool
     max_iter: int
     tol: float
     _fitted: Factors
@@ -53,6 +56,16 @@ class PenalisedMixin(FactorsMixin):
     def _plain(self) -> bool:
         """Whether the objective is given, and so rules out any choice of scales."""
         return self.alpha != "auto"
+
+    @property
+    def _usual_steps(self) -> bool:
+        """Whether the settings leave the weight and the steps to the solver."""
+        steps = self.alpha, self.learning_rate, self.adaptive, self.early_stopping
+        return steps == ("auto", "auto", True, True)
+
+    def _sgd(self, problem: Problem, **options: Any) -> MakeFor:
+        kind = GlidingSGD if self._usual_steps and can_glide(problem) else SGD
+        return partial(kind, learning_rate=self.learning_rate, adaptive=self.adaptive, **options)
 
     def _homes(self, cells: Cells) -> Homes | None:
         if self._method is SGD:

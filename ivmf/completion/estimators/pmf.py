@@ -1,7 +1,6 @@
 """Probabilistic matrix factorization, of points and of ranges."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +10,6 @@ from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.penalised import PenalisedMixin
 from ivmf.completion.preparing.prepare import given_logs
 from ivmf.completion.solvers.als import ALS
-from ivmf.completion.solvers.sgd import SGD
 from ivmf.completion.values.axes import Axis
 from ivmf.completion.values.cells import Cells
 from ivmf.completion.values.factors import Factors
@@ -133,18 +131,16 @@ class PMF(PenalisedMixin, CompletionModel):
         return super()._chooses_logs(cells) and cells.all_measured()  # A midpoint stays one.
 
     def _solve(self, problem: Problem) -> Solution:
-        steps: dict[str, Any] = {"learning_rate": self.learning_rate, "adaptive": self.adaptive}
-        usual = not self._plain and (*steps.values(), self.early_stopping) == ("auto", True, True)
         if not problem.cells.all_measured():  # A blank, or a range as good as open, has no ends.
             problem = replace(problem, cells=problem.cells[problem.cells.two_sided()])
         # SGD's noise does not average out over a row's few cells.
-        if problem.narrow and usual and problem.cells.all_measured():
+        if problem.narrow and self._usual_steps and problem.cells.all_measured():
             solution = self._minimise(problem, ALS, early_stopping=False)
             assert isinstance(solution.fitted, Factors)
             ends = np.stack([solution.fitted.components(solution.transform)] * 2)
             solution.details["component_ends_"] = ends
             return solution._replace(fitted=replace(solution.fitted, midpoints=True))
-        make = partial(SGD, spreads=True, aligned=self.align, **steps)
+        make = self._sgd(problem, spreads=True, aligned=self.align)
         return self._minimise(problem, make, early_stopping=self.early_stopping)
 
     def _check_loaded(self) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ivmf import _core
-from ivmf._typing import Floats, Mask
+from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.homes import Homes
 from ivmf.completion.solvers.path import Form, Point, Solver
 from ivmf.completion.values.factors import ridges
@@ -35,6 +35,11 @@ def balance(p: Floats, q: Floats, least: float, homes: Homes) -> None:
     p[:, : len(s)], q[:, : len(s)] = left @ (u * root), right @ (vt.T * root)
 
 
+def _solved(counts: Integers, span: slice) -> Mask:
+    """Choose the lines of this rank to solve for: all, unless so many are empty as to cost time."""
+    return (counts[span] > 0) | (4 * np.count_nonzero(counts) > 3 * len(counts))
+
+
 class ALS(Solver):
     """Minimises ``½ Σ distance² + ½ alpha (‖P‖² + ‖Q‖²)``. No step raises that."""
 
@@ -44,7 +49,10 @@ class ALS(Solver):
         super().__init__(problem, form, keep)
         cells = problem.cells
         self.homes = Homes.of(cells)
-        self.lines = self.homes.lines(*self.homes.bring(cells, keep), self.threads)
+        self.solved = [_solved(cells.count(axis), self.homes.span(axis)) for axis in (0, 1)]
+        own, keep = self.homes.bring(cells, keep)
+        own = self.homes.local(own).renumbered(*self.solved)
+        self.lines = [own.lines(axis, self.threads, keep) for axis in (0, 1)]
         self.biases = {"rows": form.row_biases, "cols": form.col_biases}
         # The columns' biases are drawn toward the overall mean, and all else toward zero.
         self.mean = cells.mean()
@@ -58,6 +66,7 @@ class ALS(Solver):
         point = {}
         for axis, name in enumerate(SIDES):
             lines = self.homes.draw(axis, lambda size: random.normal(0, 0.1, (size, self.rank)))
+            lines = lines[self.solved[axis]]
             point[name] = np.column_stack([lines, np.full(len(lines), self.bias_means[name])])
         if not self.form.col_biases:
             carry_mean(point["rows"], point["cols"], self.mean)
@@ -76,3 +85,13 @@ class ALS(Solver):
         row_penalty = np.einsum("ij,ij->j", point["rows"], point["rows"]) @ weights / 2
         rows, cols = map(self.homes.over_lines, (0, 1))
         return float(cols.sum(objectives.sum()) + rows.sum(row_penalty))
+
+    def factors(self, point: Point) -> tuple[Floats, Floats]:  # noqa: D102
+        def whole(name: str, solved: Mask) -> Floats:
+            lines: Floats = point[name]
+            if not solved.all():
+                lines = np.tile(self._means(name), (len(solved), 1))
+                lines[solved] = point[name]
+            return lines
+
+        return whole("rows", self.solved[0]), whole("cols", self.solved[1])

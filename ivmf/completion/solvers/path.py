@@ -30,6 +30,13 @@ HANDS, MOST_FOLDS, ENOUGH_HELD_OUT = 10, 5, 1500
 # On the way to a given weight, each is this many times smaller than the last. None is scored,
 # so each is left at a gain that is SLACK times as large as in a search.
 STRIDE, SLACK = 3, 5
+# An objective that falls to zero gains a large share in every step, so it counts as this much more.
+NEGLIGIBLE = 1e-12
+
+
+def folds(cells: Cells) -> int:
+    """Return how many sets of these cells are held out in turn."""
+    return min(MOST_FOLDS, 1 + ENOUGH_HELD_OUT * HANDS // int(cells.total(len)))
 
 
 class Form(NamedTuple):
@@ -67,6 +74,8 @@ class Solver:
     path_tol: ClassVar[float] = 1e-2
     # Whether a step that halves the objective shows that the iterate has kept up with the weight.
     keeps_pace: ClassVar[bool] = False
+    # The share of the usual stride by which a search lowers the weight.
+    pace: ClassVar[float] = 1
     # A search ends after this many weights in a row that do nothing for the held-out cells.
     patience: ClassVar[int] = 3
     # Or, if those are many, at a weight that raises their loss by this share.
@@ -94,7 +103,11 @@ class Solver:
 
     def settled(self, point: Point, losses: list[float], tol: float) -> bool:
         """Say whether the steps at this weight, which gave `losses`, have converged."""
-        return len(losses) > 1 and abs(losses[-2] - losses[-1]) <= tol * losses[-1]
+        return len(losses) > 1 and abs(losses[-2] - losses[-1]) <= tol * (losses[-1] + NEGLIGIBLE)
+
+    def formed(self, point: Point) -> bool:
+        """Say whether the components have grown enough for held-out cells to judge them."""
+        return True
 
     def factors(self, point: Point) -> tuple[Floats, Floats]:
         """Return this rank's row and column factors, in float64, with a last column of biases."""
@@ -150,20 +163,21 @@ class Path:
         return self.problem.cells
 
     @property
+    def occupied(self) -> tuple[int, int]:
+        """How many rows, and how many columns, have cells."""
+        n, m = (int(np.count_nonzero(self.cells.count(axis))) for axis in (0, 1))
+        return n, m
+
+    @property
     def top(self) -> float:
         """The norm of unit noise in these cells. A larger weight would only remove signal."""
-        size, (n, m) = self.cells.total(len), self.cells.shape
+        size, (n, m) = self.cells.total(len), self.occupied
         return float(np.sqrt(size / n) + np.sqrt(size / m))
 
     @property
     def bottom(self) -> float:
         """The weight whose shrinkage is lost in the tolerance."""
         return self.top * float(np.clip(0.1 * self.tol, 1e-12, 1e-3))
-
-    @property
-    def folds(self) -> int:
-        """How many sets of cells are held out in turn."""
-        return min(MOST_FOLDS, 1 + ENOUGH_HELD_OUT * HANDS // self.cells.total(len))
 
     def squared_distance(self, solver: Solver, point: Point, cells: Cells) -> float:
         """Return the sum, over all ranks, of the squared distance of `cells`, which are at home."""
@@ -212,12 +226,14 @@ class Path:
     def search(self, name: str, make: MakeSolver, top: float, bottom: float) -> Search:
         """Lower the weight from `top` toward `bottom` until held-out cells stop gaining."""
         hands = _core.deal(self.cells.rows, self.cells.cols, HANDS, self.problem.seed)
-        sizes = communicator.current().sum(np.array([np.sum(hands == h) for h in range(HANDS)]))
-        folds = np.flatnonzero(sizes)[: self.folds].tolist()
-        solvers = [make(hands != fold) for fold in folds]
+        sizes = communicator.current().sum(
+            np.array([np.count_nonzero(hands == h) for h in range(HANDS)])
+        )
+        tried = np.flatnonzero(sizes)[: folds(self.cells)].tolist()
+        solvers = [make(hands != fold) for fold in tried]
         held = [
-            solver.homes.bring(self.cells[hands == fold])[0]
-            for solver, fold in zip(solvers, folds, strict=True)
+            solver.homes.bring(self.cells[np.flatnonzero(hands == fold)])[0]
+            for solver, fold in zip(solvers, tried, strict=True)
         ]
         points = [solver.start() for solver in solvers]
         walk = Search(alpha=top, points=points, best_alpha=top, best_point=points[0])
@@ -226,18 +242,20 @@ class Path:
                 continue
             trials = zip(solvers, walk.points, held, strict=True)
             squares = sum(self.squared_distance(*trial) for trial in trials)
-            score = float(squares / sizes[folds].sum())
+            score = float(squares / sizes[tried].sum())
             walk.scores.append(score)
             gain = 1 - score / walk.best_score
-            # While the weight still suppresses every component, the score is merely flat.
-            flat = abs(gain) < 1e-3 and walk.alpha > max(bottom, top / 10)
             gaining = gain > 1e-3 and gain * np.sqrt(score) > self.tol / 10
-            walk.stalled = 0 if gaining else walk.stalled + (not flat)
+            # While the weight still suppresses every component, the score says nothing of them.
+            early = not gaining and walk.alpha > max(bottom, top / 10)
+            blank = early and (abs(gain) < 1e-3 or not solvers[0].formed(walk.points[0]))
+            walk.stalled = 0 if gaining else walk.stalled + (not blank)
             if gain > 0:
                 walk.best_score, walk.best_alpha = score, walk.alpha
                 walk.best_point = deepcopy(walk.points[0])
-            turned = len(folds) == 1 and -gain > solvers[0].turning
+            turned = len(tried) == 1 and not blank and -gain > solvers[0].turning
             walk.converged = turned or walk.stalled >= solvers[0].patience or score <= self.tol**2
             # An error that falls with the weight is all shrinkage, so larger strides lose nothing.
-            walk.alpha = max(bottom, walk.alpha * (0.4 if 0.35 < gain < 1 else 0.7))
+            stride = 0.4 if 0.35 * solvers[0].pace < gain < 1 else 0.7
+            walk.alpha = max(bottom, walk.alpha * stride ** solvers[0].pace)
         return walk

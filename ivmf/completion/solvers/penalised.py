@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ivmf._typing import Mask
-from ivmf.completion.solvers.path import Descent, Form, Path, Search, Solver
+from ivmf.completion.solvers.path import Descent, Form, Path, Search, Solver, folds
 from ivmf.completion.values.factors import Factors
 from ivmf.completion.values.problem import Problem, Solution
 
@@ -51,7 +51,7 @@ class Penalised:
         In a small matrix that is better evidence of no noise than any held-out cell can give.
         """
         cells = path.cells
-        if cells.total(lambda c: c.two_sided().sum()) <= form.parameters(cells.shape):
+        if cells.total(lambda c: c.two_sided().sum()) <= form.parameters(path.occupied):
             return None
         solver = self.make(path.problem, form, None)
         walk = path.descend(
@@ -77,7 +77,7 @@ class Penalised:
             top = path.top if solver.anneals else alpha
             walk = path.descend("fitting", solver, solver.start(), top, alpha)
             return _solution(path, solver, walk, walk.converged)
-        for problem, form, _ in exact if alpha is None and path.folds > 1 else ():
+        for problem, form, _ in exact if alpha is None and folds(path.cells) > 1 else ():
             if solution := self._exact_fit(self._path(problem, judge), form):
                 return solution
         searches: list[tuple[float, Path, Form, Search]] = []

@@ -1,6 +1,6 @@
 """PMF, I-PMF, AI-PMF and the squared hinge by SGD. The epochs are in cpp/algorithms/sgd.cpp."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -27,6 +27,8 @@ BIAS_RATE = 0.3
 RESTART = 0.5
 # A line settles at a weight in about this many steps.
 STEPS_OF_LINE = 600
+# Factors whose `_size` is under this still hardly count in the model's values.
+FORMED = 0.03
 
 
 def cache_aligned(rows: Floats) -> Floats:
@@ -46,6 +48,8 @@ class SGD(Solver):
     turning = 2e-3
     path_tol = 1e-3
     anneals = False
+    # The length of a line at the start, at rank 1.
+    first_size: ClassVar[float] = 0.1
 
     def __init__(
         self,
@@ -94,7 +98,7 @@ class SGD(Solver):
         for name, counts in self.counts.items():
             rows = np.zeros((len(counts), width), np.float32)
             rows[:, : self.rank] = self._normals(name, random)
-            rows *= 0.1 * self.rank**-0.25
+            rows *= self.first_size * self.rank**-0.25
             point[name], point[f"{name} lines"] = rows, np.zeros((len(counts), 6), np.float32)
             point[f"{name} errors"] = np.zeros(len(counts), np.float32)
         carry_mean(point["rows"], point["cols"], self.offset)
@@ -111,6 +115,25 @@ class SGD(Solver):
             nudge = np.sqrt(REVIVAL * alpha / size)
             point[name][:, : self.rank] += nudge * self._normals(name, random)
 
+    def _steps(self, point: Point, errors: Floats) -> tuple[Floats, Floats]:
+        """Return the steps of lines that have had these `errors`, for factors and for biases."""
+        steps = self.rate / np.sqrt(1 + self.damping * errors)
+        return steps, steps
+
+    def _size(self, point: Point) -> float:
+        """Return the product of the two factors' variances, over the cells."""
+        size = 1.0
+        for axis, (name, counts) in enumerate(self.counts.items()):
+            lines = point[name]
+            sums = np.append([counts.sum(), counts @ np.vecdot(lines, lines)], counts @ lines)
+            sums = self.homes.over_lines(axis).sum(sums)
+            means = sums[1:] / max(sums[0], 1)
+            size *= means[0] - means[1:] @ means[1:]
+        return float(np.float32(size))  # which hides the order of the ranks' sums
+
+    def formed(self, point: Point) -> bool:  # noqa: D102
+        return self._size(point) >= FORMED
+
     def step(self, point: Point, alpha: float) -> float:  # noqa: D102
         if self.aligned and point["epoch"]:
             lower, upper = (point["cols"][end::2, : self.rank] for end in (0, 1))
@@ -120,13 +143,12 @@ class SGD(Solver):
             if point[name].ctypes.data % 64:
                 point[name] = cache_aligned(point[name])
             lines = point[f"{name} lines"]
-            past = point[f"{name} errors"]
-            past += lines[:, SQUARED_ERROR]
-            step = self.rate / np.sqrt(1 + self.damping * past)
+            point[f"{name} errors"] += lines[:, SQUARED_ERROR]
+            step, bias_step = self._steps(point, point[f"{name} errors"])
             decay = np.float32(alpha) / np.maximum(counts, 1, dtype=np.float32)
             lines[:, KEEP] = 1 / (1 + step * decay)  # Implicit, so never past zero.
             lines[:, STEP] = step * lines[:, KEEP]
-            lines[:, BIAS_STEP] = self.biases[name] * BIAS_RATE * lines[:, STEP]
+            lines[:, BIAS_STEP] = self.biases[name] * BIAS_RATE * bias_step * lines[:, KEEP]
             lines[:, BIAS_KEEP] = 1 - BIAS_WEIGHT * decay * lines[:, BIAS_STEP]
             lines[:, SQUARED_ERROR] = 0
         rows, cols = ((point[name], point[f"{name} lines"]) for name in SIDES)
