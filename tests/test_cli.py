@@ -350,7 +350,8 @@ def test_help_loads_no_heavy_package():
     ("command", "others"),
     [
         (DECOMPOSE, {"ivmf.cli.complete", "ivmf.completion.estimators"}),
-        (COMPLETE, {"ivmf.cli.decompose", "ivmf.decomposition"}),
+        (COMPLETE, {"ivmf.cli.decompose", "ivmf.decomposition", "ivmf.analysis"}),
+        ("decompose lab.csv --rank 2 --method pca --max-iter 10 -o out", {"sklearn.covariance"}),
         ("predict fitted long.txt", {"ivmf.cli.job", "ivmf.decomposition.nmf"}),
     ],
 )
@@ -362,7 +363,7 @@ def test_a_small_job_loads_only_what_it_needs(command, others, run):
     )  # A module has another type until it is first used.
     printed = subprocess.check_output([sys.executable, "-c", script, *command.split()], text=True)
     loaded = set(printed.split())
-    needless = {"matplotlib", "jinja2", "openpyxl", "pyarrow.parquet", "ivmf.analysis", "asyncio"}
+    needless = {"matplotlib", "jinja2", "openpyxl", "pyarrow.parquet", "asyncio"}
     needless |= {"scipy.io", "scipy.stats", "numpy.f2py"}
     assert "ivmf.io.long" in loaded and not loaded & (needless | others)
 

@@ -177,6 +177,41 @@ def intervals(quick: bool) -> Iterator[Contest]:
             )
 
 
+def _ridge_in_each_draw(draws: Any, cells: Any, _: int) -> np.ndarray:
+    """Return a row's mean values, with its noise and its prior taken to be the usual ones."""
+    cols = draws.cols[cells.cols].swapaxes(0, 1).astype(float)
+    targets, noise = (cells.lo - cols[..., -2])[..., None], cols[..., -1:]
+    design = np.dstack([cols[..., :-2], np.ones_like(noise)]) / noise
+    means, precisions = draws.row_priors[:, 0, :, None], draws.row_priors[:, 1, :, None]
+    grams = design.mT @ design + precisions * np.eye(design.shape[2])
+    own = np.linalg.solve(grams, design.mT @ (targets / noise) + precisions * means)[..., 0]
+    weights = np.column_stack([own[:, :-1], np.ones(len(own)), np.zeros(len(own))]) / len(own)
+    stacked = draws.cols[:-1].reshape(len(draws.cols) - 1, -1)
+    return stacked @ weights.astype(np.float32).ravel() + own[:, -1].mean()
+
+
+def transform(quick: bool) -> Iterator[Contest]:
+    """One new row. We take four Gibbs steps in each kept draw, and the peer one batched solve."""
+    for size in _sizes(quick):
+        model = _recommender("BayesianMF", size, max_iter=375, pattern=False)
+        cells = model._data.cells
+        cells, row = cells[cells.rows == cells.shape[0] // 2], np.full((1, cells.shape[1]), np.nan)
+        row[0, cells.cols] = cells.lo
+
+        def check(ours: Any, peer: Any, units: Any = model._transform) -> tuple[bool, str]:
+            gap = np.median(np.abs(ours - units.restore(peer, slice(-1))))
+            return bool(gap < 0.1), f"a typical rating differs by {gap:.2f}"
+
+        standard = model._transform.standardize(cells)
+        yield Contest(
+            f"transform() of one row, BayesianMF, {size:,} ratings",
+            lambda _, model=model, row=row: model.transform(row),
+            {"a ridge in each draw": partial(_ridge_in_each_draw, model._fitted, standard)},
+            check,
+            threads=(1,),
+        )
+
+
 def predict(quick: bool) -> Iterator[Contest]:
     """A thousand calls for one pair each, by string ids, against a dot product for each."""
     random, vector = np.random.default_rng(0), np.ones(32)

@@ -37,12 +37,14 @@ def make_ratings(size: int) -> Observations:
     return Observations.from_positions(rows, cols, values.round().clip(1, 5), shape=(n, m))
 
 
-def _split(quick: bool) -> tuple[str, Observations, Observations]:
+def _splits(quick: bool) -> Iterator[tuple[str, Observations, Observations]]:
+    """Yield a small set of ratings and then a large one, each with its training and test cells."""
     data = data_folder()
-    if data and not quick:
-        return "MovieLens-1M", *movielens_1m_split(data)
-    ratings = make_ratings(100_000 if quick else 1_000_000)
-    return f"{len(ratings):,} made-up ratings", *ratings.split(0.1, random_state=0)
+    for size in (100_000,) if quick else (100_000, 1_000_000):
+        if data and size == 1_000_000:
+            yield "MovieLens-1M", *movielens_1m_split(data)
+        else:
+            yield f"{size:,} made-up ratings", *make_ratings(size).split(0.1, random_state=0)
 
 
 def fit(make: Callable[..., Any], cells: Observations, threads: int) -> Any:
@@ -57,18 +59,11 @@ def _as_accurate(test: Observations, ours: np.ndarray, peer: np.ndarray) -> tupl
     return bool(errors[0] < 1.002 * errors[1]), "RMSE {:.4f} / {:.4f}".format(*errors)
 
 
-def _against_libmf(name: str, train: Observations, test: Observations) -> Contest:
+def _against_libmf(name: str, model: Callable, train: Observations, test: Observations) -> Contest:
+    """Both sides start from one array of (user, item, rating)."""
     triples, pairs = np.column_stack([train.rows, train.cols, train.lo]), (test.rows, test.cols)
-    # Our step and penalty are chosen beforehand, on a twentieth of the training ratings.
-    most, validation = train.split(0.05, random_state=0)
-    candidates = [
-        partial(MODELS["SGD"], alpha=alpha, learning_rate=rate)
-        for alpha in (5, 10, 17)
-        for rate in (0.04, 0.1)
-    ]
-    model = max(candidates, key=lambda make: make().fit(most).score(validation))
     return Contest(
-        f"PMF, {name}, rank 32, 20 epochs",
+        name,
         lambda threads: fit(model, Observations(*triples.T), threads).predict,
         {"libmf": partial(peers.libmf, triples, 32, 20)},
         lambda ours, peer: _as_accurate(test, ours(*pairs), peer(*pairs)),
@@ -77,43 +72,41 @@ def _against_libmf(name: str, train: Observations, test: Observations) -> Contes
 
 
 def pmf(quick: bool) -> Iterator[Contest]:
-    """Both sides start from one array of (user, item, rating)."""
-    name, train, test = _split(quick)
-    yield (tuned := _against_libmf(name, train, test))
-    triples, model = (
-        np.column_stack([train.rows, train.cols, train.lo]),
-        partial(PMF, 32, random_state=0),
-    )
-    yield replace(
-        tuned,
-        name=f"PMF, {name}, rank 32, with its search for the penalty",
-        ours=lambda threads: fit(model, Observations(*triples.T), threads).predict,
-    )
+    """Default settings, so our time includes the search for the penalty. The peer is given its."""
+    for name, *cells in _splits(quick):
+        yield _against_libmf(f"PMF, {name}, rank 32", partial(PMF, 32, random_state=0), *cells)
 
 
 def sgd(quick: bool) -> Iterator[Contest]:
-    """Equal updates on ten million ratings, so the ratio of times is that of updates a second."""
-    if not quick:
-        train, test = make_ratings(10_100_000).split(100_000, random_state=0)
-        yield _against_libmf(f"{len(train):,} made-up ratings", train, test)
+    """Equal updates, so the ratio of times is that of updates a second."""
+    train, test = make_ratings(100_000 if quick else 10_100_000).split(0.01, random_state=0)
+    # Our step and penalty are chosen beforehand, on a twentieth of the training ratings.
+    most, validation = train.split(0.05, random_state=0)
+    candidates = [
+        partial(MODELS["SGD"], alpha=alpha, learning_rate=rate)
+        for alpha in (5, 10, 17)
+        for rate in (0.04, 0.1)
+    ]
+    model = max(candidates, key=lambda make: make().fit(most).score(validation))
+    name = f"PMF, {len(train):,} made-up ratings, rank 32, 20 epochs"
+    yield _against_libmf(name, model, train, test)
 
 
 def bayes(quick: bool) -> Iterator[Contest]:
     """Both sides fit, and predict the test cells."""
-    (name, train, test), sweeps = _split(quick), 60 if quick else 200
+    sweeps = 60 if quick else 200
     model = partial(MODELS["Gibbs"], max_iter=sweeps, pattern=False)  # The peer has none.
-    yield Contest(
-        f"BayesianMF, {name}, rank 10, {sweeps} sweeps",
-        lambda threads: fit(model, train, threads).predict(test.rows, test.cols),
-        {"smurff": partial(peers.smurff, train, test, 10, sweeps)},
-        partial(_as_accurate, test),
-        needs={"smurff": "smurff"},
-    )
+    for name, train, test in _splits(quick):
+        yield Contest(
+            f"BayesianMF, {name}, rank 10, {sweeps} sweeps",
+            lambda threads, a=train, b=test: fit(model, a, threads).predict(b.rows, b.cols),
+            {"smurff": partial(peers.smurff, train, test, 10, sweeps)},
+            partial(_as_accurate, test),
+            needs={"smurff": "smurff"},
+        )
 
 
-def als(_quick: bool) -> Iterator[Contest]:
-    """The slides' recovery problem. Both sides lower the weight on a fixed schedule."""
-    n, m, rank = 500, 800, 30
+def _recovery(n: int, m: int, rank: int) -> Contest:
     cells, truth, ceiling = make_clipped(n, m, rank=rank, clipped_share=0.7, random_state=0)
     X = np.full(truth.shape, np.nan)
     X[cells.rows, cells.cols] = cells.lo
@@ -124,12 +117,39 @@ def als(_quick: bool) -> Iterator[Contest]:
         errors = [np.linalg.norm(each - truth) / np.linalg.norm(truth) for each in estimates]
         return bool(max(errors) <= 1e-6), "relative error {:.1e} / {:.1e}".format(*errors)
 
-    yield Contest(
+    return Contest(
         f"Fro-CMC {n} x {m}, rank {rank}, 70% clipped",
         partial(fit, model, X),
         {"NumPy ALS": lambda _: peers.numpy_als(X, ceiling, rank, truth)},
         check,
     )
+
+
+def als(quick: bool) -> Iterator[Contest]:
+    """The slides' recovery problem. Both sides lower the weight on a fixed schedule."""
+    yield _recovery(250, 400, 15)
+    if not quick:
+        yield _recovery(500, 800, 30)
+
+
+def empty_lines(_quick: bool) -> Iterator[Contest]:
+    """A whole fit of three cells, against a pass over the factors for each of its sweeps."""
+    sweeps, values = 1000, np.array([2.0, 3, 5])
+    model = partial(CMC, 1, alpha=0.5, biases=False, tol=0, max_iter=sweeps, random_state=0)
+    for side in (10_000, 100_000):
+        at, factors = np.arange(3) * (side // 3), np.ones((2 * side, 2))
+
+        def passes(_threads: int, factors: np.ndarray = factors) -> None:
+            for _ in range(sweeps):
+                np.negative(factors, out=factors)
+
+        yield Contest(
+            f"CMC(1), 3 cells of {side:,} x {side:,}, {sweeps} sweeps",
+            partial(fit, model, Observations.from_positions(at, at, values, shape=(side, side))),
+            {"as many passes": passes},
+            lambda ours, _, at=at: (np.allclose(ours.predict(at, at), values - 0.5), "closed form"),
+            threads=(1,),
+        )
 
 
 def _on_one_thread(entrant: Entrant, _: int) -> Any:
@@ -139,7 +159,7 @@ def _on_one_thread(entrant: Entrant, _: int) -> Any:
 
 def two_threads(quick: bool) -> Iterator[Contest]:
     """Whole calls, with their serial parts. The answers must be the same to the last bit."""
-    name, train, test = _split(quick)
+    *_, (name, train, test) = _splits(quick)
     product = product_contest((500 if quick else 1500,) * 3, "mixed signs", "float64")
     jobs = {product.name: (product.ours, np.asarray)}
     for solver, model in MODELS.items():
