@@ -15,6 +15,11 @@ from benchmarks.speed import peers
 from benchmarks.speed.harness import Contest, Entrant
 from benchmarks.speed.linalg import product_contest
 from ivmf import CMC, PMF, BayesianMF, Observations
+from ivmf.completion.solvers.als import ALS
+from ivmf.completion.solvers.path import Form
+from ivmf.completion.values.cells import Cells
+from ivmf.completion.values.problem import Problem
+from ivmf.completion.values.transform import Transform
 from ivmf.datasets import make_clipped
 
 # Runs of a fixed length. For SGD that is the job of libmf, which is given its settings too.
@@ -133,21 +138,31 @@ def als(quick: bool) -> Iterator[Contest]:
 
 
 def empty_lines(_quick: bool) -> Iterator[Contest]:
-    """A whole fit of three cells, against a pass over the factors for each of its sweeps."""
-    sweeps, values = 1000, np.array([2.0, 3, 5])
-    model = partial(CMC, 1, alpha=0.5, biases=False, tol=0, max_iter=sweeps, random_state=0)
-    for side in (10_000, 100_000):
+    """Three cells of a vast matrix, whose fit is known: each is shrunk by the penalty's weight."""
+    values = np.array([2.0, 3, 5])
+    model = partial(CMC, 1, alpha=0.5, biases=False, tol=1e-8, random_state=0)
+    for side in (3000, 100_000):
         at, factors = np.arange(3) * (side // 3), np.ones((2 * side, 2))
-
-        def passes(_threads: int, factors: np.ndarray = factors) -> None:
-            for _ in range(sweeps):
-                np.negative(factors, out=factors)
-
+        cells = Cells(*[at.astype(np.int32)] * 2, values, values, (side, side))
+        units = Transform.of(np.zeros(side + 1), np.ones(side + 1), False)
+        solver = ALS(Problem(cells, units, 0, 1), Form(1), None)
+        point = solver.start()
         yield Contest(
-            f"CMC(1), 3 cells of {side:,} x {side:,}, {sweeps} sweeps",
-            partial(fit, model, Observations.from_positions(at, at, values, shape=(side, side))),
-            {"as many passes": passes},
-            lambda ours, _, at=at: (np.allclose(ours.predict(at, at), values - 0.5), "closed form"),
+            f"A sweep of CMC(1), 3 cells of {side:,} x {side:,}",
+            lambda _, solver=solver, point=point: solver.step(point, 0.5),
+            {"a pass over the factors": lambda _, x=factors: np.negative(x, out=x)},
+            lambda loss, _: (loss < values @ values / 2, "it lowers the objective"),
+            threads=(1,),
+        )
+        whole = Observations.from_positions(at, at, values, shape=(side, side))
+        yield Contest(
+            f"CMC(1), 3 cells of {side:,} x {side:,}",
+            partial(fit, model, whole),
+            {"3 x 3": partial(fit, model, Observations(range(3), range(3), values))},
+            lambda ours, _, at=at: (
+                np.allclose(ours.predict(at, at), values - 0.5, rtol=1e-3),
+                f"the closed form, in {ours.n_iter_} sweeps",
+            ),
             threads=(1,),
         )
 

@@ -57,7 +57,7 @@ def draw_prior(
     lines: Floats, firmness: Floats, random: np.random.Generator, group: Communicator
 ) -> Floats:
     """Draw each coordinate's mean and precision, given each rank's lines of a factor."""
-    sums = firmness @ lines, np.einsum("i,ij,ij->j", firmness, lines, lines)
+    sums = firmness @ lines, firmness @ lines**2
     count, weight, *both = group.sum(np.concatenate([[len(lines), firmness.sum()], *sums]))
     total, squares = np.reshape(both, (2, -1))
     return draw_normal(count, weight, total, squares, random)

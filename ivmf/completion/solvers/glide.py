@@ -19,7 +19,7 @@ from ivmf.completion.values.problem import Problem
 # In each epoch, a line remembers this share of its errors.
 RECALL = 0.7
 # Each of the last epochs has steps this many times those of the one before.
-COOLING, COOLING_EPOCHS = 0.55, 4
+COOLING, COOLING_EPOCHS = 0.45, 3
 
 
 def can_glide(problem: Problem) -> bool:
@@ -30,7 +30,7 @@ def can_glide(problem: Problem) -> bool:
 class GlidingSGD(SGD):
     """Glides on the cells to `keep`, or cools on all of them."""
 
-    pace = 0.75
+    pace = first_weight = 0.75
     # What is left of a larger start would stay in the factors as noise.
     first_size = 0.03
 

@@ -74,7 +74,8 @@ class Solver:
     path_tol: ClassVar[float] = 1e-2
     # Whether a step that halves the objective shows that the iterate has kept up with the weight.
     keeps_pace: ClassVar[bool] = False
-    # The share of the usual stride by which a search lowers the weight.
+    # A search starts at this share of the usual weight, and takes this share of the usual stride.
+    first_weight: ClassVar[float] = 1
     pace: ClassVar[float] = 1
     # A search ends after this many weights in a row that do nothing for the held-out cells.
     patience: ClassVar[int] = 3
@@ -236,7 +237,8 @@ class Path:
             for solver, fold in zip(solvers, tried, strict=True)
         ]
         points = [solver.start() for solver in solvers]
-        walk = Search(alpha=top, points=points, best_alpha=top, best_point=points[0])
+        first = top * solvers[0].first_weight
+        walk = Search(alpha=first, points=points, best_alpha=first, best_point=points[0])
         for step in iterate(name, walk, self.max_iter, verbose=self.problem.verbose):
             if not self._pass_weight(solvers, walk) and step + 1 < self.max_iter:
                 continue
