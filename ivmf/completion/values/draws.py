@@ -44,19 +44,19 @@ def _carry_overs(cols: Floats, precisions: Floats) -> tuple[Floats, Floats]:
     Under it rows keep their values while the column factors turn.
     """
     count, width = precisions.shape
-    grams, sides = np.zeros((count, width, width)), np.zeros((count, width, width + 1))
-    before, noise = np.maximum(np.arange(count) - 1, 0), np.zeros(count)
+    # Sums over columns of products of (factors, bias, 1): within a draw, and with the one before.
+    (own, mixed), noise = np.zeros((2, count, width + 1, width + 1)), np.zeros(count)
     for start in range(0, len(cols), step := 1 + 4 * CHUNK // cols[0].size):
-        drawn = cols[start : start + step].swapaxes(0, 1).astype(float, order="C")
-        noise += (drawn[:, :, -1] ** -2).sum(axis=1)
-        drawn[:, :, -1], drawn[:, :, -2] = drawn[:, :, -2], 1  # the regressors, and then the bias
-        old, new = drawn[before], drawn[:, :, :-1]
-        old[:, :, -1] -= drawn[:, :, -1]
-        grams += new.mT @ new
-        sides += new.mT @ old
-    ridges = precisions * len(cols) / noise[:, None]
-    solved = np.linalg.solve(grams + ridges[:, None] * np.eye(width), sides)
-    return solved[:, :, :-1].mT, solved[:, :, -1]
+        drawn = cols[start : start + step].astype(float).swapaxes(0, 1)
+        noise += (1 / drawn[:, :, -1] ** 2).sum(axis=1)
+        drawn[:, :, -1] = 1
+        own += drawn.mT @ drawn
+        mixed[1:] += drawn[1:].mT @ drawn[:-1]
+    mixed[0], design = own[0], np.r_[: width - 1, width]
+    ridges = np.eye(width) * precisions[:, None] * len(cols) / noise[:, None, None]
+    mixed[:, :, -2] -= own[:, :, -2]
+    solved = np.linalg.solve(own[:, design][:, :, design] + ridges, mixed[:, design])
+    return solved[:, :, design].mT, solved[:, :, -2]
 
 
 def column_noise(rows: Floats, cols: Floats, group: Communicator) -> Floats:
