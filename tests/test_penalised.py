@@ -206,6 +206,16 @@ def test_sgds_search_waits_for_components_that_are_slow_to_form(
     assert -model.score(test) < most
 
 
+@pytest.mark.parametrize("model", [PMF(), CMC(solver="sgd"), CMC()], ids=repr)
+@pytest.mark.parametrize("size", [0.1, 0.01])
+def test_small_components_are_found_beneath_large_biases(model, size):
+    truth, X = low_rank(200, 150, 5, noise=0.4)
+    rng = np.random.default_rng(1)
+    biases, unit = rng.normal(size=(200, 1)) + rng.normal(size=150), size / truth.std()
+    filled = model.set_params(random_state=0).fit(biases + unit * X).complete()
+    assert relative_error((filled - biases)[np.isnan(X)], unit * truth[np.isnan(X)]) < 0.15
+
+
 def test_empty_lines_change_neither_the_chosen_weight_nor_the_accuracy():
     train, test = planted((60, 50), 3, 900, lambda rng, n: rng.normal(0, 1, n))
 

@@ -14,6 +14,7 @@ from ivmf._typing import Floats, Labels, Mask
 from ivmf.completion.values.axes import Axis
 from ivmf.completion.values.cells import CHUNK, Cells
 from ivmf.completion.values.columns import Columns
+from ivmf.completion.values.draws import Draws
 from ivmf.completion.values.factors import Factors
 from ivmf.completion.values.problem import Fitted
 from ivmf.completion.values.sheet import Sheet
@@ -97,12 +98,13 @@ class Answers:
         """Answer for every place in the rows from `first` on, with a matrix for each answer."""
         n, m = cells.shape
         estimates = getattr(question, "__func__", None) is Answers.estimate
+        mostly_uncut_gaps = not self.transform.cuts and 2 * len(cells) < n * m
         if estimates and isinstance(self.fitted, Factors):
             self.fitted.write(first, self.transform, out[0], self.threads)
             known = self._merged(cells).map(lambda end: np.ascontiguousarray(end, float))
             _core.clamp(out[0], known.rows, known.cols, known.lo, known.hi)
         # A gap's estimate is the model's value, unless a support cuts its distribution short.
-        elif estimates and not self.transform.cuts and 2 * len(cells) < n * m:
+        elif estimates and isinstance(self.fitted, Draws) and mostly_uncut_gaps:
             for top in range(0, n, height := max(PRODUCT_ROWS, 4 * CHUNK // m)):
                 rows = np.arange(first + top, first + min(top + height, n), dtype=np.int32)
                 values = self.fitted.block(rows, slice(None), self.threads)

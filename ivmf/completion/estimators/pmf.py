@@ -50,7 +50,8 @@ class PMF(PenalisedMixin, CompletionModel):
     max_iter : int, default=1000
         The most epochs in the search for `alpha`, and in the final fit.
     tol : float, default=1e-4
-        Stop when an epoch lowers the objective by less than this share; 0 runs `max_iter` epochs.
+        Stop when an epoch lowers the objective by less than this share. Without `early_stopping`,
+        0 runs `max_iter` epochs.
     random_state : int or RandomState, optional
         One seed gives one result, at any number of threads.
     n_jobs : int, optional

@@ -248,8 +248,9 @@ class Path:
             walk.scores.append(score)
             gain = 1 - score / walk.best_score
             gaining = gain > 1e-3 and gain * np.sqrt(score) > self.tol / 10
-            # While the weight still suppresses every component, the score says nothing of them.
-            early = not gaining and walk.alpha > max(bottom, top / 10)
+            # While the weight may still suppress components as large as the errors, the score says
+            # nothing of them.
+            early = not gaining and walk.alpha > max(bottom, top / 10 * min(score, 1) ** 0.5)
             blank = early and (abs(gain) < 1e-3 or not solvers[0].formed(walk.points[0]))
             walk.stalled = 0 if gaining else walk.stalled + (not blank)
             if gain > 0:

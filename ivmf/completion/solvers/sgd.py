@@ -27,7 +27,7 @@ BIAS_RATE = 0.3
 RESTART = 0.5
 # A line settles at a weight in about this many steps.
 STEPS_OF_LINE = 600
-# Factors whose `_size` is under this still hardly count in the model's values.
+# Factors whose `_size` is under this share of the mean squared error still hardly count.
 FORMED = 0.03
 
 
@@ -78,6 +78,7 @@ class SGD(Solver):
             cells, keep, self.centre, self.ends, self.seed, self.threads, problem.counts_as_read
         )
         self.homes, self.counts = self.grid.homes, dict(zip(SIDES, self.grid.counts, strict=True))
+        self.n_cells = int(self.counts["cols"].sum()) // self.ends
         # A step is stable while it is under 1 / ‖q‖², and ‖q‖² grows to about the largest value.
         if learning_rate == "auto":
             learning_rate = min(LEARNING_RATE, 0.4 / (cells.largest(self.centre) or 1))
@@ -94,7 +95,7 @@ class SGD(Solver):
     def start(self) -> Point:  # noqa: D102
         random = np.random.default_rng(self.seed)
         width = -(-self.rank // _core.sgd_padding) * _core.sgd_padding
-        point: Point = {"epoch": 0}
+        point: Point = {"epoch": 0, "error": 1.0}
         for name, counts in self.counts.items():
             rows = np.zeros((len(counts), width), np.float32)
             rows[:, : self.rank] = self._normals(name, random)
@@ -105,13 +106,18 @@ class SGD(Solver):
         return point
 
     def resume(self, point: Point, alpha: float) -> None:
-        """Lengthen the steps again, and nudge suppressed components off the saddle at zero."""
+        """At a new weight, lengthen the steps again."""
         if point.setdefault("alpha", alpha) == alpha:
             return
         point["alpha"] = alpha
+        for name in SIDES:
+            point[f"{name} errors"] *= RESTART
+        self._nudge(point, alpha)
+
+    def _nudge(self, point: Point, alpha: float) -> None:
+        """Move suppressed components off the saddle at zero."""
         random = np.random.default_rng([self.seed, point["epoch"]])
         for name, size in zip(SIDES, (self.homes.shape[0], len(point["cols"])), strict=True):
-            point[f"{name} errors"] *= RESTART
             nudge = np.sqrt(REVIVAL * alpha / size)
             point[name][:, : self.rank] += nudge * self._normals(name, random)
 
@@ -132,7 +138,7 @@ class SGD(Solver):
         return float(np.float32(size))  # which hides the order of the ranks' sums
 
     def formed(self, point: Point) -> bool:  # noqa: D102
-        return self._size(point) >= FORMED
+        return bool(self._size(point) >= FORMED * point["error"])
 
     def step(self, point: Point, alpha: float) -> float:  # noqa: D102
         if self.aligned and point["epoch"]:
@@ -165,6 +171,8 @@ class SGD(Solver):
                 f"SGD diverged in epoch {point['epoch']} with learning_rate={self.rate:g}: pass a "
                 "smaller learning_rate"
             )
+        # The mean squared error, up to that of the data. Rounding hides the order of the sums.
+        point["error"] = float(np.float32(min(errors / max(self.n_cells, 1), 1)))
         return float(loss)
 
     def _penalty(self, point: Point, name: str) -> float:
