@@ -207,13 +207,13 @@ def test_sgds_search_waits_for_components_that_are_slow_to_form(
 
 
 @pytest.mark.parametrize("model", [PMF(), CMC(solver="sgd"), CMC()], ids=repr)
-@pytest.mark.parametrize("size", [0.1, 0.01])
-def test_small_components_are_found_beneath_large_biases(model, size):
-    truth, X = low_rank(200, 150, 5, noise=0.4)
+@pytest.mark.parametrize(("large", "size"), [(np.add, 0.1), (np.add, 0.01), (np.multiply, 0.03)])
+def test_small_components_are_found_beneath_biases_or_a_large_one(model, large, size):
+    truth, X = low_rank(400, 300, 5, noise=0.4, missing=0.8)
     rng = np.random.default_rng(1)
-    biases, unit = rng.normal(size=(200, 1)) + rng.normal(size=150), size / truth.std()
-    filled = model.set_params(random_state=0).fit(biases + unit * X).complete()
-    assert relative_error((filled - biases)[np.isnan(X)], unit * truth[np.isnan(X)]) < 0.15
+    rest, unit = large(rng.normal(size=(400, 1)), rng.normal(size=300)), size / truth.std()
+    filled = model.set_params(random_state=0).fit(rest + unit * X).complete()
+    assert relative_error((filled - rest)[np.isnan(X)], unit * truth[np.isnan(X)]) < 0.25
 
 
 def test_empty_lines_change_neither_the_chosen_weight_nor_the_accuracy():

@@ -20,13 +20,21 @@ from ivmf.completion.values.problem import Problem
 RECALL = 0.7
 # Each of the last epochs has steps this many times those of the one before.
 COOLING = 0.45
-# The epochs at a weight, times the RMS error of the biases alone, are about this many.
+# The epochs at a weight, times the RMS error, are about this many.
 WORK, FEWEST_EPOCHS, MOST_EPOCHS = 2.0, 3, 15
+# A run waits for small components if a weight has left this share of the squared errors, and is
+# still this share of the norm that they would have as noise.
+STUCK, HOLDING = 0.9, 0.3
 
 
 def can_glide(problem: Problem) -> bool:
     """Say whether the noise of long steps averages out, in the lines and in the held-out score."""
     return not problem.narrow and folds(problem.cells) == 1
+
+
+def _epochs(error: float) -> int:
+    """The smaller the mean squared error, the slower it moves components that have yet to form."""
+    return int(np.clip(WORK // math.sqrt(error + 1e-6), FEWEST_EPOCHS, MOST_EPOCHS))
 
 
 class GlidingSGD(SGD):
@@ -39,25 +47,29 @@ class GlidingSGD(SGD):
     def __init__(self, problem: Problem, form: Form, keep: Mask | None, **options: Any) -> None:
         super().__init__(problem, form, keep, **options)
         self.steps_per_weight, self.cools = MOST_EPOCHS, keep is None
+        self.noise_norm = problem.cells.noise_norm()
 
     def start(self) -> Point:  # noqa: D102
-        return super().start() | {"haste": math.inf, "epochs": FEWEST_EPOCHS}
+        return super().start() | {"haste": math.inf, "epochs": FEWEST_EPOCHS, "last error": 1.0}
 
     def resume(self, point: Point, alpha: float) -> None:
-        """Plan the epochs at this weight. Once formed, components are kept alive by the noise."""
-        if point["haste"] > 1 and point["epoch"] and not self.cools:
+        """Plan the epochs at this weight, and revive components if there may be more to find."""
+        epochs, error = point["epochs"], point["error"]
+        held_back = alpha > HOLDING * self.noise_norm * math.sqrt(error)
+        stuck = held_back and error > STUCK * point["last error"] and _epochs(error) > epochs
+        if (stuck or point["haste"] > 1) and point["epoch"] and not self.cools:
             self._nudge(point, alpha)
-        point["end"] = point["epoch"] + point["epochs"]
+            epochs = _epochs(error)
+        point["end"], point["last error"] = point["epoch"] + epochs, error
 
     def step(self, point: Point, alpha: float) -> float:  # noqa: D102
         for name in SIDES:
             point[f"{name} errors"] *= RECALL
+        # Until they have formed, factors make little noise, and need long steps. The errors that
+        # the biases leave them set the pace of the whole run.
         if point["haste"] > 1:
-            # Small factors make little noise, and need long steps to form before the weight is
-            # gone. The less that the biases leave for them to explain, the slower they move.
             point["haste"] = math.sqrt(FORMED * point["error"] / max(self._size(point), 1e-12))
-            epochs = WORK // math.sqrt(point["error"] + 1e-6)
-            point["epochs"] = int(np.clip(epochs, FEWEST_EPOCHS, MOST_EPOCHS))
+            point["epochs"] = _epochs(point["error"])
         return super().step(point, alpha)
 
     def _steps(self, point: Point, errors: Floats) -> tuple[Floats, Floats]:

@@ -149,6 +149,16 @@ class Search(Descent):
     stalled: int = 0
 
 
+def _suppresses(solver: Solver, walk: Search, noise: float, gain: float) -> bool:
+    """Say whether the weight may hold back components, of which the score then says nothing.
+
+    `noise` is the norm that the errors would have as noise. Above that, nothing is overfitted.
+    """
+    if not noise / 10 < walk.alpha <= noise:
+        return walk.alpha > noise
+    return abs(gain) < 1e-3 or not solver.formed(walk.points[0])
+
+
 @dataclass(frozen=True)
 class Path:
     """The settings that the walks of one fit share."""
@@ -164,16 +174,9 @@ class Path:
         return self.problem.cells
 
     @property
-    def occupied(self) -> tuple[int, int]:
-        """How many rows, and how many columns, have cells."""
-        n, m = (int(np.count_nonzero(self.cells.count(axis))) for axis in (0, 1))
-        return n, m
-
-    @property
     def top(self) -> float:
-        """The norm of unit noise in these cells. A larger weight would only remove signal."""
-        size, (n, m) = self.cells.total(len), self.occupied
-        return float(np.sqrt(size / n) + np.sqrt(size / m))
+        """The first weight. A larger one would only remove signal."""
+        return self.cells.noise_norm()
 
     @property
     def bottom(self) -> float:
@@ -248,10 +251,8 @@ class Path:
             walk.scores.append(score)
             gain = 1 - score / walk.best_score
             gaining = gain > 1e-3 and gain * np.sqrt(score) > self.tol / 10
-            # While the weight may still suppress components as large as the errors, the score says
-            # nothing of them.
-            early = not gaining and walk.alpha > max(bottom, top / 10 * min(score, 1) ** 0.5)
-            blank = early and (abs(gain) < 1e-3 or not solvers[0].formed(walk.points[0]))
+            blank = not gaining and walk.alpha > bottom
+            blank = blank and _suppresses(solvers[0], walk, top * min(score, 1) ** 0.5, gain)
             walk.stalled = 0 if gaining else walk.stalled + (not blank)
             if gain > 0:
                 walk.best_score, walk.best_alpha = score, walk.alpha

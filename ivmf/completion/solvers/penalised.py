@@ -51,7 +51,7 @@ class Penalised:
         In a small matrix that is better evidence of no noise than any held-out cell can give.
         """
         cells = path.cells
-        if cells.total(lambda c: c.two_sided().sum()) <= form.parameters(path.occupied):
+        if cells.total(lambda c: c.two_sided().sum()) <= form.parameters(cells.occupied()):
             return None
         solver = self.make(path.problem, form, None)
         walk = path.descend(

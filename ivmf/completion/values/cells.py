@@ -101,6 +101,16 @@ class Cells:
         """The counts on this rank, which a fit asks for a dozen times."""
         return self._count(0, None), self._count(1, None)
 
+    def occupied(self) -> tuple[int, int]:
+        """Return how many rows, and how many columns, have cells."""
+        n, m = (int(np.count_nonzero(self.count(axis))) for axis in (0, 1))
+        return n, m
+
+    def noise_norm(self) -> float:
+        """Return about the largest singular value of a matrix with unit noise in these cells."""
+        size = self.total(len)
+        return sum(math.sqrt(size / lines) for lines in self.occupied())
+
     def extreme(self, pick: np.ufunc, values: Floats, start: float) -> Floats:
         """Pick among `start` and the `values` of each column, on all ranks, and an unseen one."""
         found = np.full(self.shape[1] + 1, start)
