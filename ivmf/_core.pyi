@@ -208,6 +208,15 @@ def scatter_sums(
     centres: _Floats,
     best: NDArray[np.intp],
 ) -> _Floats: ...
+def times_dense(
+    starts: NDArray[np.int64],
+    places: _Positions,
+    values: _Floats,
+    by_column: bool,
+    rows: int,
+    dense: _Floats,
+    threads: int,
+) -> _Floats: ...
 def count_repeats(rows: _Positions, cols: _Positions, threads: int) -> int: ...
 def release_freed_memory() -> None: ...
 def route(

@@ -79,8 +79,19 @@ def test_the_regression_has_the_posterior_of_the_closed_form(n_blocks, monkeypat
     assert_allclose(drawn["prior"][1].mean(), np.average(precisions, 0, odds), rtol=0.015)
 
 
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("shape", [(0, 3, 2), (4, 0, 2), (5, 7, 1), (300, 200, 16), (200, 300, 53)])
+def test_the_sparse_product_is_numpys_at_any_number_of_threads(kernel, kind, shape):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=shape[:2]) * (rng.random(shape[:2]) < 0.3)
+    dense = rng.normal(size=shape[:0:-1]).T
+    one, two = (subspace.times(kind(matrix), dense, threads) for threads in (1, 2))
+    np.testing.assert_allclose(one, matrix @ dense, atol=1e-12)
+    np.testing.assert_array_equal(one, two)
+
+
 def test_the_leading_subspace_holds_the_first_singular_vectors():
-    basis = subspace.leading_subspace(sparse.csr_array(VALUES), 5)
+    basis = subspace.leading_subspace(sparse.csr_array(VALUES), 5, 2)
     assert_allclose(np.linalg.norm(np.linalg.svd(VALUES)[2][:2] @ basis, axis=1), 1, rtol=1e-9)
 
 

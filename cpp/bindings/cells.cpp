@@ -1,8 +1,9 @@
-// Counting, summing and sorting cells, for Python.
+// Counting, summing, sorting and multiplying cells, for Python.
 #include "bindings/cells.h"
 
 #include "algorithms/column_sums.h"
 #include "algorithms/repeats.h"
+#include "algorithms/sparse_product.h"
 #include "base/counting_sort.h"
 #include "base/random.h"
 #include "kernels/dispatch.h"
@@ -103,6 +104,20 @@ py::list route_cells(Array lines, Array others, Array lo, Optional hi, Optional 
   return result;
 }
 
+// Returns the product, with `rows` rows, of a CSR or a CSC matrix and a dense one.
+py::array_t<double> times_dense(Array starts, Array places, Array values, bool by_column,
+                                Index rows, Array dense, int threads) {
+  const View<const double> in = view<const double>(dense);
+  const Index size = places.size(), runs = by_column ? in.rows : rows;
+  const SparseRows a{runs, run_starts(starts, runs, size),
+                     positions(places, size, 0, by_column ? rows : in.rows),
+                     contiguous<const double>(values, {size})};
+  py::array_t<double> product({rows, in.cols});
+  const View<double> out = view<double>(product);
+  without_gil([&] { sparse_product(a, by_column, in, out, checked_threads(threads)); });
+  return product;
+}
+
 // glibc holds on to freed blocks that lie between live ones, unless it is asked.
 void release_freed_memory() {
 #ifdef __GLIBC__
@@ -119,6 +134,8 @@ void bind_cells(py::module_& module) {
   module.def("kind_sums", kind_sums, "cols"_a, "lo"_a, "hi"_a, "unit"_a, "count"_a);
   module.def("scatter_sums", scatter_sums, "cols"_a, "lo"_a, "hi"_a, "unit"_a, "centres"_a,
              "best"_a);
+  module.def("times_dense", times_dense, "starts"_a, "places"_a, "values"_a, "by_column"_a,
+             "rows"_a, "dense"_a, "threads"_a);
   module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
   module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
   module.def("route", route_cells, "lines"_a, "others"_a, "lo"_a, "hi"_a, "keep"_a, "owners"_a,

@@ -28,6 +28,14 @@ inline const std::int32_t* positions(Array array, Index size, Index first, Index
   return data;
 }
 
+// Where each of `rows` runs begins among `size` entries, and then where the last ends.
+inline const Index* run_starts(Array array, Index rows, Index size) {
+  const Index* starts = contiguous<const Index>(array, {rows + 1});
+  require(starts[0] >= 0 && std::is_sorted(starts, starts + rows + 1) && starts[rows] <= size,
+          "a start is out of range");
+  return starts;
+}
+
 inline Cells cells_of(Array rows, Array cols, Optional lo, Optional hi, Index first, Index n,
                       Index m) {
   const Index size = rows.size();

@@ -164,11 +164,8 @@ py::array_t<std::int32_t> best_of_rows(Array scores, Array starts, Array cols, I
                                        int threads) {
   const Index rows = scores.shape(0), length = scores.shape(1);
   require(count > 0 && length <= INT32_MAX, "the count must be positive, and a row addressable");
-  const Barred barred{contiguous<const Index>(starts, {rows + 1}),
+  const Barred barred{run_starts(starts, rows, cols.size()),
                       positions(cols, cols.size(), 0, length)};
-  require(barred.starts[0] >= 0 && std::is_sorted(barred.starts, barred.starts + rows + 1) &&
-              barred.starts[rows] <= cols.size(),
-          "a start is out of range");
   py::array_t<std::int32_t> found({rows, count});
   with_precision(scores, [&, out = found.mutable_data()]<class T>(T) {
     T* all = contiguous<T>(scores, {rows, length});

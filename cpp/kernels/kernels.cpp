@@ -8,6 +8,7 @@
 #include "kernels/product.h"
 #include "kernels/row_solve.h"
 #include "kernels/sgd.h"
+#include "kernels/sparse_product.h"
 
 namespace ivmf {
 namespace {
@@ -33,6 +34,7 @@ constinit const Kernels IVMF_KERNELS = {
     .tally = tally,
     .squared_norms = squared_norms,
     .relax = relax,
+    .sparse_times_panel = sparse_times_panel,
     .sgd = {sgd<kDistance>, sgd<kBothEnds>},
     .rows = {apply, find_shallow, add_gram, solve},
     .lanes = kLaneKernels,

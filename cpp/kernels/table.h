@@ -99,6 +99,18 @@ struct Frontier {
 using RelaxKernel = Index (*)(const Frontier& frontier, Index row, const double* costs,
                               double shift);
 
+// Row i of a sparse matrix has the entries from starts[i] up to starts[i + 1].
+struct SparseRows {
+  Index rows;
+  const Index* starts;
+  const std::int32_t* cols;
+  const double* values;
+};
+
+// out = A in, or out += Aᵀ in, for dense matrices with this many columns.
+constexpr Index kSparsePanel = 16;
+using SparseKernel = void (*)(SparseRows a, bool transposed, const double* in, double* out);
+
 // Rows that SGD trains are padded with zeros to a multiple of this, the widest vector.
 constexpr Index kSgdPadding = 16;
 
@@ -230,6 +242,7 @@ struct Kernels {
   TallyKernel tally;
   NormsKernel squared_norms;
   RelaxKernel relax;
+  SparseKernel sparse_times_panel;
   SgdKernel sgd[kSgdLosses];
   SolveKernels rows;
   LaneKernels lanes;

@@ -103,13 +103,14 @@ class Sampler:
         self.has_pattern = False
         self._latest: list[tuple[object, Floats | None]] = [(None, None)] * 2
         for axis, given in enumerate(features):
-            vectors, scores = find_pattern(cells, homes, axis, counts, pattern) or (None, None)
+            found = find_pattern(cells, homes, axis, counts, pattern, threads)
+            vectors, scores = found or (None, None)
             lines = homes, axis, counts[axis], given, scores
             informed = given is not None or scores is not None
             self.information.append(SideInformation(*lines) if informed else None)
             self.vectors = self.vectors if axis else vectors
             self.has_pattern |= scores is not None
-            del vectors  # which for the columns are as many as the rows
+            del found, vectors  # which for the columns are as many as the rows
         self.lines = homes.lines(cells, None, threads)
 
     def start(self, seed: int) -> Chain:

@@ -17,7 +17,7 @@ from ivmf.completion.solvers.regression import Parameters, Regression
 from ivmf.completion.values.cells import Cells
 from ivmf.completion.values.features import Features
 from ivmf.completion.values.pattern import pattern_of, unit_rows
-from ivmf.completion.values.subspace import leading_subspace, principal_axes
+from ivmf.completion.values.subspace import leading_subspace, principal_axes, times
 
 UsePattern: TypeAlias = bool | Literal["auto"]
 
@@ -32,7 +32,7 @@ TRIAL_VECTORS = 6  # are enough to find that eigenvalue, at a small share of the
 
 
 def find_pattern(
-    cells: Cells, homes: Homes, axis: int, counts: list[Integers], use: UsePattern
+    cells: Cells, homes: Homes, axis: int, counts: list[Integers], use: UsePattern, threads: int
 ) -> tuple[Floats, Floats] | None:
     """Return the vectors of the rows' (axis 0) or columns' pattern, and this rank's scores.
 
@@ -53,8 +53,8 @@ def find_pattern(
     pattern = unit_rows(pattern, across)
 
     def leading(count: int) -> tuple[Floats, Floats]:
-        vectors = leading_subspace(pattern, count, homes.transposed if axis else homes)
-        return vectors, across.reduce_scatter(pattern @ vectors)
+        vectors = leading_subspace(pattern, count, threads, homes.transposed if axis else homes)
+        return vectors, across.reduce_scatter(times(pattern, vectors, threads))
 
     if use == "auto":
         scores = leading(min(count, TRIAL_VECTORS))[1]

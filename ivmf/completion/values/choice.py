@@ -14,7 +14,7 @@ from scipy import sparse
 from ivmf import _core
 from ivmf._typing import Floats, Integers
 from ivmf.completion.values.pattern import unit_rows
-from ivmf.completion.values.subspace import leading_subspace, principal_axes
+from ivmf.completion.values.subspace import leading_subspace, principal_axes, times
 
 # Shrinkages are shares of the largest s². The first of equally good settings is taken.
 COUNTS, SHRINKAGES = (128, 64, 32, 16), (0.1, 0.3, 0.03, 0.01)
@@ -56,7 +56,8 @@ class Choice:
         rest = pattern - held
         judges = random.permutation(np.flatnonzero(np.diff(held.indptr)))
         judges = judges[: np.clip(JUDGED_PLACES // m, FEWEST_JUDGES, MOST_JUDGES)]
-        known, hidden, trial = rest[judges], held[judges].astype(bool).toarray(), _Spectrum(rest)
+        known, hidden = rest[judges], held[judges].astype(bool).toarray()
+        trial = _Spectrum(rest, threads)
 
         def found(setting: tuple[int, float]) -> float:
             into, back = trial.filter(*setting)
@@ -65,7 +66,7 @@ class Choice:
             return float((np.take_along_axis(hidden, chosen, 1) & (chosen >= 0)).sum())
 
         setting = max(product(COUNTS, SHRINKAGES), key=found)
-        return cls(*_Spectrum(pattern).filter(*setting), pattern.sum(axis=0) / n)
+        return cls(*_Spectrum(pattern, threads).filter(*setting), pattern.sum(axis=0) / n)
 
     def chances(self, pattern: sparse.csr_array, cols: Integers | slice) -> Floats:
         """Return, for rows with this pattern, a weight that grows with the chance of each column.
@@ -81,13 +82,13 @@ class Choice:
 class _Spectrum:
     """The leading singular vectors of a pattern whose rows and columns are evened out."""
 
-    def __init__(self, pattern: sparse.csr_array) -> None:
+    def __init__(self, pattern: sparse.csr_array, threads: int) -> None:
         self.weights = np.maximum(pattern.sum(axis=0), 1) ** -DAMPING
-        evened = unit_rows(pattern) @ sparse.diags_array(self.weights)
+        evened = (unit_rows(pattern) @ sparse.diags_array(self.weights)).tocsr()
         is_wide = pattern.shape[1] > pattern.shape[0]
         tall = evened.T if is_wide else evened  # whose basis is quicker to keep orthogonal
-        basis = leading_subspace(tall, min(max(COUNTS), *pattern.shape))
-        self.squares, axes = principal_axes(image := tall @ basis)
+        basis = leading_subspace(tall, min(max(COUNTS), *pattern.shape), threads)
+        self.squares, axes = principal_axes(image := times(tall, basis, threads))
         self.vectors = image @ (axes / np.sqrt(self.squares)) if is_wide else basis @ axes
 
     def filter(self, count: int, shrinkage: float) -> tuple[Floats, Floats]:

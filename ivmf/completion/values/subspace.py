@@ -1,10 +1,12 @@
-"""The leading directions of a matrix, dense or sparse, whose rows may be spread over ranks."""
+"""The leading directions of a matrix whose rows may be spread over ranks."""
 
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 
+from ivmf import _core
 from ivmf._runtime import communicator
 from ivmf._runtime.communicator import Communicator
 from ivmf._typing import Floats
@@ -13,16 +15,26 @@ from ivmf.completion.homes import Homes
 ITERATIONS = 5
 
 
+def times(matrix: Any, dense: Floats, threads: int) -> Floats:
+    """Return ``matrix @ dense`` for a CSR or CSC matrix, many times as fast as SciPy."""
+    places = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    by_column = matrix.format == "csc"
+    return _core.times_dense(*places, matrix.data, by_column, matrix.shape[0], dense, threads)
+
+
 def _tall_qr(matrix: Floats) -> tuple[Floats, Floats]:
-    """SciPy's takes under half the time of NumPy's, given many columns."""
-    q, r = linalg.qr(matrix, mode="economic", check_finite=False)
-    return q, r
+    """LAPACK's recursive form gives NumPy's factors, for many columns in a fifth of the time."""
+    size = min(matrix.shape)
+    reflectors, block, _ = lapack.dgeqrt(size, matrix)
+    start = np.eye(len(matrix), size, order="F")
+    q, _ = lapack.dgemqrt(reflectors[:, :size], block, start, overwrite_c=True)
+    return q, np.triu(reflectors[:size])
 
 
 def qr(lines: Floats, group: Communicator) -> tuple[Floats, Floats]:
     """Return this rank's rows of ``Q``, and ``R``, of a matrix that the ranks hold in runs."""
     if group.size == 1:
-        return np.linalg.qr(lines)
+        return _tall_qr(lines)
     # The top rows decide the signs in a Householder factorization, so they stay as they are.
     top, rest = np.split(lines, [lines.shape[1]])
     inner, triangle = _tall_qr(rest) if len(rest) else np.linalg.qr(rest)
@@ -32,8 +44,8 @@ def qr(lines: Floats, group: Communicator) -> tuple[Floats, Floats]:
     return np.vstack([own[: len(top)], inner @ own[len(top) :]]), r
 
 
-def leading_subspace(matrix: Any, count: int, homes: Homes | None = None) -> Floats:
-    """Return orthonormal columns that nearly span the first `count` right singular vectors.
+def leading_subspace(matrix: Any, count: int, threads: int, homes: Homes | None = None) -> Floats:
+    """Return orthonormal columns that nearly span a sparse matrix's first right singular vectors.
 
     This is subspace iteration from a fixed start. Unlike singular vectors, whose signs and ties
     are arbitrary, its result moves little when rounding does, as on another number of ranks.
@@ -44,10 +56,9 @@ def leading_subspace(matrix: Any, count: int, homes: Homes | None = None) -> Flo
     over_cols = homes.over_lines(1)
     basis = homes.draw(1, lambda size: random.standard_normal((size, count)))
     for _ in range(ITERATIONS):
-        product = over_rows.sum(matrix.T @ over_cols.sum(matrix @ basis))
-        basis, _ = qr(product, over_cols) if over_cols.size > 1 else _tall_qr(product)
-        basis = np.ascontiguousarray(basis)
-    return basis
+        image = over_cols.sum(times(matrix, basis, threads))
+        basis, _ = qr(over_rows.sum(times(matrix.T, image, threads)), over_cols)
+    return np.ascontiguousarray(basis)
 
 
 def principal_axes(
