@@ -74,15 +74,33 @@ void pull(const Lanes* a, Index n, const double* x, const Lanes* centre, Lanes* 
   for_each_slice(body, a, centre, offset, y, distance);
 }
 
+// Eliminates the kCount unknowns before `end`. The rows above take all their updates in one pass.
+template <int kCount>
+IVMF_INLINE void eliminate(Slice a, Index end) {
+  const Index top = end - kCount;
+  for (Index i = end - 1; i >= top; --i) {
+    const Slice pivot = a.row(i);
+    const Doubles scale = sqrt<double>(1 / pivot[i]);
+    for (Index j = 0; j <= i; ++j) pivot[j] *= scale;
+    for (Index j = i - 1; j >= top; --j) subtract(a.row(j), pivot[j], pivot, j + 1);
+  }
+  for (Index i = top - 1; i >= 0; --i) {
+    Doubles weights[kCount];
+    IVMF_UNROLL for (int p = 0; p < kCount; ++p) weights[p] = a.row(top + p)[i];
+    for (Index j = 0; j <= i; ++j) {
+      Doubles entry = a.row(i)[j];
+      IVMF_UNROLL for (int p = 0; p < kCount; ++p) entry -= weights[p] * a.row(top + p)[j];
+      a.row(i)[j] = entry;
+    }
+  }
+}
+
 // Eliminates from the last unknown to the first, so that every update runs along a packed row.
 void factor(Lanes* a, Index n) {
   const auto body = [&](Slice a) {
-    for (Index i = n - 1; i >= 0; --i) {
-      const Slice pivot = a.row(i);
-      const Doubles inverse = 1 / pivot[i], scale = sqrt<double>(inverse);
-      for (Index j = i - 1; j >= 0; --j) subtract(a.row(j), pivot[j] * inverse, pivot, j + 1);
-      for (Index j = 0; j <= i; ++j) pivot[j] *= scale;
-    }
+    Index end = n;
+    for (; end >= 8; end -= 4) eliminate<4>(a, end);
+    for (; end > 0; --end) eliminate<1>(a, end);
   };
   for_each_slice(body, a);
 }
