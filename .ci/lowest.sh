@@ -2,7 +2,7 @@
 python3 -m venv "$SCRATCH/venv"
 PATH=$SCRATCH/venv/bin:$PATH
 python .ci/requirements.py build run excel mpi | sed 's/>=/==/' >"$SCRATCH/lowest.txt"
-pip install -r "$SCRATCH/lowest.txt" mpich
+pip install -r "$SCRATCH/lowest.txt" mpich "pyparsing<3.3" # Later ones warn about old matplotlib.
 git clone -q . "$SCRATCH/source"
 pip install --no-build-isolation -c "$SCRATCH/lowest.txt" "$SCRATCH/source[test]"
 leave_checkout

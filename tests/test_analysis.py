@@ -138,7 +138,7 @@ def test_each_pair_is_pooled_by_rubins_rules(censored, tile, about, monkeypatch)
     scores, count = stats.zscore(censored.scaled, axis=1), len(censored.scaled)
     for i, j in [(4, 10), (8, 9), (9, 2)]:
         x, y = scores[:, :, i], scores[:, :, j]
-        r = stats.pearsonr(x, y, axis=1).statistic[:, None]
+        r = np.mean(x * y, axis=1, keepdims=True)
         influence = (x * y - r * (x**2 + y**2) / 2) / (1 - r**2)
         within = np.maximum(np.mean(influence**2, axis=1), 1).mean() / (120 - 3)
         between = (1 + 1 / count) * np.arctanh(r).var(ddof=1)

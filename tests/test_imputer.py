@@ -277,3 +277,12 @@ def test_a_saved_model_holds_nothing_of_a_row_unless_asked(n, tmp_path):
     pd.testing.assert_frame_equal(whole.sample(1)[0], model.sample(1)[0])
     with pytest.raises(ValueError, match=r"transform.*data=True"):
         bare.predict([0], ["a"])
+
+
+def test_completing_a_mostly_empty_table_leaves_out_no_measured_cell(monkeypatch):
+    """That would cost a copy of its row for each."""
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((40, 8)) < 0.6, NAN, rng.lognormal(size=(40, 8)))
+    model = imputer(log=True, max_iter=20).fit(X)
+    monkeypatch.delattr(type(model._fitted), "_left_out")
+    assert np.isfinite(model.complete()).all()

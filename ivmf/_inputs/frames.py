@@ -17,6 +17,12 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "iloc")
 
 
+def _with_nans(column: Any) -> NDArray[Any]:
+    """Return a column of numbers as they are or, if some are missing, as floats."""
+    values = column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+    return np.asarray(values)
+
+
 def _stored_ends(frame: Any) -> tuple[NDArray[Any], NDArray[Any], Sequence[int]]:
     """Return the ends, and the columns that are still to be filled in.
 
@@ -57,10 +63,7 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
         if column.isna().all():
             return (np.full(len(column), np.nan),) * 2
         if pd.api.types.is_numeric_dtype(column):
-            values = (
-                column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
-            )
-            return values, values
+            return (_with_nans(column),) * 2
         raise ValueError(
             f"column {name!r} holds {column.dtype}, not numbers or intervals: drop it, as in "
             f"frame.drop(columns={name!r}), make it the index, or parse it with read_table"
@@ -72,9 +75,8 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
         )
 
     lo, hi, others = _stored_ends(frame)
-    columns = frame.iloc[:, others].items() if others else ()
-    for j, (name, column) in zip(others, columns, strict=True):
-        left, right = column_ends(name, column)
+    for j, name in zip(others, frame.columns[others].tolist() if others else (), strict=True):
+        left, right = column_ends(name, frame.iloc[:, j])
         lo[:, j] = round_toward(left, np.float64, -np.inf)
         hi[:, j] = round_toward(right, np.float64, np.inf)
     return checked_ends(lo, hi, place=place)
@@ -93,7 +95,7 @@ def _numbers(frame: Any, at: int) -> NDArray[Any] | None:
     """Return a column of numbers, also if they are kept as objects or as intervals of no width."""
     column = frame.iloc[:, at]
     if column.dtype.kind in "iuf":
-        return np.asarray(column.to_numpy(na_value=np.nan))
+        return _with_nans(column)
     try:
         lo, hi = (end[:, 0] for end in frame_ends(column.to_frame()))
     except ValueError:  # It holds text, which the reader of the whole frame reports.
