@@ -182,7 +182,7 @@ def test_questions_about_the_array_are_answered():
         lambda: scipy.stats.zscore(A),
         lambda: np.ma.array(POINTS) + v,
         lambda: sparse.csr_array(POINTS) + v,
-        lambda: sparse.csr_array(POINTS) * v,
+        lambda: sparse.csr_matrix(POINTS) * v,
         lambda: sparse.csr_array(POINTS) / v,
         lambda: v * sparse.csr_array(POINTS),
         lambda: sparse.linalg.aslinearoperator(POINTS) @ v,
@@ -194,9 +194,9 @@ def test_other_ways_to_a_wrong_answer_are_refused(call):
         call()
 
 
-def test_the_star_of_a_sparse_matrix_is_refused():
+def test_the_star_of_a_sparse_array_is_refused():
     with pytest.raises((TypeError, AttributeError)):  # SciPy 1.13 fails before it asks us.
-        sparse.csr_matrix(POINTS) * v
+        sparse.csr_array(POINTS) * v
 
 
 def test_a_refusal_names_the_function_and_what_to_use():
