@@ -101,7 +101,7 @@ class Answers:
         mostly_uncut_gaps = not self.transform.cuts and 2 * len(cells) < n * m
         if estimates and isinstance(self.fitted, Factors):
             self.fitted.write(first, self.transform, out[0], self.threads)
-            known = self._merged(cells).map(lambda end: np.ascontiguousarray(end, float))
+            known = self._merged(cells).as_doubles()
             _core.clamp(out[0], known.rows, known.cols, known.lo, known.hi)
         # A gap's estimate is the model's value, unless a support cuts its distribution short.
         elif estimates and isinstance(self.fitted, Draws) and mostly_uncut_gaps:

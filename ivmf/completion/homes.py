@@ -100,11 +100,6 @@ class Homes:
             shape=(rows.stop - rows.start, cols.stop - cols.start),
         )
 
-    def lines(self, cells: Cells, keep: Mask | None, threads: int) -> list[_core.Lines]:
-        """Group cells that are at home, or those to `keep`, by row and by column."""
-        cells = self.local(cells)
-        return [cells.lines(axis, threads, keep) for axis in (0, 1)]
-
     def take(self, axis: int, lines: Floats, positions: Integers) -> Floats:
         """Return the lines at these positions in the whole matrix, given this rank's `lines`."""
         span, found = self.span(axis), np.zeros((len(positions), *lines.shape[1:]), lines.dtype)

@@ -41,7 +41,7 @@ def _describe(cells: Cells, unit: float) -> tuple[Floats, Floats, Floats]:
 
     def by_column(sums: Callable[..., Floats], *arguments: Any) -> Floats:
         def add(part: Cells) -> Floats:
-            ends = part.map(lambda end: np.ascontiguousarray(end, float))
+            ends = part.as_doubles()
             return sums(np.ascontiguousarray(part.cols), ends.lo, ends.hi, unit, *arguments)
 
         found: Floats = cells.total(add).reshape(m, -1, 2).T

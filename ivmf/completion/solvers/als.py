@@ -51,8 +51,7 @@ class ALS(Solver):
         self.homes = Homes.of(cells)
         self.solved = [_solved(cells.count(axis), self.homes.span(axis)) for axis in (0, 1)]
         own, keep = self.homes.bring(cells, keep)
-        own = self.homes.local(own).renumbered(*self.solved)
-        self.lines = [own.lines(axis, self.threads, keep) for axis in (0, 1)]
+        self.lines = self.homes.local(own).renumbered(*self.solved).both_lines(self.threads, keep)
         self.biases = {"rows": form.row_biases, "cols": form.col_biases}
         # The columns' biases are drawn toward the overall mean, and all else toward zero.
         self.mean = cells.mean()

@@ -111,7 +111,7 @@ class Sampler:
             self.vectors = self.vectors if axis else vectors
             self.has_pattern |= scores is not None
             del found, vectors  # which for the columns are as many as the rows
-        self.lines = homes.lines(cells, None, threads)
+        self.lines = homes.local(cells).both_lines(threads)
 
     def start(self, seed: int) -> Chain:
         """Return a chain at small random factors."""

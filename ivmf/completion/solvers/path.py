@@ -217,13 +217,13 @@ class Path:
 
     def descend(self, name: str, solver: Solver, point: Point, top: float, alpha: float) -> Descent:
         """Lower the weight from `top` to `alpha`, and converge there."""
-        walk = Descent(alpha=max(top, alpha), points=[point])
+        walk, least = Descent(alpha=max(top, alpha), points=[point]), max(alpha, self.bottom)
         for _ in iterate(name, walk, self.max_iter, verbose=self.problem.verbose):
             if walk.alpha == alpha:
                 walk.converged = self._step([solver], walk, self.tol)
             elif self._pass_weight([solver], walk, SLACK):
                 walk.alpha /= STRIDE
-                if walk.alpha <= max(alpha, self.bottom) or 2 * walk.iteration > self.max_iter:
+                if walk.alpha <= least or 2 * walk.iteration > self.max_iter:
                     walk.alpha = alpha
         return walk
 

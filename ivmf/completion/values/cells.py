@@ -61,6 +61,10 @@ class Cells:
         lo = convert(self.lo)
         return replace(self, lo=lo, hi=lo if self.hi is self.lo else convert(self.hi))
 
+    def as_doubles(self) -> Self:
+        """Return the cells with ends as the core reads them: contiguous, and float64."""
+        return self.map(lambda end: np.ascontiguousarray(end, float))
+
     def renumbered(self, rows: Mask, cols: Mask) -> Self:
         """Return the cells as a matrix of only these rows and columns, in which they must lie."""
         i, j = (
@@ -90,16 +94,15 @@ class Cells:
 
     def count(self, axis: int, keep: Mask | None = None) -> Integers:
         """Count the cells, or those to `keep`, of each row (axis 0) or each column."""
-        own = self._counts[axis].copy() if keep is None else self._count(axis, keep)
-        return communicator.current().sum(own)
-
-    def _count(self, axis: int, keep: Mask | None) -> Integers:
-        return _core.count_cells(self.along(axis), keep, self.shape[axis])
+        known = self._counts if keep is None else {}
+        if axis not in known:
+            known[axis] = _core.count_cells(self.along(axis), keep, self.shape[axis])
+        return communicator.current().sum(known[axis].copy())
 
     @cached_property
-    def _counts(self) -> tuple[Integers, Integers]:
-        """The counts on this rank, which a fit asks for a dozen times."""
-        return self._count(0, None), self._count(1, None)
+    def _counts(self) -> dict[int, Integers]:
+        """The counts on this rank that have been needed, by axis. A fit asks a dozen times."""
+        return {}
 
     def occupied(self) -> tuple[int, int]:
         """Return how many rows, and how many columns, have cells."""
@@ -140,6 +143,10 @@ class Cells:
         sizes = self.shape[axis], self.shape[1 - axis]
         return _core.Lines(*along, self.lo, self.hi, keep, *sizes, threads)
 
+    def both_lines(self, threads: int, keep: Mask | None = None) -> list[_core.Lines]:
+        """Group the cells, or those to `keep`, by row and then by column."""
+        return [self.lines(axis, threads, keep) for axis in (0, 1)]
+
     def two_sided(self) -> Any:
         """Say which cells are measured or ranged, and so pull an estimate both ways."""
         return np.isfinite(self.lo) & np.isfinite(self.hi)
@@ -178,10 +185,8 @@ class Cells:
     def _tally(self, centre: float = 0.0, unit: float = 1.0) -> _Tally:
         parts = np.zeros((1 + len(self) // CHUNK, len(_Tally._fields)))
         for part, start in zip(parts, range(0, len(self), CHUNK), strict=False):
-            lo, hi = (
-                np.ascontiguousarray(e[start : start + CHUNK], float) for e in (self.lo, self.hi)
-            )
-            part[:] = len(lo), *_core.tally(lo, hi, centre, unit)
+            run = self[start : start + CHUNK].as_doubles()
+            part[:] = len(run), *_core.tally(run.lo, run.hi, centre, unit)
         group = communicator.current()
         sums, farthest = group.sum(parts[:, :-1].sum(axis=0)), group.max(parts[:, -1].max())
         return _Tally._make(np.append(sums, farthest).tolist())
