@@ -9,5 +9,5 @@ export PYTHONPATH=$SCRATCH/site
 core=$("$python" -c "from ivmf import _core; print(_core.__file__)")
 ldd "$core" | grep libomp >/dev/null || { echo "$core does not use LLVM's OpenMP"; exit 1; }
 
-"$python" -m pytest -q tests/test_{product,elementwise,systems,bounds}.py
-"$python" -m pytest -q tests/test_processes.py -k "fork or rounds"
+"$python" -m pytest -q tests/interval/test_{product,elementwise}.py tests/linalg/test_{systems,bounds}.py
+"$python" -m pytest -q tests/runtime/test_processes.py -k "fork or rounds"

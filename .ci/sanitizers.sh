@@ -15,4 +15,5 @@ core=$("$python" -c "from ivmf import _core; print(_core.__file__)")
 nm -D "$core" | grep -c __asan_report >/dev/null || { echo "$core is not instrumented"; exit 1; }
 
 # A sanitizer ends the process, so its report must not go into pytest's capture.
-"$python" -m pytest -q --capture=sys tests/test_{product,elementwise,assignment,completion_kernels,read_table,extensions}.py
+"$python" -m pytest -q --capture=sys tests/interval/test_{product,elementwise}.py \
+  tests/linalg/test_assignment.py tests/completion/test_kernels.py tests/io/test_read_table.py tests/test_extensions.py

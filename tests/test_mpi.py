@@ -5,14 +5,14 @@ import subprocess
 import sys
 import time
 
-import mpi_ranks
 import numpy as np
 import pytest
-from mpi_ranks import findings, mpiexec
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ivmf
 from ivmf._runtime.threads import cores_of_rank
+from tests import mpi_ranks
+from tests.mpi_ranks import findings, mpiexec
 
 
 @pytest.fixture(scope="module", params=[2, 3])

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 
 import ivmf
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 MAKE = runpy.run_path(str(SAVED / "make.py"))
 GAPS, answers = MAKE["GAPS"], MAKE["answers"]
 FILES = sorted(SAVED.glob("version-*/*.npz"))

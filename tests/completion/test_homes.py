@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from thread_ranks import on_ranks
 
 import ivmf
 from ivmf import _core
@@ -13,6 +12,7 @@ from ivmf._runtime import parts
 from ivmf.completion.homes import Homes
 from ivmf.completion.solvers.als import balance
 from ivmf.completion.values.cells import Cells
+from tests.thread_ranks import on_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

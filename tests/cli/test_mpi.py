@@ -6,7 +6,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from mpi_ranks import findings, mpiexec, ratings
 from numpy.testing import assert_allclose
 
 import ivmf
@@ -14,6 +13,7 @@ from ivmf.cli import main
 from ivmf.cli.saved import ROWS, restore_rows
 from ivmf.datasets import make_uniform
 from ivmf.interval import as_matrix
+from tests.mpi_ranks import findings, mpiexec, ratings
 
 ALS = "--model cmc --rank 2 --alpha 1 --biases --ceiling 4"
 BAYES = "--rank 2 --max-iter 12 --ceiling 4"

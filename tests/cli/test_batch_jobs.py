@@ -8,7 +8,6 @@ import sys
 
 import numpy as np
 import pytest
-from mpi_ranks import blas_pools, mpiexec
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -18,6 +17,7 @@ from ivmf._runtime import threads
 from ivmf._runtime.atomic import exclusive
 from ivmf._runtime.checkpoint import Checkpoint
 from ivmf.cli import main
+from tests.mpi_ranks import blas_pools, mpiexec
 
 X = np.random.default_rng(0).random((30, 8))
 

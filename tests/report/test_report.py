@@ -17,7 +17,7 @@ import ivmf
 from ivmf.cli import main
 from ivmf.report import wording
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 LAB, WINE = str(EXAMPLES / "lab.csv"), str(EXAMPLES / "wine.csv")
 MARKUP = "<img src=x onerror=alert(1)>"
 AWKWARD = ["</table><b>Zn", "$\\frac{$ & {{ 7*7 }}", "鉛\x07 µg/L"]

@@ -17,7 +17,7 @@ import ivmf
 from ivmf import IntervalArray, _core
 from ivmf._runtime import cgroup, memory, threads
 
-CPP = Path(__file__).parents[1] / "cpp"
+CPP = Path(__file__).parents[2] / "cpp"
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
