@@ -1,12 +1,10 @@
 """The cells of a DataFrame as the ends of intervals."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ivmf import _core
 from ivmf._inputs.ends import checked_ends, keeps_subnormals, round_toward
 from ivmf._inputs.pairs import find_pairs
 from ivmf._typing import Floats
@@ -21,23 +19,6 @@ def _with_nans(column: Any) -> NDArray[Any]:
     """Return a column of numbers as they are or, if some are missing, as floats."""
     values = column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
     return np.asarray(values)
-
-
-def _stored_ends(frame: Any) -> tuple[NDArray[Any], NDArray[Any], Sequence[int]]:
-    """Return the ends, and the columns that are still to be filled in.
-
-    This reads pandas' own storage, because its public ways take 25 µs a column. It takes a frame of
-    one kind of number, and otherwise the float64 numbers and intervals.
-    """
-    lo, hi = np.empty(frame.shape, order="F"), np.empty(frame.shape, order="F")
-    try:
-        store = frame._mgr
-        only = store.blocks[0].values if len(store.blocks) == 1 else None
-        if type(only) is np.ndarray and only.dtype.kind in "biuf":
-            return (numbers := frame.to_numpy()), numbers, []
-        return lo, hi, _core.read_blocks(store.blocks, store.blknos, store.blklocs, lo.T, hi.T)
-    except (AttributeError, TypeError, ValueError):  # The storage is not as expected.
-        return lo, hi, range(frame.shape[1])
 
 
 @keeps_subnormals
@@ -74,9 +55,16 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
             f"row {frame.index.tolist()[index[0]]!r}, column {frame.columns.tolist()[index[1]]!r}"
         )
 
-    lo, hi, others = _stored_ends(frame)
-    for j, name in zip(others, frame.columns[others].tolist() if others else (), strict=True):
-        left, right = column_ends(name, frame.iloc[:, j])
+    dtypes = frame.dtypes.tolist()
+    if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf":
+        return checked_ends(frame.to_numpy(), None, place=place)
+    lo, hi = np.empty(frame.shape, order="F"), np.empty(frame.shape, order="F")
+    doubles = np.array([dtype == np.float64 for dtype in dtypes], bool)
+    if doubles.any():  # They come at once, as a column at a time takes 25 µs each.
+        lo[:, doubles] = hi[:, doubles] = frame.iloc[:, doubles].to_numpy()
+    others = frame.iloc[:, ~doubles] if doubles.any() else frame
+    for j, (name, column) in zip(np.flatnonzero(~doubles), others.items(), strict=True):
+        left, right = column_ends(name, column)
         lo[:, j] = round_toward(left, np.float64, -np.inf)
         hi[:, j] = round_toward(right, np.float64, np.inf)
     return checked_ends(lo, hi, place=place)

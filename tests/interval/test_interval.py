@@ -17,7 +17,6 @@ from sklearn.model_selection import train_test_split
 
 from ivmf import IntervalArray
 from ivmf._inputs.ends import survey
-from ivmf._inputs.frames import _stored_ends
 from ivmf.interval import as_matrix
 
 inf, nan = np.inf, np.nan
@@ -197,15 +196,13 @@ def test_a_frames_columns_keep_their_order_however_pandas_stores_them(rows):
     frame[2] = lo[:, 2]
     for order in ([0, 1, 2, 3, 4, 5], [4, 3, 3, 1, 0], [5, 0], [1]):
         assert_array_equal(as_matrix(frame[order].iloc[rows]), A[rows][:, order])
-        assert _stored_ends(frame[order].iloc[rows])[2] == []
 
 
-def test_only_columns_that_are_not_float64_are_read_one_by_one():
+def test_columns_that_are_not_float64_are_rounded_outward():
     frame = IntervalArray([[1, 5], [2, 6]], [[3, 7], [4, 8]]).to_frame(columns=["a", "b"])
     frame.insert(1, "count", [2**53 + 1, 9])
     frame["whole"] = pd.arrays.IntervalArray.from_breaks([0, 1, 2])
     frame["swapped"] = np.array([0.5, 1.5], ">f8")
-    assert _stored_ends(frame)[2] == [1, 3, 4]
     lo, hi = (
         [[1, 2**53, 5, 0, 0.5], [2, 9, 6, 1, 1.5]],
         [[3, 2**53 + 2, 7, 1, 0.5], [4, 9, 8, 2, 1.5]],
