@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.realdata import data_folder
 from ivmf import CMC, BayesianMF, IntervalArray, read_table
-from ivmf.completion.preparing import prepare
+from ivmf.completion import choices
 from ivmf.datasets import make_clipped
 
 
@@ -60,7 +60,7 @@ def tasks(data: Path) -> Iterator[Task]:
 
 def share_of_choosing(model: Any, seen: Any) -> float:
     """Fit the model, and return the share of that time which went to choosing logs."""
-    choose, spent = prepare.choose_logs, []
+    choose, spent = choices.choose_scale, []
 
     def timed(*arguments: Any) -> Any:
         start = time.process_time()
@@ -69,7 +69,7 @@ def share_of_choosing(model: Any, seen: Any) -> float:
         return chosen
 
     start = time.process_time()
-    with mock.patch.object(prepare, "choose_logs", timed):
+    with mock.patch.object(choices, "choose_scale", timed):
         model.fit(seen)
     return sum(spent) / (time.process_time() - start)
 

@@ -180,7 +180,7 @@ def speed(_: Path) -> Lines:
         sampler = bayes(max_iter=375).fit(ratings)
         draws = [
             each[:-1].reshape(len(each) - 1, -1)
-            for each in (sampler._fitted.rows, sampler._fitted.cols)
+            for each in (sampler._fit.model.rows, sampler._fit.model.cols)
         ]
         for model, factors in ((pmf, (pmf.row_factors_, pmf.col_factors_)), (sampler, draws)):
             turns = [(timed(model.recommend)[1], timed(plain, *factors)[1]) for _ in range(3)]

@@ -116,7 +116,7 @@ def draw_lines(
     precision: _Floats,
     mean: _Floats,
     relaxation: float,
-    tie: float,
+    shape: float,
     own_noise: _Floats,
     other_noise: _Floats,
     steps: list[tuple[float, int]],
@@ -217,11 +217,12 @@ def route(
     others: _Positions,
     lo: _Floats,
     hi: _Floats | None,
-    keep: NDArray[np.bool_] | None,
     owners: _Positions,
     ranks: int,
 ) -> list[NDArray[Any]]: ...
-def deal(rows: _Positions, cols: _Positions, hands: int, seed: int) -> NDArray[np.uint8]: ...
+def assign_folds(
+    rows: _Positions, cols: _Positions, folds: int, seed: int
+) -> NDArray[np.uint8]: ...
 def read_plain(
     text: NDArray[np.uint8],
     offsets: NDArray[np.int64],

@@ -2,18 +2,11 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from copy import deepcopy
 
 from threadpoolctl import threadpool_limits
 
 from ivmf._runtime import communicator
-from ivmf.completion.preparing.survey import Survey
-
-# Before Python 3.12, one thread at a time computes a cached property, even of different objects.
-for member in vars(Survey).values():
-    if hasattr(member, "lock"):
-        member.lock = nullcontext()
 
 
 class Threads(communicator.Communicator):

@@ -36,8 +36,8 @@ def _first_call(method: str, model: Any, threads: int, *arguments: Any) -> Any:
     """Call a method of a model that has kept nothing from earlier calls."""
     fresh = copy(model)
     fresh.n_jobs = threads
-    for part in ("_fitted", "_transform", "_rows", "_cols", "_data"):
-        setattr(fresh, part, replace(getattr(model, part)))
+    parts = "model", "transform", "rows", "cols", "training"
+    fresh._fit = replace(model._fit, **{name: replace(getattr(model._fit, name)) for name in parts})
     return getattr(fresh, method)(*arguments)
 
 
@@ -48,11 +48,11 @@ def _close(ours: np.ndarray, peer: np.ndarray) -> tuple[bool, str]:
 
 def _stacked(model: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return two matrices whose product is the model's value in every cell."""
-    unit, centre = model._transform.scale[:-1, None], model._transform.centre[:-1]
+    unit, centre = model._fit.transform.spread[:-1, None], model._fit.transform.centre[:-1]
     rank = model.n_components_
     p, q = (
         f[:-1].reshape(len(f) - 1, -1, f.shape[-1])
-        for f in (model._fitted.rows, model._fitted.cols)
+        for f in (model._fit.model.rows, model._fit.model.cols)
     )
     left, right = (f[:, :, :rank].reshape(len(f), -1) for f in (p, q / q.shape[1]))
     row_biases, col_biases = p[:, :, rank].mean(axis=1), q[:, :, rank].mean(axis=1)
@@ -81,7 +81,7 @@ def _partitioned(p: np.ndarray, q: np.ndarray, _: int) -> np.ndarray:
 
 
 def _has_the_unseen(model: Any, ours: pd.DataFrame, peer: np.ndarray) -> tuple[bool, str]:
-    cells, m = model._data.cells, model.n_features_in_
+    cells, m = model._fit.training.cells, model.n_features_in_
     unseen = np.setdiff1d(peer + m * np.arange(len(peer))[:, None], cells.places())
     share = np.isin(unseen, ours["row"] * m + ours["col"]).mean()
     return bool(share > 0.999), f"{share:.1%} of the peer's unseen columns"
@@ -120,7 +120,7 @@ def _quantile(centres: Any, spreads: Any, hi: Any, level: float) -> np.ndarray:
 
 def _by_scipy(model: Any, cells: Any) -> Entrant:
     """Return a peer for cells with no lower limit. It is given their normals, at no cost."""
-    fitted, transform = model._fitted, model._transform
+    fitted, transform = model._fit.model, model._fit.transform
     cells = transform.standardize(cells)
     centres, spreads = fitted.normals(cells, 1)
     under = np.isfinite(cells.hi)
@@ -154,7 +154,7 @@ def intervals(quick: bool) -> Iterator[Contest]:
     """
     for size in _sizes(quick):
         model, random = _recommender("BayesianMF", size), np.random.default_rng(0)
-        pairs = [random.integers(length, size=PAIRS) for length in model._data.cells.shape]
+        pairs = [random.integers(length, size=PAIRS) for length in model._fit.training.cells.shape]
         yield Contest(
             f"predict_interval(), BayesianMF, {size:,} ratings",
             lambda threads, model=model, pairs=pairs: _first_call(
@@ -167,7 +167,7 @@ def intervals(quick: bool) -> Iterator[Contest]:
         table, floor = _censored_table(n, m)
         for kind in (BayesianMF, BayesianImputer):
             model = fit(partial(kind, floor=floor, log=True, random_state=0), table, 1)
-            cells = model._answers().every_place(model._data.cells)
+            cells = model._predictor().every_place(model._fit.training.cells)
             cells = cells[cells.lo < cells.hi]
             yield Contest(
                 f"complete_interval(), {kind.__name__}, {n:,} x {m}, censored",
@@ -194,19 +194,19 @@ def transform(quick: bool) -> Iterator[Contest]:
     """One new row. We take four Gibbs steps in each kept draw, and the peer one batched solve."""
     for size in _sizes(quick):
         model = _recommender("BayesianMF", size, max_iter=375, pattern=False)
-        cells = model._data.cells
+        cells = model._fit.training.cells
         cells, row = cells[cells.rows == cells.shape[0] // 2], np.full((1, cells.shape[1]), np.nan)
         row[0, cells.cols] = cells.lo
 
-        def check(ours: Any, peer: Any, units: Any = model._transform) -> tuple[bool, str]:
+        def check(ours: Any, peer: Any, units: Any = model._fit.transform) -> tuple[bool, str]:
             gap = np.median(np.abs(ours - units.restore(peer, slice(-1))))
             return bool(gap < 0.1), f"a typical rating differs by {gap:.2f}"
 
-        standard = model._transform.standardize(cells)
+        standard = model._fit.transform.standardize(cells)
         yield Contest(
             f"transform() of one row, BayesianMF, {size:,} ratings",
             lambda _, model=model, row=row: model.transform(row),
-            {"a ridge in each draw": partial(_ridge_in_each_draw, model._fitted, standard)},
+            {"a ridge in each draw": partial(_ridge_in_each_draw, model._fit.model, standard)},
             check,
             threads=(1,),
         )

@@ -15,11 +15,10 @@ from benchmarks.speed import peers
 from benchmarks.speed.harness import Contest, Entrant
 from benchmarks.speed.linalg import product_contest
 from ivmf import CMC, PMF, BayesianMF, Observations
-from ivmf.completion.solvers.als import ALS
-from ivmf.completion.solvers.path import Form
-from ivmf.completion.values.cells import Cells
-from ivmf.completion.values.problem import Problem
-from ivmf.completion.values.transform import Transform
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.dataset import Problem
+from ivmf.completion.data.distributed import Partition
+from ivmf.completion.least_squares import ALS, Form
 from ivmf.datasets import make_clipped
 
 # Runs of a fixed length. For SGD that is the job of libmf, which is given its settings too.
@@ -143,9 +142,8 @@ def empty_lines(_quick: bool) -> Iterator[Contest]:
     model = partial(CMC, 1, alpha=0.5, biases=False, tol=1e-8, random_state=0)
     for side in (3000, 100_000):
         at, factors = np.arange(3) * (side // 3), np.ones((2 * side, 2))
-        cells = Cells(*[at.astype(np.int32)] * 2, values, values, (side, side))
-        units = Transform.of(np.zeros(side + 1), np.ones(side + 1), False)
-        solver = ALS(Problem(cells, units, 0, 1), Form(1), None)
+        cells = Cells(*[at.astype(np.int32)] * 2, (side, side), lo=values, hi=values)
+        solver = ALS(Problem(cells, Partition.by_work(cells), 0, 1), Form(1), None)
         point = solver.start()
         yield Contest(
             f"A sweep of CMC(1), 3 cells of {side:,} x {side:,}",

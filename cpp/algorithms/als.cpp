@@ -1,5 +1,5 @@
 // A line's objective is convex and piecewise quadratic. Each Newton step solves the ridge problem
-// of its measured cells and of the bounded ones that are now violated. That step can overshoot into
+// of its measured cells and of the intervals that are now violated. That step can overshoot into
 // other bounds, so a line search on the true objective decides how much of it to take.
 //
 // The equations and the trials of the search are sums over cells. So ranks that each have some of a
@@ -12,7 +12,7 @@
 namespace ivmf {
 namespace {
 
-// A bounded cell as seen from the line's current position.
+// An interval as seen from the line's current position.
 struct Bound {
   double to_lo, to_hi;  // its ends, less the model's value
   double slope;         // of that value, along the step
@@ -54,11 +54,11 @@ class alignas(64) LineSolver {
         x_(regressors.design().width),
         direction_(x_.size()),
         pull_(size_),
-        bounds_(sweep.lines.most_bounded()),
-        found_(sweep.lines.most_bounded()),
-        picks_(sweep.lines.most_bounded()),
-        values_(sweep.lines.most_bounded()),
-        slopes_(sweep.lines.most_bounded()) {
+        bounds_(sweep.lines.most_intervals()),
+        found_(sweep.lines.most_intervals()),
+        picks_(sweep.lines.most_intervals()),
+        values_(sweep.lines.most_intervals()),
+        slopes_(sweep.lines.most_intervals()) {
     x_[size_] = 1;
   }
 
@@ -75,7 +75,7 @@ class alignas(64) LineSolver {
       const auto [objective, curvature] = aim(line, direction_.data());
       sweep_.out[line] = objective;
       if (!(curvature > 0)) break;
-      const auto cells = crossings(lines.bounded(line), values_.data(), direction_.data());
+      const auto cells = crossings(lines.intervals(line), values_.data(), direction_.data());
       LineSearch search(curvature, sweep_.relaxation, step == steps_);
       while (!search.done()) search.take(corrected(search.model(), search.next(), cells));
       move(line, direction_.data(), search);
@@ -83,18 +83,18 @@ class alignas(64) LineSolver {
     }
   }
 
-  // Sets up the equations of a step, and writes the model's value in each bounded cell.
+  // Sets up the equations of a step, and writes the model's value in each interval.
   void linearise(const Lines& lines, Index line, double* values) {
     std::copy_n(own(line), size_, x_.begin());
     const Lines::Measured measured = lines.measured(line);
-    const Lines::Bounded bounded = lines.bounded(line);
+    const Lines::Intervals intervals = lines.intervals(line);
     equations.clear();
     equations.add(measured.others, x_.data(),
                   [&](Index c, double value) { return measured.values[c] - value; });
-    equations.apply(bounded.others, x_.data(), values);
-    const Picks violated = find_shallow(bounded, values, -std::numeric_limits<double>::min());
+    equations.apply(intervals.others, x_.data(), values);
+    const Picks violated = find_shallow(intervals, values, -std::numeric_limits<double>::min());
     equations.add(violated, nullptr,
-                  [&](Index c, double) { return bound(bounded, values, c).shortfall(0); });
+                  [&](Index c, double) { return bound(intervals, values, c).shortfall(0); });
   }
 
   // Solves the equations for the step's direction.
@@ -110,15 +110,15 @@ class alignas(64) LineSolver {
 
   // Returns the cells that the longest step could carry across an end. By Cauchy-Schwarz, most need
   // no product with the direction, which is padded with zeros, to be ruled out.
-  std::span<const Bound> crossings(Lines::Bounded bounded, const double* values,
+  std::span<const Bound> crossings(Lines::Intervals intervals, const double* values,
                                    const double* direction) {
     constexpr double kLongest = LineSearch::kLongest;
     const double length = std::sqrt(squared_norm(direction, size_));
-    const Picks near = find_shallow(bounded, values, kLongest * length * regressors_.longest());
+    const Picks near = find_shallow(intervals, values, kLongest * length * regressors_.longest());
     equations.apply(near, direction, slopes_.data());
     std::size_t count = 0;
     for (Index c = 0; c < std::ssize(near); ++c) {
-      const auto [to_lo, to_hi, slope] = bounds_[count] = bound(bounded, values, c, slopes_[c]);
+      const auto [to_lo, to_hi, slope] = bounds_[count] = bound(intervals, values, c, slopes_[c]);
       count += std::min(std::abs(to_lo), std::abs(to_hi)) <= kLongest * std::abs(slope);
     }
     return {bounds_.data(), count};
@@ -138,16 +138,17 @@ class alignas(64) LineSolver {
   double* own(Index line) const { return sweep_.own + line * (sweep_.rank + 1); }
 
   // Lists in found_ the cells that are at most `depth` inside their intervals.
-  Picks find_shallow(Lines::Bounded bounded, const double* values, double depth) {
-    const Index count = kernels().rows.find_shallow(bounded.lo, bounded.hi, values,
-                                                    bounded.others.size(), depth, found_.data());
-    for (Index c = 0; c < count; ++c) picks_[c] = bounded.others[found_[c]];
+  Picks find_shallow(Lines::Intervals intervals, const double* values, double depth) {
+    const Index count = kernels().rows.find_shallow(intervals.lo, intervals.hi, values,
+                                                    intervals.others.size(), depth, found_.data());
+    for (Index c = 0; c < count; ++c) picks_[c] = intervals.others[found_[c]];
     return {picks_.data(), std::size_t(count)};
   }
 
-  Bound bound(Lines::Bounded bounded, const double* values, Index shallow, double slope = 0) const {
+  Bound bound(Lines::Intervals intervals, const double* values, Index shallow,
+              double slope = 0) const {
     const Index c = found_[shallow];
-    return {bounded.lo[c] - values[c], bounded.hi[c] - values[c], slope};
+    return {intervals.lo[c] - values[c], intervals.hi[c] - values[c], slope};
   }
 
   const HalfSweep& sweep_;
@@ -177,7 +178,7 @@ class SharedSolver {
     const Index record_width = solvers_[0].equations.packed_size();
     in_batches(lines_.count(), record_width, kMostNumbers, [&](Index first, Index end) {
       first_ = first;
-      values_ = Buffer<double>(lines_.bounded_before(end) - lines_.bounded_before(first));
+      values_ = Buffer<double>(lines_.intervals_before(end) - lines_.intervals_before(first));
       std::vector<Index> active(end - first);
       std::iota(active.begin(), active.end(), first);
       for (int step = 1; !active.empty(); ++step) active = take_step(active, step == steps_);
@@ -195,7 +196,7 @@ class SharedSolver {
   };
 
   double* values(Index line) const {
-    return values_.data() + (lines_.bounded_before(line) - lines_.bounded_before(first_));
+    return values_.data() + (lines_.intervals_before(line) - lines_.intervals_before(first_));
   }
 
   // Returns each line's padded direction, and then its Aim. One rank solves for each.
@@ -254,7 +255,7 @@ class SharedSolver {
     deal_out(steps.size(), solvers_, [&](LineSolver& solver, Index i) {
       Step& step = *(open[i] = &steps[i]);
       const auto cells =
-          solver.crossings(lines_.bounded(step.line), values(step.line), step.direction);
+          solver.crossings(lines_.intervals(step.line), values(step.line), step.direction);
       step.crossings.assign(cells.begin(), cells.end());
     });
     search(std::move(open));
@@ -273,7 +274,7 @@ class SharedSolver {
   int steps_;
   Index width_, first_ = 0;
   std::vector<LineSolver> solvers_;
-  Buffer<double> values_;  // of the model, in the bounded cells of the lines from first_ on
+  Buffer<double> values_;  // of the model, in the intervals of the lines from first_ on
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The values hidden in a line's bounded and wild cells are drawn afresh just before the line
+// The values hidden in a line's intervals and outliers are drawn afresh just before the line
 // itself. They are thus never stored or sent, and the sampler's whole state is its factors and
 // priors.
 #include <cstring>
@@ -7,8 +7,8 @@
 
 #include "algorithms/line_draws.h"
 #include "algorithms/normal_equations.h"
+#include "base/evidence.h"
 #include "base/random.h"
-#include "base/wild.h"
 
 namespace ivmf {
 namespace {
@@ -77,7 +77,7 @@ class alignas(64) LineSampler {
   }
 
   static bool is_suspect(Index suspects, Index measured) {
-    return suspects > 0 && may_be_wild(suspects, measured);
+    return suspects > 0 && may_be_outliers(suspects, measured);
   }
 
   // In a `suspect` line, this must follow count_suspects.
@@ -89,16 +89,17 @@ class alignas(64) LineSampler {
       if (std::abs(errors_[c]) < noise_.suspect) return seen;
       const double scale = spread / regressors_.gain(other) * std::sqrt(2 * std::numbers::pi);
       const double log_density = -errors_[c] * errors_[c] / 2 - std::log(scale);
-      if (!draw_wild(measured.values[c], log_density, random)) return seen;
+      if (!draw_outlier(measured.values[c], log_density, random)) return seen;
       return seen + spread * (random.normal() - errors_[c]);
     });
   }
 
-  void add(const Lines::Bounded& bounded, Random& random) {
-    equations.add(bounded.others, x_.data(), [&, spread = spread_](Index c, double expected) {
-      const double lo = target(bounded.others[c], bounded.lo[c]) - expected;
-      const double hi = target(bounded.others[c], bounded.hi[c]) - expected;
-      return expected + spread * random.truncated_normal(lo / spread, hi / spread);
+  void add(const Lines::Intervals& intervals, Random& random) {
+    equations.add(intervals.others, x_.data(), [&, spread = spread_](Index c, double expected) {
+      const auto in_deviations = [&](double value) {
+        return (target(intervals.others[c], value) - expected) / spread;
+      };
+      return expected + spread * intervals.evidence(c).map(in_deviations).draw(random);
     });
   }
 
@@ -118,7 +119,7 @@ class alignas(64) LineSampler {
     std::copy_n(mean, mean_.size(), mean_.begin());
     std::copy_n(x_.begin(), priors_.pinned, mean_.begin());
     draws_.set_line(lane, weight_, precision, mean_.data(), shocks_.data(), x_.data());
-    queue_.push_back({line, random.gamma(noise_.tie + size / 2.0)});
+    queue_.push_back({line, random.gamma(noise_.shape + size / 2.0)});
   }
 
   // Draws the queued lines, and then their noise.
@@ -126,7 +127,7 @@ class alignas(64) LineSampler {
     draws_.draw(stretches_);
     for (int lane = 0; const auto [line, gamma] : queue_) {
       const double squares = sweep_.out[line] = draws_.take(lane++, own(line));
-      noise_.own[line] = gamma / (noise_.tie + step_.level * squares / 2);
+      noise_.own[line] = gamma / (noise_.shape + step_.level * squares / 2);
     }
     queue_.clear();
   }
@@ -144,17 +145,17 @@ class alignas(64) LineSampler {
   void set_up(Index line, bool& has_equations) {
     Random random = stream(line);
     const Lines::Measured measured = sweep_.lines.measured(line);
-    const Lines::Bounded bounded = sweep_.lines.bounded(line);
+    const Lines::Intervals intervals = sweep_.lines.intervals(line);
     visit(line);
     const bool suspect = is_suspect(count_suspects(measured), measured.others.size());
     if (suspect || !has_equations) {
       equations.clear();
       add(measured, suspect, random);
-      add(bounded, random);
+      add(intervals, random);
       keep_equations();
     }
-    has_equations = !suspect && bounded.others.empty();
-    enqueue(line, measured.others.size() + bounded.others.size(), random);
+    has_equations = !suspect && intervals.others.empty();
+    enqueue(line, measured.others.size() + intervals.others.size(), random);
   }
 
   double target(Index other, double value) const {
@@ -201,7 +202,7 @@ class SharedSampler {
   }
 
  private:
-  enum Count { kMeasured, kBounded, kSuspects, kCounts };
+  enum Count { kMeasured, kIntervals, kSuspects, kCounts };
 
   // Returns each line's counts on all ranks.
   Records count() {
@@ -209,7 +210,7 @@ class SharedSampler {
     deal_out(counts.count, samplers_, [&](LineSampler& sampler, Index i) {
       sampler.visit(first_ + i);
       counts[i][kMeasured] = lines_.measured(first_ + i).others.size();
-      counts[i][kBounded] = lines_.bounded(first_ + i).others.size();
+      counts[i][kIntervals] = lines_.intervals(first_ + i).others.size();
       counts[i][kSuspects] = sampler.count_suspects(lines_.measured(first_ + i));
     });
     return ranks_.sum(std::move(counts));
@@ -233,12 +234,12 @@ class SharedSampler {
     });
     relay([&](Index i) { return is_suspect(i) * counts[i][kMeasured]; },
           [&](LineSampler& sampler, Index i) { add_measured(sampler, i, true); });
-    relay([&](Index i) { return counts[i][kBounded]; },
+    relay([&](Index i) { return counts[i][kIntervals]; },
           [&](LineSampler& sampler, Index i) {
-            if (lines_.bounded(first_ + i).others.empty()) return;
+            if (lines_.intervals(first_ + i).others.empty()) return;
             sampler.visit(first_ + i);
             sampler.equations.unpack(parts[i]);
-            sampler.add(lines_.bounded(first_ + i), streams_[i]);
+            sampler.add(lines_.intervals(first_ + i), streams_[i]);
             sampler.equations.pack(parts[i]);
           });
     return parts;
@@ -301,7 +302,7 @@ class SharedSampler {
         sampler.visit(first_ + i);
         sampler.equations.unpack(sums[k]);
         sampler.keep_equations();
-        sampler.enqueue(first_ + i, counts[i][kMeasured] + counts[i][kBounded], streams_[i]);
+        sampler.enqueue(first_ + i, counts[i][kMeasured] + counts[i][kIntervals], streams_[i]);
       }
       sampler.draw();
     });

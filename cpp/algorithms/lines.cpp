@@ -30,7 +30,7 @@ Lines::Lines(Cells cells, const bool* keep, Index count, Index length, int threa
         *hi(at) = cells.hi[c];
       });
   for (Index line = 0; line < count; ++line) {
-    most_bounded_ = std::max(most_bounded_, std::ssize(bounded(line).others));
+    most_intervals_ = std::max(most_intervals_, std::ssize(intervals(line).others));
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/cells.h"
+#include "base/evidence.h"
 
 namespace ivmf {
 
@@ -17,9 +18,11 @@ class Lines {
     std::span<const std::int32_t> others;
     const double* values;
   };
-  struct Bounded {
+  struct Intervals {
     std::span<const std::int32_t> others;
     const double *lo, *hi;
+
+    Evidence evidence(Index c) const { return {lo[c], hi[c]}; }
   };
 
   // Groups by cells.rows, which lie in [0, count), keeping the cells' order. If `keep`
@@ -29,24 +32,24 @@ class Lines {
   Index count() const { return count_; }
   Index length() const { return length_; }
 
-  Index bounded_before(Index line) const { return starts_[count_ + line] - starts_[count_]; }
-  Index cells_before(Index line) const { return starts_[line] + bounded_before(line); }
+  Index intervals_before(Index line) const { return starts_[count_ + line] - starts_[count_]; }
+  Index cells_before(Index line) const { return starts_[line] + intervals_before(line); }
   Measured measured(Index line) const { return {others(line), &lo_[starts_[line]]}; }
-  Bounded bounded(Index line) const {
+  Intervals intervals(Index line) const {
     const Index group = count_ + line, start = starts_[group];
     return {others(group), &lo_[start], &hi_[start - starts_[count_]]};
   }
 
-  // The most bounded cells in any line.
-  Index most_bounded() const { return most_bounded_; }
+  // The most intervals in any line.
+  Index most_intervals() const { return most_intervals_; }
 
  private:
   std::span<const std::int32_t> others(Index group) const {
     return {&others_[starts_[group]], &others_[starts_[group + 1]]};
   }
 
-  Index count_, length_, most_bounded_ = 0;
-  // Every line's measured cells come first, and then every line's bounded ones, which have a `hi`.
+  Index count_, length_, most_intervals_ = 0;
+  // Every line's measured cells come first, and then every line's intervals, which have a `hi`.
   std::vector<Index> starts_;
   Buffer<std::int32_t> others_;
   Buffer<double> lo_, hi_;

@@ -65,7 +65,7 @@ class Regressors {
   // Asks for the rows of a line's first chunks, which nothing else prefetches.
   [[gnu::always_inline]] void expect(const Lines& lines, Index line) const {
     if (!far_ || line >= lines.count()) return;
-    for (const Picks picks : {lines.measured(line).others, lines.bounded(line).others}) {
+    for (const Picks picks : {lines.measured(line).others, lines.intervals(line).others}) {
       for (Index row : picks.first(std::min(chunk_, std::ssize(picks))))
         prefetch(&rows_[row * width_], width_);
     }

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "algorithms/lines.h"
-#include "algorithms/ranks.h"
+#include "algorithms/processes.h"
 #include "base/threads.h"
 
 namespace ivmf {
@@ -37,12 +37,13 @@ struct HalfSweep {
 void solve_lines(const HalfSweep& sweep, int steps);
 
 // A cell's noise has the precision level * own[line] * other[position]. A priori, a line's weight
-// is Gamma(tie, rate = tie).
+// is Gamma(shape, rate = shape).
 struct Noise {
-  double tie;
+  double shape;
   double* own;
   const double* other;
-  double suspect;  // a measured cell this many deviations out may be wild, as base/wild.h says
+  double
+      suspect;  // a measured cell this many deviations out may be outlier, as base/evidence.h says
 };
 
 // How lines' priors differ from the sweep's.
@@ -66,7 +67,7 @@ struct GibbsStep {
   std::uint64_t seed;
 };
 
-// For each line and step, draws the value in each bounded or wild cell, then the line, and then its
+// For each line and step, draws the value in each interval or outlier, then the line, and then its
 // noise.own. The sum of the squared residuals, weighted by noise.other, goes to `out`.
 void draw_lines(const HalfSweep& sweep, Noise noise, LinePriors priors, Streams streams,
                 std::span<const GibbsStep> steps);

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/evidence.h"
 #include "base/threads.h"
 #include "kernels/lanes_table.h"
 
@@ -24,11 +25,13 @@ inline Lanes same(double x) {
 
 inline Index packed(Index i, Index j) { return triangle(std::max(i, j)) + std::min(i, j); }
 
-// Columns are standardised. A gap is (-inf, inf).
+// Columns are standardised.
 struct Table {
   Index rows, cols, terms;
   const double *lo, *hi;     // rows x cols
   const double* covariates;  // rows x terms
+
+  Evidence evidence(Index i, Index j) const { return {lo[i * cols + j], hi[i * cols + j]}; }
 };
 
 // One draw of all that a row's distribution depends on.
@@ -42,17 +45,17 @@ struct Components {
 
 // What is drawn for one row, or for all rows one after another.
 struct RowState {
-  double* values;  // each inside its cell, unless the cell is wild
-  bool* wild;      // whether a measured cell is set aside as a mistake
+  double* values;  // each inside its cell, unless it is an outlier
+  bool* outlier;   // whether a measured cell is set aside as a mistake
   std::uint8_t* component;
 
   RowState row(Index i, Index cols) const {
-    return {values + i * cols, wild + i * cols, component + i};
+    return {values + i * cols, outlier + i * cols, component + i};
   }
 };
 
-// How closely the components are tied together.
-struct Ties {
+// How strongly the components are shrunk toward each other.
+struct Shrinkage {
   double covariances;  // d - cols
   double diagonal;     // d₀ - cols
   double means;        // κ
@@ -61,7 +64,7 @@ struct Ties {
 struct MixtureChain {
   Components components;
   RowState rows;
-  Ties* ties;
+  Shrinkage* shrinkage;
   double *centre, *diagonal;  // cols each: m and a
   double* effect_precisions;  // groups x cols
   std::uint64_t seed;
@@ -73,7 +76,8 @@ struct MixtureSweep {
   const std::int32_t* groups;  // for each term, the covariate that it comes from
   Index group_count;
   Index number;  // keys the random streams
-  bool warming;  // rows keep their components, empty ones stay closed, and ν and the ties are held
+  bool warming;  // rows keep their components, empty ones stay closed, and ν and the shrinkage are
+                 // held
 };
 
 // Each chain runs on one thread.
@@ -81,7 +85,7 @@ void sweep_mixture(const MixtureSweep& sweep, std::span<const MixtureChain> chai
 
 // Takes each row through the draws, a step for each. For each cell that is not measured, in row
 // order, and each draw, writes the normal distribution that the cell has before it is cut to its
-// interval. A row's answer depends on that row and the seed alone.
+// interval. A row's result depends on that row and the seed alone.
 void condition_rows(const Table& table, std::span<const Components> draws, std::uint64_t seed,
                     float* centres, float* spreads, int threads, const Poll& poll);
 

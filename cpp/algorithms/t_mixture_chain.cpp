@@ -173,7 +173,7 @@ class Sweeper {
   // κ, whose prior is exponential, and m.
   void draw_centre() {
     const Lanes ones = where_occupied(1), distances = pull(chain_.centre, components_.means);
-    double& kappa = chain_.ties->means;
+    double& kappa = chain_.shrinkage->means;
     if (!sweep_.warming) {
       kappa = random_.gamma(1 + sum(ones) * p_ / 2) / (1 + dot(ones, distances) / 2);
     }
@@ -196,14 +196,14 @@ class Sweeper {
     kernels_.square(root_.data(), p_, out);
   }
 
-  // The tie in lane 0, and in the others its rivals, which are spread about a common random point.
-  // Choosing among them by density is then a valid move (Tjelmeland, 2004).
-  Lanes rivals(double tie, double step) {
-    if (sweep_.warming) return same(tie);
-    const double hub = tie * std::exp(step * random_.normal());
-    Lanes ties = same(tie);
-    for (int k = 1; k < kComponents; ++k) ties.of[k] = hub * std::exp(step * random_.normal());
-    return ties;
+  // The strength in lane 0, and in the others its rivals, which are spread about a common random
+  // point. Choosing among them by density is then a valid move (Tjelmeland, 2004).
+  Lanes rivals(double strength, double step) {
+    if (sweep_.warming) return same(strength);
+    const double hub = strength * std::exp(step * random_.normal());
+    Lanes shrinkage = same(strength);
+    for (int k = 1; k < kComponents; ++k) shrinkage.of[k] = hub * std::exp(step * random_.normal());
+    return shrinkage;
   }
 
   // d and d₀ with Σ integrated out, then Σ, and then a.
@@ -216,9 +216,10 @@ class Sweeper {
     kernels_.log_determinant(matrix_.data(), p_, &log_roots);
     const double log_precisions = dot(ones, log_roots);
 
-    Ties& ties = *chain_.ties;
+    Shrinkage& shrinkage = *chain_.shrinkage;
     const double step = 1 / (1 + 0.25 * p_);
-    const Lanes own = rivals(ties.covariances, step), prior = rivals(ties.diagonal, 2 * step);
+    const Lanes own = rivals(shrinkage.covariances, step),
+                prior = rivals(shrinkage.diagonal, 2 * step);
     for (Index c = 0; c < triangle(p_); ++c) {
       const double total = dot(ones, components_.precisions[c]);
       for (int k = 0; k < kComponents; ++k) matrix_[c].of[k] = (p_ + own.of[k]) * total;
@@ -246,11 +247,11 @@ class Sweeper {
     const Lanes one = same(1);
     kernels_.odds(&log_weights, 0, &one, &odds);
     const int k = choose(odds, random_);
-    ties.covariances = own.of[k], ties.diagonal = prior.of[k];
+    shrinkage.covariances = own.of[k], shrinkage.diagonal = prior.of[k];
 
     draw_wishart(freedom, k, k + 1, matrix_.data());
     for (Index c = 0; c < triangle(p_); ++c) shared_[c] = matrix_[c].of[k];
-    const double d0 = p_ + ties.diagonal;
+    const double d0 = p_ + shrinkage.diagonal;
     for (Index j = 0; j < p_; ++j) {
       chain_.diagonal[j] = random_.gamma(1 + d0 / 2) / (1e-6 + d0 * shared_[packed(j, j)] / 2);
     }
@@ -258,7 +259,7 @@ class Sweeper {
 
   // Each component's normal-Wishart posterior, and the shares.
   void draw_components() {
-    const double d = p_ + chain_.ties->covariances, kappa = chain_.ties->means;
+    const double d = p_ + chain_.shrinkage->covariances, kappa = chain_.shrinkage->means;
     const double* m = chain_.centre;
     Lanes freedom, shares;
     for (int k = 0; k < kComponents; ++k) {

@@ -7,23 +7,23 @@ namespace {
 // This many rows meet each draw together, while it is in the cache.
 constexpr Index kBlock = 64;
 
-// The steps that a row takes to forget its start. Gaps are drawn exactly, so a row without bounds
-// needs steps only to find its wild cells.
-constexpr Index kSettleGaps = 2, kSettleBounds = 12;
+// The steps that a row takes to forget its start. Missing values are drawn exactly, so a row
+// without intervals needs steps only to find its outliers.
+constexpr Index kSettleMissing = 2, kSettleIntervals = 12;
 
 struct Row {
   Index hidden = 0, settle = 0;
-  // From the row's rounded cells, so that its answer does not depend on where it stands.
+  // From the row's rounded cells, so that its result does not depend on where it stands.
   std::uint64_t key = 0;
 
   Row(const Table& table, Index i) {
-    for (Index c = i * table.cols; c < (i + 1) * table.cols; ++c) {
-      const double lo = table.lo[c], hi = table.hi[c];
-      if (lo < hi) {
+    for (Index j = 0; j < table.cols; ++j) {
+      const Evidence cell = table.evidence(i, j);
+      if (!cell.is_exact()) {
         ++hidden;
-        settle = std::max(settle, std::isinf(lo) && std::isinf(hi) ? kSettleGaps : kSettleBounds);
+        settle = std::max(settle, cell.is_missing() ? kSettleMissing : kSettleIntervals);
       }
-      key = Random(key, lo < hi ? 0 : std::llround(std::numbers::e * lo + 1e3)).bits();
+      key = Random(key, cell.is_exact() ? std::llround(std::numbers::e * cell.lo + 1e3) : 0).bits();
     }
   }
 };
@@ -37,12 +37,12 @@ class Block {
         sampler(table),
         cols_(table.cols),
         values_(kBlock * cols_),
-        wild_(kBlock * cols_) {
+        outliers_(kBlock * cols_) {
     for (Index i = first; i < end; ++i) sampler.start(i, state(i));
   }
 
   RowState state(Index i) {
-    return RowState{values_.data(), wild_.data(), components_}.row(i - first, cols_);
+    return RowState{values_.data(), outliers_.data(), components_}.row(i - first, cols_);
   }
 
   const Index first, end;
@@ -51,7 +51,7 @@ class Block {
  private:
   Index cols_;
   Buffer<double> values_;
-  Buffer<bool> wild_;
+  Buffer<bool> outliers_;
   std::uint8_t components_[kBlock];
 };
 

@@ -1,5 +1,6 @@
 // One Gibbs step for one row of a mixture of multivariate t. The row's component and weight are
-// drawn with its gaps integrated out, so a drawn gap never holds the row in one component.
+// drawn with its missing values integrated out, so a drawn one never holds the row in one
+// component.
 #pragma once
 
 #include <algorithm>
@@ -12,8 +13,8 @@
 #include "algorithms/t_mixture.h"
 #include "algorithms/t_mixture_anchor.h"
 #include "base/buffer.h"
+#include "base/evidence.h"
 #include "base/random.h"
-#include "base/wild.h"
 #include "kernels/dispatch.h"
 
 namespace ivmf {
@@ -49,8 +50,8 @@ class RowSampler {
         variances_(cols_),
         base_(cols_),
         x_(cols_),
-        gaps_(cols_),
-        bounded_(cols_),
+        missing_(cols_),
+        intervals_(cols_),
         place_(cols_),
         inverse_(cols_),
         moves_(cols_) {}
@@ -69,8 +70,8 @@ class RowSampler {
   // Puts each value at the point of its cell that is nearest the centre.
   void start(Index i, RowState state) const {
     for (Index j = 0; j < cols_; ++j) {
-      state.values[j] = std::clamp(0.0, table_.lo[i * cols_ + j], table_.hi[i * cols_ + j]);
-      state.wild[j] = false;
+      state.values[j] = table_.evidence(i, j).nearest(0);
+      state.outlier[j] = false;
     }
     *state.component = 0;
   }
@@ -83,13 +84,13 @@ class RowSampler {
     return std::max(distance_.of[*state.component], 0.0);
   }
 
-  // As `count` calls of step(), for a row with no wild cell yet.
+  // As `count` calls of step(), for a row with no outlier yet.
   void steps(Index i, RowState state, Random& random, Index count, Anchor& anchor) {
     if (count == 0) return;
     load(i, state.values);
     anchor.set(lo_, hi_, state.values, pull_.data(), distance_);
     for (advance(state, random); --count > 0; advance(state, random)) {
-      if (std::find(state.wild, state.wild + cols_, true) < state.wild + cols_) {
+      if (std::find(state.outlier, state.outlier + cols_, true) < state.outlier + cols_) {
         load(i, state.values);
       } else {
         anchor.pull(state.values, *state.component, pull_.data(), distance_);
@@ -101,10 +102,11 @@ class RowSampler {
   const double* unexplained() const { return x_.data(); }
 
  private:
+  Evidence cell(Index j) const { return {lo_[j], hi_[j]}; }
   double precision(Index i, Index j, int k) const { return precisions_[packed(i, j)].of[k]; }
 
-  // That of the gamma distribution of the row's weight, with the gaps integrated out.
-  double shape() const { return (freedom_ + cols_ - gap_count_) / 2; }
+  // That of the gamma distribution of the row's weight, with missing values integrated out.
+  double shape() const { return (freedom_ + cols_ - missing_count_) / 2; }
 
   void pull() {
     kernels_.pull(precisions_.data(), cols_, x_.data(), means_.data(), offset_.data(), pull_.data(),
@@ -125,8 +127,8 @@ class RowSampler {
 
   void advance(RowState state, Random& random, bool keep_component = false,
                const Record* record = nullptr) {
-    review_wild_cells(state, random);
-    integrate_gaps(state.wild);
+    review_outliers(state, random);
+    integrate_missing(state.outlier);
     if (!keep_component) {
       Lanes odds;
       weigh_components(odds);
@@ -134,81 +136,83 @@ class RowSampler {
     }
     const int k = *state.component;
     const double spread = std::sqrt((freedom_ + distance_.of[k]) / 2 / random.gamma(shape()));
-    if (record) record_gaps(k, spread, *record);
-    draw_gaps(k, spread, random);
-    draw_bounded(k, spread, random, record);
-    for (Index a = 0; a < gap_count_; ++a) state.values[gaps_[a]] = x_[gaps_[a]] + base_[gaps_[a]];
-    for (Index a = 0; a < bounded_count_; ++a) {
-      const Index j = bounded_[a];
-      state.values[j] = std::clamp(x_[j] + base_[j], lo_[j], hi_[j]);
+    if (record) record_missing(k, spread, *record);
+    draw_missing(k, spread, random);
+    draw_intervals(k, spread, random, record);
+    for (Index a = 0; a < missing_count_; ++a)
+      state.values[missing_[a]] = x_[missing_[a]] + base_[missing_[a]];
+    for (Index a = 0; a < interval_count_; ++a) {
+      const Index j = intervals_[a];
+      state.values[j] = cell(j).nearest(x_[j] + base_[j]);
     }
   }
 
-  // Reviews the cells that are wild and, of the others, only the most strained one, since it makes
+  // Reviews the outliers and, of the others, only the most strained one, since it makes
   // the rest look bad. A cell's strain is the part of the distance that it alone causes.
-  void review_wild_cells(RowState state, Random& random) {
+  void review_outliers(RowState state, Random& random) {
     constexpr double kLeast = 12;  // squared deviations, under which a cell is taken to be sound
     const int k = *state.component;
     double most = kLeast * (freedom_ + distance_.of[k]) / (freedom_ + cols_ - 1 + kLeast);
     Index worst = -1;
     for (Index j = 0; j < cols_; ++j) {
       const double strain = pull_[j].of[k] * pull_[j].of[k] * variances_[j].of[k];
-      if (state.wild[j]) [[unlikely]] {
+      if (state.outlier[j]) [[unlikely]] {
         review(j, state, random);
-      } else if (strain > most && lo_[j] == hi_[j]) [[unlikely]] {
+      } else if (strain > most && cell(j).is_exact()) [[unlikely]] {
         worst = j, most = strain;
       }
     }
     if (worst < 0) return;
     const Index measured =
         std::transform_reduce(lo_, lo_ + cols_, hi_, Index{0}, std::plus(), std::equal_to());
-    if (may_be_wild(1 + std::count(state.wild, state.wild + cols_, true), measured)) {
+    if (may_be_outliers(1 + std::count(state.outlier, state.outlier + cols_, true), measured)) {
       review(worst, state, random);
     }
   }
 
-  // Draws whether a measured cell is wild, with the component, weight and gaps integrated out.
+  // Draws whether a measured cell is an outlier, with the component, weight and missing values
+  // integrated out.
   void review(Index j, RowState state, Random& random) {
-    const auto suppose = [&](bool wild) {
-      state.wild[j] = wild, state.values[j] = lo_[j];
-      x_[j] = wild ? means_[j].of[*state.component] : lo_[j] - base_[j];
+    const auto suppose = [&](bool outlier) {
+      state.outlier[j] = outlier, state.values[j] = lo_[j];
+      x_[j] = outlier ? means_[j].of[*state.component] : lo_[j] - base_[j];
       pull();
     };
-    const auto log_density = [&](bool wild) {
-      suppose(wild);
-      integrate_gaps(state.wild);
+    const auto log_density = [&](bool outlier) {
+      suppose(outlier);
+      integrate_missing(state.outlier);
       Lanes odds;
       const double top = weigh_components(odds);
       return top + std::log(sum(odds)) + std::lgamma(shape()) -
              shape() * std::log(std::numbers::pi);
     };
     const double with = log_density(false), without = log_density(true);
-    suppose(draw_wild(lo_[j], with - without, random));
+    suppose(draw_outlier(lo_[j], with - without, random));
   }
 
-  void sort_cells(const bool* wild) {
-    Index gaps = 0, bounded = 0, hidden = 0;
+  void sort_cells(const bool* outlier) {
+    Index missing = 0, intervals = 0, hidden = 0;
     for (Index j = 0; j < cols_; ++j) {
-      const bool open = lo_[j] < hi_[j], gap = std::isinf(lo_[j]) & std::isinf(hi_[j]);
-      gaps_[gaps] = bounded_[bounded] = j, place_[j] = hidden;
-      gaps += gap | wild[j], bounded += open & !gap, hidden += open;
+      const bool open = !cell(j).is_exact(), absent = cell(j).is_missing();
+      missing_[missing] = intervals_[intervals] = j, place_[j] = hidden;
+      missing += absent | outlier[j], intervals += open & !absent, hidden += open;
     }
-    gap_count_ = gaps, bounded_count_ = bounded;
+    missing_count_ = missing, interval_count_ = intervals;
   }
 
-  // With the gaps' block of the precision as LᵀL, leaves L⁻ᵀ pull in `shift_`. Its squared length
-  // is the part of the distance that is due to the gaps' present values.
-  void integrate_gaps(const bool* wild) {
-    sort_cells(wild);
-    for (Index a = 0; a < gap_count_; ++a) {
-      const Lanes* row = &precisions_[triangle(gaps_[a])];
-      for (Index b = 0; b <= a; ++b) factor_[triangle(a) + b] = row[gaps_[b]];
-      shift_[a] = pull_[gaps_[a]];
+  // With the missing values' block of the precision as LᵀL, leaves L⁻ᵀ pull in `shift_`. Its
+  // squared length is the part of the distance that is due to their present values.
+  void integrate_missing(const bool* outlier) {
+    sort_cells(outlier);
+    for (Index a = 0; a < missing_count_; ++a) {
+      const Lanes* row = &precisions_[triangle(missing_[a])];
+      for (Index b = 0; b <= a; ++b) factor_[triangle(a) + b] = row[missing_[b]];
+      shift_[a] = pull_[missing_[a]];
     }
-    kernels_.factor(factor_.data(), gap_count_);
-    kernels_.solve_transposed(factor_.data(), gap_count_, shift_.data());
+    kernels_.factor(factor_.data(), missing_count_);
+    kernels_.solve_transposed(factor_.data(), missing_count_, shift_.data());
     Lanes left = distance_;
-    for (Index a = 0; a < gap_count_; ++a) {
+    for (Index a = 0; a < missing_count_; ++a) {
       for (int k = 0; k < kComponents; ++k) left.of[k] -= shift_[a].of[k] * shift_[a].of[k];
     }
     for (int k = 0; k < kComponents; ++k) distance_.of[k] = std::max(left.of[k], 0.0);
@@ -217,18 +221,18 @@ class RowSampler {
   // Returns the log of the factor that was taken out of the odds.
   double weigh_components(Lanes& odds) const {
     Lanes weights, base;
-    kernels_.log_determinant(factor_.data(), gap_count_, &weights);
+    kernels_.log_determinant(factor_.data(), missing_count_, &weights);
     for (int k = 0; k < kComponents; ++k) {
       weights.of[k] = log_weights_.of[k] - weights.of[k], base.of[k] = freedom_ + distance_.of[k];
     }
     return kernels_.odds(&weights, shape(), &base, &odds);
   }
 
-  // Each gap's distribution with the other gaps integrated out, from one row of L⁻¹.
-  void record_gaps(int k, double spread, const Record& record) {
-    for (Index a = 0; a < gap_count_; ++a) {
-      const Index j = gaps_[a];
-      if (lo_[j] == hi_[j]) continue;
+  // Each missing value's distribution with the others integrated out, from one row of L⁻¹.
+  void record_missing(int k, double spread, const Record& record) {
+    for (Index a = 0; a < missing_count_; ++a) {
+      const Index j = missing_[a];
+      if (cell(j).is_exact()) continue;
       std::fill_n(inverse_.begin(), a, 0.0), inverse_[a] = 1;
       double shift = 0, variance = 0;
       for (Index b = a; b >= 0; --b) {
@@ -246,56 +250,56 @@ class RowSampler {
     record.spreads[place_[j] * record.stride] = spread;
   }
 
-  void draw_gaps(int k, double spread, Random& random) {
-    for (Index a = 0; a < gap_count_; ++a) {
+  void draw_missing(int k, double spread, Random& random) {
+    for (Index a = 0; a < missing_count_; ++a) {
       const double noise = spread * random.normal();
       shock_[a] = same(noise - shift_[a].of[k]), distance_.of[k] += noise * noise;
     }
-    kernels_.solve(factor_.data(), gap_count_, shock_.data());
-    for (Index a = 0; a < gap_count_; ++a) move(gaps_[a], shock_[a].of[k], k);
+    kernels_.solve(factor_.data(), missing_count_, shock_.data());
+    for (Index a = 0; a < missing_count_; ++a) move(missing_[a], shock_[a].of[k], k);
   }
 
-  // Keeps the bounded cells' pull up to date.
+  // Keeps the intervals' pull up to date.
   void move(Index j, double step, int k) {
     x_[j] += step;
-    for (Index a = 0, count = bounded_count_; a < count; ++a) {
-      pull_[bounded_[a]].of[k] += step * precision(j, bounded_[a], k);
+    for (Index a = 0, count = interval_count_; a < count; ++a) {
+      pull_[intervals_[a]].of[k] += step * precision(j, intervals_[a], k);
     }
   }
 
   // One cell at a time, and half the time all together: cells that nearly repeat each other hold
   // each other still in the first kind of move.
-  void draw_bounded(int k, double spread, Random& random, const Record* record) {
+  void draw_intervals(int k, double spread, Random& random, const Record* record) {
     // Along a line, the distance is a parabola with this slope and curvature (both halved).
-    const auto draw_step = [&](double slope, double curvature, double least, double most) {
+    const auto draw_step = [&](double slope, double curvature, Evidence room) {
       const double inverse = 1 / curvature, scale = spread * std::sqrt(inverse), rate = 1 / scale;
       const double centre = -slope * inverse;
-      const double step =
-          centre + scale * random.truncated_normal((least - centre) * rate, (most - centre) * rate);
+      const auto in_deviations = [&](double step) { return (step - centre) * rate; };
+      const double step = centre + scale * room.map(in_deviations).draw(random);
       distance_.of[k] += step * (2 * slope + step * curvature);
       return step;
     };
     // The line on which all move together is found from the same entries of the precision.
     double slope = 0, curvature = 0, least = -INFINITY, most = INFINITY;
-    for (Index a = 0; a < bounded_count_; ++a) {
-      const Index j = bounded_[a];
+    for (Index a = 0; a < interval_count_; ++a) {
+      const Index j = intervals_[a];
       const Lanes* row = &precisions_[triangle(j)];
       const double own = row[j].of[k], variance = variances_[j].of[k];
       double pull = pull_[j].of[k], ties = 0;
       for (Index b = 0; b < a; ++b) {
-        const double tie = row[bounded_[b]].of[k];
+        const double tie = row[intervals_[b]].of[k];
         pull += tie * moves_[b], ties += tie;
       }
       if (record) write(*record, j, x_[j] - pull * variance, spread * std::sqrt(variance));
-      const double down = lo_[j] - base_[j] - x_[j], up = hi_[j] - base_[j] - x_[j];
-      const double step = moves_[a] = draw_step(pull, own, down, up);
+      const Evidence room = cell(j).map([&](double value) { return value - base_[j] - x_[j]; });
+      const double step = moves_[a] = draw_step(pull, own, room);
       x_[j] += step;
       slope += pull + step * (own + ties), curvature += own + 2 * ties;
-      least = std::max(least, down - step), most = std::min(most, up - step);
+      least = std::max(least, room.lo - step), most = std::min(most, room.hi - step);
     }
-    if (bounded_count_ < 2 || random.below(2) == 0) return;
-    const double step = draw_step(slope, curvature, least, most);
-    for (Index a = 0; a < bounded_count_; ++a) x_[bounded_[a]] += step;
+    if (interval_count_ < 2 || random.below(2) == 0) return;
+    const double step = draw_step(slope, curvature, {least, most});
+    for (Index a = 0; a < interval_count_; ++a) x_[intervals_[a]] += step;
   }
 
   const Table& table_;
@@ -306,9 +310,9 @@ class RowSampler {
   double freedom_ = 0;
   const double *effects_ = nullptr, *lo_ = nullptr, *hi_ = nullptr;
   std::vector<double> base_, x_;
-  std::vector<Index> gaps_, bounded_, place_;
+  std::vector<Index> missing_, intervals_, place_;
   std::vector<double> inverse_, moves_;
-  Index gap_count_ = 0, bounded_count_ = 0;
+  Index missing_count_ = 0, interval_count_ = 0;
 };
 
 }  // namespace ivmf

@@ -16,12 +16,12 @@ namespace ivmf {
 namespace {
 
 // A byte for each cell that depends on its place and the seed, but not on its order or its rank.
-py::array_t<std::uint8_t> deal_cells(Array rows, Array cols, std::uint8_t hands,
-                                     std::uint64_t seed) {
+py::array_t<std::uint8_t> assign_folds(Array rows, Array cols, std::uint8_t folds,
+                                       std::uint64_t seed) {
   const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
   return fill<std::uint8_t>(cells.size, [&](std::uint8_t* out) {
     for (Index c = 0; c < cells.size; ++c) {
-      out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(hands);
+      out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(folds);
     }
   });
 }
@@ -74,15 +74,13 @@ Index count_repeated_cells(Array rows, Array cols, int threads) {
 
 // Returns the cells that go to each rank as (starts, lines, others, lo[, hi]). A line's cells go to
 // its owner, or nowhere if that is negative.
-py::list route_cells(Array lines, Array others, Array lo, Optional hi, Optional keep, Array owners,
-                     Index ranks) {
+py::list route_cells(Array lines, Array others, Array lo, Optional hi, Array owners, Index ranks) {
   const Cells cells = cells_of(lines, others, lo, hi, 0, owners.size(), INT32_MAX);
   const auto* owner = contiguous<const std::int32_t>(owners, {owners.size()});
   require(
       ranks > 0 && std::all_of(owner, owner + owners.size(), [=](Index r) { return r < ranks; }),
       "an owner is out of range");
-  const bool* kept = optional_vector<bool>(keep, cells.size);
-  const auto rank = [=](Index c) -> Index { return kept && !kept[c] ? -1 : owner[cells.rows[c]]; };
+  const auto rank = [=](Index c) -> Index { return owner[cells.rows[c]]; };
   auto sort = without_gil([&] { return CountingSort(cells.size, ranks, rank, 1); });
 
   py::list result;
@@ -137,9 +135,8 @@ void bind_cells(py::module_& module) {
   module.def("times_dense", times_dense, "starts"_a, "places"_a, "values"_a, "by_column"_a,
              "rows"_a, "dense"_a, "threads"_a);
   module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
-  module.def("deal", deal_cells, "rows"_a, "cols"_a, "hands"_a, "seed"_a);
-  module.def("route", route_cells, "lines"_a, "others"_a, "lo"_a, "hi"_a, "keep"_a, "owners"_a,
-             "ranks"_a);
+  module.def("assign_folds", assign_folds, "rows"_a, "cols"_a, "folds"_a, "seed"_a);
+  module.def("route", route_cells, "lines"_a, "others"_a, "lo"_a, "hi"_a, "owners"_a, "ranks"_a);
 }
 
 }  // namespace ivmf

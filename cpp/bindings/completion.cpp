@@ -5,7 +5,7 @@
 #include "algorithms/sgd.h"
 #include "base/random.h"
 #include "bindings/cells.h"
-#include "bindings/ranks.h"
+#include "bindings/communicator.h"
 
 namespace ivmf {
 namespace {
@@ -109,19 +109,19 @@ void bind_lines(py::module_& module) {
         [&](const HalfSweep& sweep) { solve_lines(sweep, steps); }, group);
   };
   const auto draw = [](const Lines& lines, Array own, Array other, Array precision, Array mean,
-                       double relaxation, double tie, Array own_noise, Array other_noise,
+                       double relaxation, double shape, Array own_noise, Array other_noise,
                        const std::vector<std::pair<double, std::uint64_t>>& levels_and_seeds,
                        bool one_stream, int threads, double suspect, Index pinned,
                        Optional own_priors, Index first, py::object group) {
     require(0 <= pinned && pinned < own.shape(1), "too many numbers are pinned");
-    require(tie >= 1, "the tie must be at least 1");
+    require(shape >= 1, "the shape must be at least 1");
     require(!levels_and_seeds.empty(), "there must be a step");
     std::vector<GibbsStep> steps;
     for (const auto& [level, seed] : levels_and_seeds) steps.push_back({level, seed});
     const LinePriors priors{
         pinned, own_priors ? contiguous<const double>(*own_priors, {own.shape(0), 2, own.shape(1)})
                            : nullptr};
-    const Noise noise{tie, contiguous<double>(own_noise, {own.shape(0)}),
+    const Noise noise{shape, contiguous<double>(own_noise, {own.shape(0)}),
                       contiguous<const double>(other_noise, {other.shape(0)}), suspect};
     return half_sweep(
         lines, own, other, true, precision, mean, relaxation, threads,
@@ -136,7 +136,7 @@ void bind_lines(py::module_& module) {
   module.def("solve_lines", solve, "lines"_a, "own"_a, "other"_a, "biases"_a, "precision"_a,
              "mean"_a, "relaxation"_a, "steps"_a, "threads"_a, "group"_a = py::none());
   module.def("draw_lines", draw, "lines"_a, "own"_a, "other"_a, "precision"_a, "mean"_a,
-             "relaxation"_a, "tie"_a, "own_noise"_a, "other_noise"_a, "steps"_a, "one_stream"_a,
+             "relaxation"_a, "shape"_a, "own_noise"_a, "other_noise"_a, "steps"_a, "one_stream"_a,
              "threads"_a, "suspect"_a = double{INFINITY}, "pinned"_a = 0,
              "own_priors"_a = py::none(), "first"_a = 0, "group"_a = py::none());
 }

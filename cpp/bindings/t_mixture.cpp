@@ -52,12 +52,13 @@ void sweep_chains(Array lo, Array hi, Array covariates, Array groups, Array roun
                            warming};
   std::vector<MixtureChain> views;
   for (const py::dict& chain : chains) {
-    const RowState rows{field<double>(chain, "values", {n, p}), field<bool>(chain, "wild", {n, p}),
+    const RowState rows{field<double>(chain, "values", {n, p}),
+                        field<bool>(chain, "outlier", {n, p}),
                         field<std::uint8_t>(chain, "component", {n})};
     const auto valid = [](int k) { return k < kComponents; };
     require(std::all_of(rows.component, rows.component + n, valid), "a component is out of range");
     views.push_back({components_of<true>(chain, table), rows,
-                     reinterpret_cast<Ties*>(field<double>(chain, "ties", {3})),
+                     reinterpret_cast<Shrinkage*>(field<double>(chain, "shrinkage", {3})),
                      field<double>(chain, "centre", {p}), field<double>(chain, "diagonal", {p}),
                      field<double>(chain, "effect_precisions", {group_count, p}),
                      seeds[views.size()]});

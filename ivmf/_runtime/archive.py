@@ -8,7 +8,7 @@ In its header, what JSON has no form for is an object with one of these keys:
     scalar      [dtype, value] of a NumPy number
     tuple       its items
     dict        [[key, value], ...]
-    record      [class name, fields] of a dataclass, such as those of completion/values/
+    record      [class name, fields] of a dataclass, as ivmf/io/schema.py lists them
     index       [values, name]
     series      [values, index, name]
     frame       [values, index, columns]
@@ -35,11 +35,19 @@ from numpy.typing import NDArray
 from ivmf import __version__
 from ivmf._runtime.atomic import atomic_write
 
-VERSION = 2
+VERSION = 3
 HEADER = "header.json"
 
-# By name, what makes each kind of record from its fields.
+# By name, what makes a kind of record from its fields. Any other kind is read as a `Record`.
 Records: TypeAlias = Mapping[str, Callable[..., Any]]
+
+
+@dataclasses.dataclass
+class Record:
+    """The name and the fields of a dataclass, as a file has them: nothing is built or checked."""
+
+    kind: str
+    fields: dict[str, Any]
 
 
 def _encode(value: Any, arrays: dict[int, tuple[str, NDArray[Any]]]) -> Any:
@@ -139,7 +147,8 @@ def _decode(node: Any, arrays: dict[str, NDArray[Any]], records: Records) -> Any
         case {"array": name}:
             return arrays[name]
         case {"record": [name, fields]}:
-            return records[name](**{key: decode(item) for key, item in fields.items()})
+            fields = {key: decode(item) for key, item in fields.items()}
+            return records[name](**fields) if name in records else Record(name, fields)
         case dict():
             [(kind, parts)] = node.items()
             return _put_together(kind, decode(parts))

@@ -19,7 +19,6 @@ from ivmf._runtime.threads import within_quota
 _COSMETIC = {"n_jobs", "verbose"}
 # What scikit-learn records of the input. Only a DataFrame has names.
 FEATURES = ("n_features_in_", "feature_names_in_")
-_LABELS = ("row_labels_", "col_labels_", "feature_names_in_")
 
 
 class EstimatorMixin:
@@ -27,7 +26,7 @@ class EstimatorMixin:
 
     `_stored` names the fitted attributes that `save` writes, beside the number and names of the
     features. They are the file format: arrays, scalars, containers, and the dataclasses that
-    ivmf/io/models.py lists.
+    ivmf/io/schema.py lists.
     """
 
     _stored: ClassVar[tuple[str, ...]] = ()
@@ -65,15 +64,13 @@ class EstimatorMixin:
             )
 
     def _begin_fit(self, *data: NDArray[Any]) -> int:
-        """Claim the checkpoint, if any, for `data` and its labels. Return the seed of this fit."""
+        """Claim the checkpoint, if any, for `data` and its columns' names. Return the seed."""
         random = check_random_state(getattr(self, "random_state", 0))
         seed = communicator.current().broadcast(int(random.randint(2**63, dtype=np.int64)))
         if saver := checkpoint.current():
             settings = {k: v for k, v in self._settings().items() if k not in _COSMETIC}
-            labels = [np.asarray(getattr(self, name, None)) for name in _LABELS]
-            return saver.claim(
-                {"the model": type(self).__name__} | settings, [*data, *labels], seed
-            )
+            names = np.asarray(getattr(self, "feature_names_in_", None))
+            return saver.claim({"the model": type(self).__name__} | settings, [*data, names], seed)
         return seed
 
     def _settings(self) -> dict[str, Any]:
@@ -104,7 +101,11 @@ class EstimatorMixin:
         ISVD(n_components=1)
         """
         check_is_fitted(self)
+        self._write(path)
+
+    def _write(self, path: str | os.PathLike[str], **instead: Any) -> None:
+        """Write the settings and the stored attributes, or what is given `instead` of some."""
         names = (*self._stored, *FEATURES)
-        fitted = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        fitted = {name: getattr(self, name) for name in names if hasattr(self, name)} | instead
         content = {"model": type(self).__name__, "settings": self._settings(), "fitted": fitted}
         write_archive(path, "model", content)

@@ -39,6 +39,12 @@ class Improving(State):
         vars(self).update(saved)
 
 
+def tell(line: str) -> None:
+    """Print a line of progress. Of several processes, only the first does."""
+    if communicator.current().rank == 0:
+        print(line, file=sys.stderr, flush=True)
+
+
 @contextmanager
 def _progress(name: str, state: State, total: int, verbose: bool) -> Iterator[Callable[[], None]]:
     """Yield a function to call after each step: it moves a bar, or without a terminal logs."""
@@ -65,8 +71,7 @@ def _progress(name: str, state: State, total: int, verbose: bool) -> Iterator[Ca
             nonlocal next_line
             if time.monotonic() >= next_line or state.converged or state.iteration == total:
                 next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-                line = f"{name}: step {state.iteration} of {total}, {loss()}"
-                print(line, file=sys.stderr, flush=True)
+                tell(f"{name}: step {state.iteration} of {total}, {loss()}")
 
         yield log
 

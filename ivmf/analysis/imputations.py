@@ -15,9 +15,9 @@ from sklearn.base import clone
 from ivmf._inputs.frames import interval_column
 from ivmf._inputs.roles import MOST_CLASSES
 from ivmf._typing import Floats, Integers, Mask
-from ivmf.completion.estimators.error_bars import ErrorBarsMixin
-from ivmf.completion.preparing.blanks import as_undetected
-from ivmf.completion.values.cells import Cells
+from ivmf.completion.choices.scale import zeros_as_non_detects
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.estimators.bayesian import BayesianMixin
 
 # A larger table gets fewer draws: about this many cells in all.
 DRAWN_CELLS, FEWEST_DRAWS, MOST_DRAWS = 2e6, 20, 100
@@ -32,23 +32,25 @@ class Imputations:
     """
 
     def __init__(self, model: Any, *, on_scale: bool = True) -> None:
-        if not isinstance(model, ErrorBarsMixin):
+        if not isinstance(model, BayesianMixin):
             raise TypeError(
                 "this needs a model with error bars, such as BayesianImputer().fit(table), and not "
                 f"a {type(model).__name__}"
             )
-        self.model, self._answers, self._sheet = model, model._answers(), model._training_rows()
-        self.rows, self.columns = self._answers.rows.index, self._answers.cols.index
-        if self._sheet.n_rows < len(self.rows):
+        predictor = model._predictor()
+        self.model, self._fit, self._training = model, predictor.fit, predictor.fit.training_rows()
+        self.rows, self.columns = self._fit.rows.index, self._fit.cols.index
+        if self._training.n_rows < len(self.rows):
             raise ValueError("this process holds only some of the rows: fit the table without MPI")
-        transform = self._answers.transform
+        transform = self._fit.transform
         self.log: Mask = transform.log[:-1]
         self.lowest, self.highest = transform.lowest[:-1], transform.highest[:-1]
         if on_scale:
-            self.model, read = copy(model), as_undetected(self._sheet.cells, self.log)
-            self.model._data = self._sheet = replace(self._sheet, cells=read)
-        self.seed: int = model._fitted.seed
-        cells = self._answers.every_place(self._sheet.cells)
+            self.model, read = copy(model), zeros_as_non_detects(self._training.cells, self.log)
+            self._training = replace(self._training, cells=read)
+            self.model._fit = replace(self._fit, training=self._training)
+        self.seed: int = model._posterior.seed
+        cells = predictor.every_place(self._training.cells)
         self.lo, self.hi = cells.lo.reshape(cells.shape), cells.hi.reshape(cells.shape)
         self.measured: Mask = self.lo == self.hi
         # A range that starts at the end of the support, such as [0, 0.5], is a bound too.
@@ -78,14 +80,14 @@ class Imputations:
     @cached_property
     def others(self) -> pd.DataFrame:
         """The columns that are no measurements."""
-        others = list(self._sheet.others.values())
+        others = list(self._training.others.values())
         return pd.concat(others, axis=1) if others else pd.DataFrame(index=range(len(self.rows)))
 
     @cached_property
     def covariates(self) -> pd.DataFrame | None:
         """Those of the `others` that informed the fit."""
         informed = "covariates" in self.model.get_params()
-        return self._sheet.covariates(self._answers.columns) if informed else None
+        return self._training.covariates(self._fit.columns) if informed else None
 
     def _fences(self) -> Floats:
         """Return how low and how high a draw may be, in each column.
@@ -106,7 +108,7 @@ class Imputations:
         """Return completed tables, as (draws, rows, columns), in the data's units."""
         tables: Any = self.model.sample(count, random_state=random_state)
         if not isinstance(tables, np.ndarray):
-            kept = np.delete(np.arange(tables[0].shape[1]), list(self._sheet.others))
+            kept = np.delete(np.arange(tables[0].shape[1]), list(self._training.others))
             tables = [table.iloc[:, kept].to_numpy(float) for table in tables]
         return np.where(self.measured, self.lo, np.clip(tables, *self._fences()))
 
@@ -126,13 +128,13 @@ class Imputations:
     def whole(self, columns: Iterable[Any], copies: int = 1) -> pd.DataFrame:
         """Return these measurements among the other columns, which are repeated `copies` times."""
         ordered = list(map(pd.Series, columns))
-        for at, other in self._sheet.others.items():
+        for at, other in self._training.others.items():
             ordered.insert(at, pd.concat([other] * copies, ignore_index=True))
         return pd.concat(ordered, axis=1).set_axis(self.model.columns_.index, axis=1)
 
     def position(self, column: Any) -> int:
         """Return the place of a column among the measurements."""
-        return int(self._answers.cols.named([column], "column").argmax())
+        return int(self._fit.cols.named([column], "column").argmax())
 
     def to_scale(self, values: ArrayLike, cols: Any = slice(None)) -> Floats:
         """Put values in the columns `cols` on their scales. The logarithm of 0 is ``-inf``."""
@@ -187,11 +189,12 @@ class Imputations:
 
     def normals(self, rows: Integers, cols: Integers) -> tuple[Floats, Floats]:
         """Return each draw's centre and deviation for some gaps, on scale, as (cells, draws)."""
-        fitted: Any = self._answers.fitted
-        gaps = Cells.missing(rows.astype(np.int32), cols.astype(np.int32), self._sheet.cells.shape)
-        centres, spreads = fitted.normals(gaps, self._answers.threads)
-        transform = self._answers.transform
-        shift, unit = transform.centre[cols, None], transform.scale[cols, None]
+        gaps = Cells.missing(
+            rows.astype(np.int32), cols.astype(np.int32), self._training.cells.shape
+        )
+        centres, spreads = self.model._posterior.normals(gaps, self.model._predictor().threads)
+        transform = self._fit.transform
+        shift, unit = transform.centre[cols, None], transform.spread[cols, None]
         return shift + unit * centres, unit * spreads
 
 

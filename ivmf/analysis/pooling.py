@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ivmf._typing import Floats
-from ivmf.completion.estimators.error_bars import check_level
+from ivmf.completion.estimators.bayesian import check_level
 
 About: TypeAlias = Literal["population", "samples"]
 

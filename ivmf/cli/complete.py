@@ -17,13 +17,13 @@ from ivmf._runtime.memory import require_memory
 from ivmf.cli.job import Job, MakeTable, Writer, logs_line, reader_options
 from ivmf.cli.options import DEFAULT_LEVEL, flag, given
 from ivmf.cli.saved import ROWS, write_rows
-from ivmf.completion.estimators.bayes import BayesianMF
+from ivmf.completion.choices import BYTES_PER_CELL
+from ivmf.completion.choices.sampling import LEAST_DENSITY_FOR_OUTLIERS
+from ivmf.completion.estimators.bayesian import BayesianMixin
+from ivmf.completion.estimators.bayesian_mf import BayesianMF
 from ivmf.completion.estimators.cmc import CMC
-from ivmf.completion.estimators.error_bars import ErrorBarsMixin
-from ivmf.completion.estimators.fitting import BYTES_PER_CELL
 from ivmf.completion.estimators.imputer import BayesianImputer
 from ivmf.completion.estimators.pmf import PMF
-from ivmf.completion.solvers.posterior import LEAST_ROBUST_DENSITY
 from ivmf.io import parts
 from ivmf.io.by_id import read_features
 from ivmf.io.cells.limits import per_column
@@ -80,7 +80,7 @@ class CompletionJob(Job):
         self.feature_files = given(
             options, _FEATURES, _FEATURES if self.kind == "bayes" else (), by
         )
-        self.has_intervals = isinstance(self.model, ErrorBarsMixin)
+        self.has_intervals = isinstance(self.model, BayesianMixin)
         if not self.has_intervals:
             given(options, ("level", "draws"), (), by)
         self.level: float = options.level or DEFAULT_LEVEL
@@ -142,7 +142,7 @@ class CompletionJob(Job):
 
     def _is_table(self) -> bool:
         report = self.data.report
-        is_dense = report.missing <= (1 - LEAST_ROBUST_DENSITY) * math.prod(report.shape)
+        is_dense = report.missing <= (1 - LEAST_DENSITY_FOR_OUTLIERS) * math.prod(report.shape)
         return is_dense and not isinstance(self.data.cells, Observations)
 
     def _logs(self, names: list[str]) -> bool | list[Any]:
@@ -233,7 +233,7 @@ class CompletionJob(Job):
         capped = (self.options.n_components or 0) > min(self.data.report.shape)
         lines += [f"logs: {facts['logs']}", f"model: {self.kind}"]
         if self.kind == "imputer":
-            used = [str(each.label) for each in model._fitted.design.covariates]
+            used = [str(each.label) for each in model._fit.model.design.covariates]
             facts |= {"mixture_weight": model.mixture_weight_, "covariates": used}
             lines.append(f"covariates used: {', '.join(used) or 'none'}")
         else:
@@ -253,7 +253,9 @@ class CompletionJob(Job):
         if self.kind == "bayes":
             facts["pattern"] = model.pattern_
             lines += ["the pattern of known cells informs the priors"] * model.pattern_
-        sizes = zip((model._rows.size, model._cols.size), self.data.report.shape, strict=True)
+        sizes = zip(
+            (model._fit.rows.size, model._fit.cols.size), self.data.report.shape, strict=True
+        )
         for what, (fitted, read) in zip(("rows", "columns"), sizes, strict=True):
             if self.features and fitted > read:
                 lines.append(f"with only features: {fitted - read:,} {what}, for `ivmf predict`")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.saved import open_model, restore_rows
-from ivmf.completion.estimators.error_bars import ErrorBarsMixin
+from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.io.grammar import TEXT
 from ivmf.io.labels import guard
 from ivmf.io.long import read_pairs
@@ -30,7 +30,7 @@ def predict(options: Namespace) -> None:
         answers = {"prediction": model.predict(rows, cols)}
     except (IndexError, TypeError) as error:  # positions out of range, or ids of another type
         raise ValueError(f"{options.input}: {error}") from error
-    if isinstance(model, ErrorBarsMixin):
+    if isinstance(model, BayesianMixin):
         ends = model.predict_interval(rows, cols, options.level or DEFAULT_LEVEL)
         answers |= {"lower": ends.lo, "upper": ends.hi}
     _warn_of_unseen("row", rows, model.row_labels_)

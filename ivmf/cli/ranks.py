@@ -61,7 +61,8 @@ def writers(job: Job) -> dict[str, Writer]:
         tables = {name: make for name, make in job.tables().items() if name in _TABLES_BY_ROW}
         chosen |= {f"{name}.csv": partial(_write_rows, make) for name, make in tables.items()}
         chosen["model.npz"] = partial(_save, job.model)
-    if group.parts and job.options.command == "complete" and job.model._can_be_in_parts:
+    has_row_factors = hasattr(type(job.model), "row_factors_")
+    if group.parts and job.options.command == "complete" and has_row_factors:
         chosen["model.npz"] = plain["model.npz"]
     return chosen
 

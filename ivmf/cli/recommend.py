@@ -16,8 +16,8 @@ from ivmf.cli.options import flag
 from ivmf.cli.output import SUMMARY
 from ivmf.cli.predict import print_columns
 from ivmf.cli.saved import open_model, restore_rows
+from ivmf.completion.data.dataset import Axis
 from ivmf.completion.estimators.base import CompletionModel
-from ivmf.completion.values.axes import Axis
 from ivmf.io import parts
 from ivmf.io.by_id import as_labels_like, read_ids
 from ivmf.io.files import file_digest
@@ -34,12 +34,12 @@ def recommend(options: Namespace) -> None:
         rows = _cells(model, reader_options(options, options.new))
     else:
         restore_rows(model, options.model)
-        rows = _ids(options.rows, model._rows) if options.rows else None
-        _warn_of_unseen(rows, model._rows)
+        rows = _ids(options.rows, model._fit.rows) if options.rows else None
+        _warn_of_unseen(rows, model._fit.rows)
     seen = _cells(model, reader_options(options, options.seen)) if options.seen else None
-    if seen is None and model._data is None and (options.by == "choice" or not options.new):
+    if seen is None and model._fit.training is None and (options.by == "choice" or not options.new):
         seen = _cells(model, _training_input(Path(options.model)))
-    among = _ids(options.among, model._cols) if options.among else None
+    among = _ids(options.among, model._fit.cols) if options.among else None
     try:
         found = model.recommend(
             rows, options.n, by=options.by, ascending=options.ascending, among=among, seen=seen
@@ -98,9 +98,9 @@ def _cells(model: CompletionModel, how: Options) -> Any:
     data = parts.read(how).whole
     if isinstance(data, Observations) and data.row_labels is not None:
         data = copy(data)
-        if model._rows.names.dtype == object:
-            data.row_labels = as_labels_like(data.row_labels, model._rows.names)
-        data.col_labels = as_labels_like(data.col_labels, model._cols.names)
-    elif isinstance(data, pd.DataFrame) and model._rows.names.dtype == object:
-        data = data.set_axis(as_labels_like(data.index, model._rows.names))
+        if model._fit.rows.names.dtype == object:
+            data.row_labels = as_labels_like(data.row_labels, model._fit.rows.names)
+        data.col_labels = as_labels_like(data.col_labels, model._fit.cols.names)
+    elif isinstance(data, pd.DataFrame) and model._fit.rows.names.dtype == object:
+        data = data.set_axis(as_labels_like(data.index, model._fit.rows.names))
     return data

@@ -12,7 +12,7 @@ from ivmf.cli.complete import filled_tables
 from ivmf.cli.job import Job, MakeTable, Writer, reader_options
 from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.saved import open_model
-from ivmf.completion.estimators.error_bars import ErrorBarsMixin
+from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.io.inputs import read_any
 from ivmf.io.layout.source import STACK
 from ivmf.observations import Observations
@@ -23,7 +23,7 @@ class TransformJob(Job):
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options, open_model(options.saved, options.level), (), "a saved model")
-        self.has_intervals = isinstance(self.model, ErrorBarsMixin)
+        self.has_intervals = isinstance(self.model, BayesianMixin)
         self.level: float = options.level or DEFAULT_LEVEL
         self.roles: pd.Series[str] = self.model.columns_["role"]
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivmf._runtime.checks import check_array, check_values, require
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Integers, Mask
@@ -74,18 +73,6 @@ class GapFiller:
         mid, radius = guess[..., 0], np.maximum(guess[..., 1], 0)
         ends = (np.where(end * self.signs < 0, 0, end) for end in (mid - radius, mid + radius))
         return np.where(known, lo, next(ends)), np.where(known, hi, next(ends))
-
-    def check(self, m: int) -> None:
-        """Refuse a filler from a file unless it is sound, and is for `m` columns."""
-        require(len(self.mixture) > 0, "the mixture is empty")
-        check_array("signs", self.signs, (m,), "f")
-        for name, values in {"centre": self.centre, "scale": self.scale}.items():
-            check_values(name, values, m, 2)
-        for analyser in self.mixture:
-            check_values("mean", analyser.mean, m, 2)
-            check_values("loadings", analyser.loadings, m, 2, None)
-            check_values("noise", analyser.noise, m, 2)
-            require(analyser.share > 0 and analyser.noise.min() > 0, "a variance is not positive")
 
 
 def without_gaps(X: IntervalRows, rank: int, filler: GapFiller | None = None) -> IntervalRows:

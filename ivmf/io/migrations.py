@@ -1,64 +1,128 @@
-"""Bring a saved model of an earlier format up to the present one, a step for each format."""
+"""Bring a saved model of an earlier format up to the present one, a step for each format.
 
-from types import SimpleNamespace
+A step works on the file's own records, and uses none of today's classes, so it never has to change.
+The schema checks the result.
+"""
+
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ivmf._runtime import communicator
+from ivmf._runtime.archive import Record
 from ivmf._runtime.checks import require
-from ivmf.completion.solvers.dense import VANISHING_WEIGHT
-from ivmf.completion.values.axes import Axis
-from ivmf.completion.values.columns import Columns
-from ivmf.completion.values.draws import Draws
-from ivmf.completion.values.factors import Factors
-from ivmf.completion.values.sheet import Sheet
-from ivmf.completion.values.tails import Tails
-from ivmf.completion.values.transform import Transform
 
-# The records that only earlier formats have.
-RETIRED_RECORDS = {"Units": SimpleNamespace}
+_COMPLETION = ("BayesianImputer", "BayesianMF", "CMC", "PMF")
+
+
+def _record(kind: str, **fields: Any) -> Record:
+    return Record(kind, fields)
+
+
+def _counts_by_kind(cells: dict[str, Any], m: int) -> Any:
+    """Count each column's exact, ranged, censored and missing cells."""
+    lo, hi, counts = cells["lo"], cells["hi"], np.zeros((m, 4), np.int64)
+    np.add.at(counts, (cells["cols"], np.add(lo < hi, np.isinf(lo) | np.isinf(hi), dtype=int)), 1)
+    counts[:, -1] = np.maximum(cells["shape"][0] - counts.sum(axis=1), 0)
+    return counts
 
 
 def _from_format_1(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> None:
-    """Unpack a completion model's arrays into values, and give a decomposition what it lacks."""
-    if model not in ("BayesianMF", "CMC", "PMF"):
+    """Gather a completion model's arrays into records, and give a decomposition what it lacks."""
+    if model not in _COMPLETION:
         names, m = fitted.get("feature_names_in_"), fitted["components_"].shape[1]
         fitted["_columns"] = None if names is None else pd.Index(names)
         fitted["_filler"] = None
         if model == "ISVD":
             fitted.update(mean_=np.zeros(m), scale_=np.ones(m))
         return
-    units, cells, whole_rows = (fitted.pop(name) for name in ("_units", "_cells", "_whole_rows"))
-    require(units.log == settings["log"], "_units does not match log")
-    transform = fitted["_transform"] = Transform.of(units.centre, units.scale, units.log)
-    fitted["_rows"] = Axis(cells.shape[0], fitted.pop("row_labels_"))
-    fitted["_cols"] = Axis(cells.shape[1], fitted.pop("col_labels_"))
+    units, cells, whole_rows = (
+        fitted.pop("_units").fields,
+        fitted.pop("_cells"),
+        fitted.pop("_whole_rows"),
+    )
+    require(units["log"] == settings["log"], "_units does not match log")
+    (n, m), zeros = cells.fields["shape"], np.zeros(len(units["centre"]))
+    free, no = {"lowest": zeros - np.inf, "highest": zeros + np.inf}, zeros.astype(bool)
+    standardised = {
+        "centre": units["centre"],
+        "scale": units["scale"],
+        "log": no | bool(units["log"]),
+    }
     settings["support"] = None
-    cells.check(cells.shape, range(cells.shape[0]))
-    with communicator.using(communicator.SERIAL):
-        fitted["_columns"] = Columns.of(cells, {})
-    fitted["_data"] = None if whole_rows is None else Sheet(cells, *whole_rows)
+    fitted["_transform"] = _record("Transform", **standardised, **free, attained=no)
+    fitted["_rows"] = _record("Axis", size=n, labels=fitted.pop("row_labels_"), described=None)
+    fitted["_cols"] = _record("Axis", size=m, labels=fitted.pop("col_labels_"), described=None)
+    counts = _counts_by_kind(cells.fields, len(zeros) - 1)
+    fitted["_columns"], fitted["_data"] = _record("Columns", others={}, counts=counts), None
+    if whole_rows is not None:
+        first, last = whole_rows
+        fitted["_data"] = _record("Sheet", cells=cells, first=first, last=last, others={})
     rows, cols = fitted.pop("_row_factors"), fitted.pop("_col_factors")
     if model == "BayesianMF":
-        priors, seed, tails = (
-            fitted.pop("_row_priors"),
-            fitted.pop("_seed"),
-            Tails.none(cells.shape[1]),
-        )
-        fitted["_fitted"] = Draws(rows, cols, priors, seed, tails, robust=False)
+        draws = {"rows": rows, "cols": cols, "row_priors": fitted.pop("_row_priors")}
+        tails = _record("Tails", width=zeros, **free, blind=no, panel=no)
+        later = {"tails": tails, "robust": False, "pattern": None, "whole_noise": None}
+        fitted["_fitted"] = _record("Draws", **draws, seed=fitted.pop("_seed"), **later)
         settings["pattern"] = fitted["pattern_"] = False
         fitted["_wild"] = np.empty((0, 2), np.int32)
         return
-    ridge = (fitted["alpha_"] + fitted.get("alpha_clip_", 0)) / transform.unit
-    if settings.get("penalty") == "exact":
-        ridge = VANISHING_WEIGHT
-    rows, cols = np.squeeze(rows, 1), np.squeeze(cols, 1)
-    fitted["_fitted"] = Factors(rows, cols, ridge, fitted["biases_"], midpoints=model == "PMF")
+    ridge = (fitted["alpha_"] + fitted.get("alpha_clip_", 0)) / float(units["scale"][-1])
+    fitted["_fitted"] = _record(
+        "Factors",
+        rows=np.squeeze(rows, 1),
+        cols=np.squeeze(cols, 1),
+        ridge=1e-8 if settings.get("penalty") == "exact" else ridge,
+        row_biases=fitted["biases_"],
+        midpoints=model == "PMF",
+    )
 
 
-_STEPS = [_from_format_1]
+# By a record's name in format 2: its name in format 3, and its fields' new names. None drops one.
+_RENAMED_IN_3: dict[str, tuple[str, dict[str, str | None]]] = {
+    "Axis": ("Axis", {"described": "has_features"}),
+    "Covariate": ("Covariate", {"scale": "spread"}),
+    "Draws": ("FactorDraws", {"robust": "outliers", "whole_noise": None}),
+    "Imputation": ("Imputation", {"steps": "row_steps"}),
+    "Sheet": ("DataRows", {}),
+    "Tails": ("Tails", {"blind": "fully_censored", "panel": "dilution_series"}),
+    "Transform": ("Transform", {"scale": "spread"}),
+}
+
+
+def _renamed(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_renamed, value))
+    if not isinstance(value, Record):
+        return value
+    kind, names = _RENAMED_IN_3.get(value.kind, (value.kind, {}))
+    fields = {names.get(name, name): _renamed(each) for name, each in value.fields.items()}
+    return Record(kind, {name: each for name, each in fields.items() if name})
+
+
+def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> None:
+    """Gather a completion model's records into one `Fit`, under new names."""
+    if model not in _COMPLETION:
+        return
+    parts = {"model": "_fitted", "training": "_data"}
+    parts |= {name: f"_{name}" for name in ("transform", "rows", "cols", "columns")}
+    fit = {name: _renamed(fitted.pop(attribute)) for name, attribute in parts.items()}
+    read_as = {
+        "resolution": settings.get("resolution"),
+        "censored": settings.get("clipped", "hinge"),
+    }
+    fitted["_fit"] = _record(
+        "Fit", **fit, interpretation=_record("Interpretation", **read_as), reasons={}
+    )
+    if model.startswith("Bayesian"):
+        fitted["_outliers"] = fitted.pop("_wild")
+    if model == "BayesianMF":
+        rows, cols = (fit["model"].fields[side][:, :, -1] for side in ("rows", "cols"))
+        noise = (cols * np.median(rows, axis=0)).mean(axis=1)
+        fitted["noise_"] = (noise * fit["transform"].fields["spread"])[:-1]
+
+
+_STEPS = [_from_format_1, _from_format_2]
 
 
 def migrate(content: dict[str, Any], version: int) -> dict[str, Any]:

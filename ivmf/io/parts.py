@@ -12,9 +12,8 @@ import pandas as pd
 from ivmf._inputs.labels import as_labels, factorize
 from ivmf._runtime import checkpoint, communicator
 from ivmf._typing import Integers, Labels
-from ivmf.completion import shards
-from ivmf.completion.homes import Homes
-from ivmf.completion.values.cells import Cells
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.distributed import Partition, shared_cell, unite
 from ivmf.io.errors import InputError
 from ivmf.io.files import expand, file_digest
 from ivmf.io.inputs import Input, is_long, read_any
@@ -136,10 +135,10 @@ def _joined(found: list[Input], digests: dict[str, str | None], rule: str | None
     group = communicator.current()
     reports = [report for part in group.gather([data.report for data in found]) for report in part]
     row_name = found[0].row_name if found else None
-    cells = shards.unite(_concatenated(found))
-    held = Cells(cells.row_positions, cells.col_positions, cells.lo, cells.hi, cells.matrix_shape)
-    if shards.shared_cell(cells):
-        held, _ = Homes.of(held, 0).bring(held)
+    cells = unite(_concatenated(found))
+    held = Cells.of(cells)
+    if shared_cell(cells):
+        held = Partition.by_work(held, 0).send(held)
     cells = Observations.from_positions(
         held.rows, held.cols, held.lo, held.hi, shape=held.shape, row_labels=cells.row_labels,
         col_labels=cells.col_labels, duplicates=rule,

@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from ivmf.completion.data import as_observations
 from ivmf.completion.estimators.base import CompletionModel
-from ivmf.completion.preparing.inputs import as_observations, require_cells
 from ivmf.interval import IntervalArray
 from ivmf.observations import Observations
 from ivmf.plot import canvas
@@ -23,7 +23,7 @@ _MOST_ESTIMATES = 1000
 
 
 def _training_cells(model: CompletionModel) -> Observations:
-    known = model._training_rows().cells
+    known = model._fit.training_rows().cells
     labelled = Observations.from_positions(
         known.rows, known.cols, known.lo, known.hi, shape=known.shape, duplicates="keep"
     )
@@ -50,7 +50,6 @@ def cells(X: Any, *, ax: Axes | None = None) -> Axes:
     <Axes: xlabel='Column', ylabel='Row'>
     """
     known = _training_cells(X) if isinstance(X, CompletionModel) else as_observations(X)
-    require_cells(known)
     (n, m), lo, hi = known.matrix_shape, known.lo, known.hi
     kinds = (lo != hi).astype(np.int8) + np.isinf(lo) + np.isinf(hi)  # in the order of _KINDS
     height, width = min(n, _MOST_BLOCKS), min(m, _MOST_BLOCKS)

@@ -11,7 +11,7 @@ from ivmf._typing import Floats
 from ivmf.analysis.imputations import Imputations
 from ivmf.analysis.validation import NO_BETTER
 from ivmf.completion.estimators.base import CompletionModel
-from ivmf.completion.estimators.error_bars import ErrorBarsMixin
+from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.plot.canvas import default_classes
 from ivmf.plot.findings import MOST_RAYS
 from ivmf.report.figures import picture, thumbnail
@@ -121,14 +121,14 @@ def describe(
     """Return the name of a template, and what it needs."""
     columns = model.columns_
     counts = columns[_KINDS].sum()
-    shape = n, m = model._rows.size, model._cols.size
+    shape = n, m = model._fit.rows.size, model._fit.cols.size
     facts: dict[str, Any] = {
         "shape": shape,
         "counts": counts.to_dict(),
         "columns": columns.reset_index(names="name").to_dict("records"),
     }
     filled = n * m <= MOST_SPARSE_CELLS or counts["missing"] <= (1 - LEAST_KNOWN) * n * m
-    if not (isinstance(model, ErrorBarsMixin) and m <= MOST_COLUMNS and filled):
+    if not (isinstance(model, BayesianMixin) and m <= MOST_COLUMNS and filled):
         return "fit.html", facts | {
             "cells": picture(partial(plot.cells, model), 8, 4.5),
             "losses": picture(partial(plot.convergence, model), 6, 2.8),

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 from ivmf import _core
-from ivmf.completion.solvers.sgd_grid import Grid
-from ivmf.completion.values.cells import Cells
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.dataset import Problem
+from ivmf.completion.data.distributed import Partition
+from ivmf.completion.penalised.sgd_grid import Grid
 
 INF = np.inf
 
@@ -79,7 +81,8 @@ def test_a_factor_too_large_for_the_cache_gives_the_answer_of_its_used_rows(kern
 
 @pytest.mark.parametrize("side", [3, 320])
 def test_moments_put_each_bound_as_near_the_centre_as_it_allows(kernel, side):
-    cells = Cells(*random_cells(np.random.default_rng(1), side, side), (side, side))
+    rows, cols, lo, hi = random_cells(np.random.default_rng(1), side, side)
+    cells = Cells(rows, cols, (side, side), lo=lo, hi=hi)
     two_sided = np.isfinite(cells.hi - cells.lo)
     mids = (cells.lo + cells.hi) / 2
 
@@ -223,7 +226,8 @@ def test_an_sgd_epoch_takes_the_textbook_step(kernel, width, both_ends):
     p_lines, q_lines = (rng.uniform(0, 0.1, (len(f), 6)).astype(np.float32) for f in (p, q))
     p0, q0 = p.copy(), q.reshape(n, ends, width)[cols]
     a, b = p_lines.copy(), q_lines.reshape(n, ends, 6)[cols]
-    grid = Grid(Cells(rows, cols, lo + 3, hi + 3, (n, n)), None, 3.0, ends, 0, 1)
+    cells = Cells(rows, cols, (n, n), lo=lo + 3, hi=hi + 3)
+    grid = Grid(Problem(cells, Partition.by_bands(cells), 0, 1), None, 3.0, ends)
     grid.run_epoch((p, p_lines), (q, q_lines), 0)
 
     values = np.einsum("ik,iek->ie", p0, q0) + a[:, :1] + b[..., 0]
@@ -244,7 +248,8 @@ def test_an_epoch_over_many_blocks_visits_each_kept_cell_once(kernel):
     ones, keep = np.ones(len(rows)), rng.random(len(rows)) < 0.9
     p, q = np.zeros((300, 16), np.float32), np.zeros((70, 16), np.float32)
     p_lines, q_lines = np.zeros((300, 6), np.float32), np.zeros((70, 6), np.float32)
-    grid = Grid(Cells(rows, cols, ones, ones, (300, 70)), keep, 0.0, 1, 0, 2)
+    cells = Cells(rows, cols, (300, 70), lo=ones, hi=ones)
+    grid = Grid(Problem(cells, Partition.by_bands(cells), 0, 2), keep, 0.0, 1)
     grid.run_epoch((p, p_lines), (q, q_lines), 0)
     np.testing.assert_array_equal(p_lines[:, 1], np.bincount(rows[keep], minlength=300))
     np.testing.assert_array_equal(q_lines[:, 1], np.bincount(cols[keep], minlength=70))

@@ -16,12 +16,15 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import ivmf
+from ivmf._runtime import archive
+from ivmf.io import schema
 
 SAVED = Path(__file__).parents[1] / "saved"
 MAKE = runpy.run_path(str(SAVED / "make.py"))
 GAPS, answers = MAKE["GAPS"], MAKE["answers"]
 FILES = sorted(SAVED.glob("version-*/*.npz"))
 CMC_FILE = SAVED / "version-1" / "cmc.npz"
+NOISE_IN_0_2_0 = [0.08477261, 0.08243859, 0.08383915, 0.08286251]
 
 
 def reloaded(model, folder):
@@ -30,15 +33,15 @@ def reloaded(model, folder):
 
 
 def members_of(path):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path) as file:
+        members = {name: file.read(name) for name in file.namelist()}
     return json.loads(members.pop("header.json")), members
 
 
 def write(path, header, members, **options):
-    with zipfile.ZipFile(path, "w", **options) as archive:
+    with zipfile.ZipFile(path, "w", **options) as file:
         for name, content in ({"header.json": json.dumps(header)} | members).items():
-            archive.writestr(name, content)
+            file.writestr(name, content)
     return path
 
 
@@ -70,6 +73,30 @@ def test_files_saved_earlier_give_their_answers(path):
     assert found.keys() == expected.keys()
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_migrated_model_is_saved_in_the_present_format(path, tmp_path):
+    model = ivmf.load(path)
+    assert answers(reloaded(model, tmp_path)) == answers(model)
+    assert members_of(tmp_path / "model.npz")[0]["version"] == archive.VERSION
+
+
+def test_what_format_2_worked_out_from_draws_and_settings_is_kept(tmp_path):
+    header, members = members_of(SAVED / "version-2" / "bayes.npz")
+    model = ivmf.load(SAVED / "version-2" / "bayes.npz")
+    np.testing.assert_allclose(model.noise_, NOISE_IN_0_2_0, rtol=1e-5)
+    entries(header, "settings").append(["resolution", 2.0])
+    coarse = ivmf.load(write(tmp_path / "model.npz", header, members))
+    (lo, hi), (coarse_lo, coarse_hi) = (
+        each.transform_interval(GAPS[:1]) for each in (model, coarse)
+    )
+    assert (coarse_hi - coarse_lo).loc["a", "z"] > 1.2 * (hi - lo).loc["a", "z"]
+
+
+def test_the_schema_lists_just_what_each_estimator_stores():
+    for name, attributes in schema.MODELS.items():
+        assert attributes.keys() == {*getattr(ivmf, name)._stored, "n_features_in_"}
 
 
 @pytest.mark.parametrize(
@@ -170,10 +197,10 @@ def test_pickles_are_never_opened(tmp_path):
     [
         ("predict", 1, "has no 'predict'"),
         ("__class__", 1, "has no '__class__'"),
-        ("n_features_in_", 3, "shape"),
+        ("n_features_in_", 3, "n_features_in_ does not suit"),
         ("row_labels_", {"objects": [[1], ["a"]]}, "labels has the shape"),
-        ("_units", {"record": ["Popen", {}]}, "unknown or absent 'Popen'"),
-        ("_whole_rows", {"tuple": [0, 2]}, "outside the matrix"),
+        ("_units", {"record": ["Popen", {}]}, "not a model that this ivmf can open"),
+        ("_whole_rows", {"tuple": [0, 2]}, "last does not suit"),
     ],
 )
 def test_attributes_that_do_not_belong_or_agree_are_refused(name, value, message, tmp_path):
@@ -220,11 +247,18 @@ def damage(random, header, members):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
-@pytest.mark.parametrize("source", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_damaged_model_is_refused_or_still_answers(source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "resaved"),
+    [(path, False) for path in FILES]
+    + [(path, True) for path in FILES if path.parent.name == "version-2"],
+    ids=lambda each: f"{each.parent.name}/{each.stem}" if isinstance(each, Path) else None,
+)
+def test_a_damaged_model_is_refused_or_still_answers(source, resaved, tmp_path):
     random, path, refused = np.random.default_rng(0), tmp_path / "model.npz", 0
     trials = int(os.environ.get("IVMF_FUZZ_TRIALS", 100))
-    header, members = members_of(source)
+    if resaved:  # in the present format
+        reloaded(ivmf.load(source), tmp_path)
+    header, members = members_of(path if resaved else source)
     for _ in range(trials):
         try:
             model = ivmf.load(write(path, *damage(random, header, members)))

@@ -1,1 +1,1 @@
-"""The public models: each checks its settings, prepares, solves and keeps the result."""
+"""The public models. Each checks its settings, calls the four stages, and keeps the result."""

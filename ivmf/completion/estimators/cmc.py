@@ -2,40 +2,27 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
-
-import numpy as np
+from typing import Any, Literal, Self
 
 from ivmf._inputs.labels import first_few
 from ivmf._runtime import communicator
 from ivmf._runtime.warn import warn
+from ivmf.completion.choices.candidates import decide_penalised
+from ivmf.completion.data import Reading, read
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.dataset import Dataset
+from ivmf.completion.data.evidence import Interpretation
 from ivmf.completion.estimators.base import CompletionModel
-from ivmf.completion.estimators.penalised import PenalisedMixin
-from ivmf.completion.preparing.inputs import censor, limit_grid
-from ivmf.completion.solvers.als import ALS
-from ivmf.completion.solvers.dense import DoubleTrace, Exact
-from ivmf.completion.solvers.path import Solver
-from ivmf.completion.solvers.penalised import MakeFor
-from ivmf.completion.solvers.sgd import SGD
-from ivmf.completion.solvers.trace import Trace
-from ivmf.completion.values.cells import Cells
-from ivmf.completion.values.problem import Problem, Solution
-from ivmf.observations import Observations
-
-_PENALTIES: dict[str, type[Solver]] = {
-    "frobenius": ALS,
-    "trace": Trace,
-    "double_trace": DoubleTrace,
-    "exact": Exact,
-}
+from ivmf.completion.estimators.factorization import PenalisedMixin
+from ivmf.completion.penalised import minimise
 
 
 class CMC(PenalisedMixin, CompletionModel):
     """Clipped matrix completion: the low-rank matrix that lies closest to the cells' intervals.
 
     The loss is half the squared distance from each estimate to its cell's interval, so measured,
-    clipped and ranged cells mix freely (Teshima, Xu, Sato and Sugiyama, AAAI 2019). For error bars,
-    use `BayesianMF`.
+    clipped and ranged cells mix freely (Teshima, Xu, Sato and Sugiyama, AAAI 2019). For credible
+    intervals, use `BayesianMF`.
 
     Parameters
     ----------
@@ -59,17 +46,22 @@ class CMC(PenalisedMixin, CompletionModel):
         Add a bias for each row and column. "auto" does so if held-out cells favour it. In a table
         of up to 64 columns, they decide on the rows' alone. Only the Frobenius penalty has biases.
     clipped : {"hinge", "as_exact", "ignore"}, default="hinge"
-        What a one-sided cell means: a bound; or, as baselines, a measurement (MC) or nothing (MCi).
+        What a censored cell means: a bound; or, as baselines, a measurement (MC) or nothing (MCi).
     floor, ceiling : float, array_like or mapping, optional
-        Cells that reach a limit lie anywhere beyond it. As for `Observations.censor`.
+        A cell that reaches a limit is censored there. Give one limit, one for each column (in
+        order, or by label) or one for each cell, with NaN for none.
     log : "auto", bool or list of column labels, default="auto"
         The columns to model by their logarithms: by default those that logs explain better. Limits
-        and answers stay in the original units, and estimates in those columns are medians.
+        and results stay in the original units.
     support : "auto", (lo, hi), mapping by column or None, default="auto"
-        The values that are possible at all, inside which every answer lies. By default that is
+        The values that are possible at all, inside which every prediction lies. By default that is
         ``(0, inf)`` for a table's columns with nothing negative. Measured cells are never altered.
-    learning_rate, adaptive, early_stopping
-        For ``solver="sgd"``, as in `PMF`.
+    learning_rate : float or "auto", default="auto"
+        For SGD, the first step, for data scaled to unit variance.
+    adaptive : bool, default=True
+        For SGD, shrink each row's and each column's step as its errors add up.
+    early_stopping : bool, default=True
+        For SGD, stop when held-out cells no longer gain, then finish on all cells.
     max_iter : int, default=1000
         The most steps in each search for `alpha`, and in the final fit.
     tol : float, default=1e-4
@@ -118,7 +110,7 @@ class CMC(PenalisedMixin, CompletionModel):
     np.float64(2.24)
     """
 
-    _stored = (*CompletionModel._stored, "alpha_", "alpha_clip_", "biases_")
+    _stored = (*PenalisedMixin._stored, "alpha_clip_")
 
     def __init__(
         self,
@@ -129,7 +121,7 @@ class CMC(PenalisedMixin, CompletionModel):
         alpha: float | Literal["auto"] = "auto",
         alpha_clip: float | Literal["auto"] = "auto",
         biases: bool | Literal["auto"] = "auto",
-        clipped: str = "hinge",
+        clipped: Literal["hinge", "as_exact", "ignore"] = "hinge",
         floor: Any = None,
         ceiling: Any = None,
         log: Any = "auto",
@@ -163,71 +155,84 @@ class CMC(PenalisedMixin, CompletionModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.log, self.floor, self.ceiling)
+
     def _check_settings(self) -> None:
         super()._check_settings()
-        self._check_choice("penalty", _PENALTIES)
+        self._check_choice("penalty", ("frobenius", "trace", "double_trace", "exact"))
         self._check_choice("solver", ("als", "sgd"))
         self._check_choice("clipped", ("hinge", "as_exact", "ignore"))
         if self.alpha_clip != "auto":
             self._check_number("alpha_clip", 0)
-        penalty, name = _PENALTIES[self.penalty], f"penalty={self.penalty!r}"
-        if penalty.factored:
+        if self.penalty == "frobenius":
             return
+        name = f"penalty={self.penalty!r}"
         if communicator.current().size > 1:
             raise ValueError(f"{name} runs in one process: across ranks use penalty='frobenius'")
         if self.biases != "auto" and self.biases:
             raise ValueError(f"{name} has no biases: drop biases=True, or use penalty='frobenius'")
         if self.solver == "sgd":
             raise ValueError(f"{name} has its own solver: solver='sgd' needs penalty='frobenius'")
-        if self.alpha == 0 and penalty is not Exact:
+        if self.alpha == 0 and self.penalty != "exact":
             raise ValueError(f"{name} needs alpha above 0: its limit there is penalty='exact'")
-        if penalty is DoubleTrace and self.floor is None and self.ceiling is None:
+        if self.penalty == "double_trace" and self.floor is None and self.ceiling is None:
             raise ValueError(f"{name} clips the estimate at the limits: pass floor or ceiling")
 
-    @property
-    def _method(self) -> type[Solver]:
-        return SGD if self.solver == "sgd" else _PENALTIES[self.penalty]
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model.
 
-    @property
-    def _plain(self) -> bool:
-        return self.alpha != "auto" or self.alpha_clip != "auto" or self._method is Exact
+        Parameters
+        ----------
+        X : Observations, IntervalArray, array_like, DataFrame or sparse matrix
+            In a dense matrix NaN is missing; in a sparse one, an absent entry is.
+        y : None
+            Ignored.
 
-    def _rank(self, shape: tuple[int, int]) -> int:
-        return super()._rank(shape) if self.n_components or self._method.factored else min(shape)
+        Examples
+        --------
+        >>> import ivmf
+        >>> ivmf.CMC(1).fit([[1, 2], [2, 4], [3, float("nan")]])
+        CMC(n_components=1)
+        """
+        self._check_settings()
+        solver = self.solver if self.penalty == "frobenius" else self.penalty
+        data = read(X, y, self._reading, in_bands=solver == "sgd")
+        with self._fitting(data) as settings:
+            problem, choices = decide_penalised(
+                data,
+                replace(settings, interpretation=Interpretation(censored=self.clipped)),
+                n_components=self.n_components,
+                solver=solver,
+                biases=self.biases,
+                is_plain=self.alpha != "auto" or self.alpha_clip != "auto" or solver == "exact",
+                usual_steps=self._usual_steps,
+            )
+            options: dict[str, Any] = {}
+            if solver == "sgd":
+                options = {"learning_rate": self.learning_rate, "adaptive": self.adaptive}
+            elif solver == "double_trace":
+                limits = partial(self._reading.limits, data.cells.shape, data.cols.labels)
+                options = {
+                    "limits": limits,
+                    "transform": choices.transform,
+                    "weight": self.alpha_clip,
+                }
+            method = self._method(options, early_stopping=solver == "sgd" and self.early_stopping)
+            found = minimise(problem, choices, method)
+        self.alpha_clip_ = found.alpha_clip
+        _warn_of_censored_lines(data, problem.cells, found.choices.rank)
+        self._keep_minimum(data, problem, found)
+        return self
 
-    def _interpret(self, observations: Observations) -> Observations:
-        return censor(observations, self.floor, self.ceiling)
 
-    def _evidence(self, cells: Cells) -> Cells:
-        if self.clipped == "hinge":
-            return cells
-        two_sided = cells.two_sided()
-        if self.clipped == "ignore":
-            return cells[two_sided]
-        bounds = cells.stand_ins()
-        return replace(
-            cells,
-            lo=np.where(two_sided, cells.lo, bounds),
-            hi=np.where(two_sided, cells.hi, bounds),
-        )
-
-    def _solve(self, problem: Problem) -> Solution:
-        make: MakeFor = self._sgd(problem) if self._method is SGD else self._method
-        if self._method is DoubleTrace:
-            limits = partial(limit_grid, self._rows, self._cols, self.floor, self.ceiling)
-            make = partial(DoubleTrace, limits=limits, weight=self.alpha_clip)
-        stops_early = self._method is SGD and self.early_stopping
-        solution = self._minimise(problem, make, early_stopping=stops_early)
-        self._report_clipped(problem.cells, solution.details["n_components_"])
-        return solution
-
-    def _report_clipped(self, cells: Cells, rank: int) -> None:
-        """Warn of the rows and columns that have enough cells, but too many of them bounds."""
-        for axis, what, line in ((0, "rows", self._rows), (1, "columns", self._cols)):
-            enough = cells.count(axis) >= 2 * cells.needed(axis, rank)
-            if len(clipped := line.names[enough & cells.undetermined(axis, rank)]):
-                warn(
-                    f"{len(clipped):,} of the {what} ({first_few(clipped)}) are nearly all "
-                    "bounds, so the data cannot determine their estimates. BayesianMF says how "
-                    "uncertain they are"
-                )
+def _warn_of_censored_lines(data: Dataset, cells: Cells, rank: int) -> None:
+    """Name the rows and columns that have enough cells, but too many of them censored."""
+    for axis, what, lines in ((0, "rows", data.rows), (1, "columns", data.cols)):
+        enough = cells.count(axis) >= 2 * cells.needed(axis, rank)
+        if len(names := lines.names[enough & cells.undetermined(axis, rank)]):
+            warn(
+                f"{len(names):,} of the {what} ({first_few(names)}) are nearly all bounds, so the "
+                "data cannot determine their estimates. BayesianMF says how uncertain they are"
+            )

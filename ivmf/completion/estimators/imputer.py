@@ -1,30 +1,18 @@
-"""Imputation of dense tables, with error bars."""
+"""Bayesian imputation of dense tables."""
 
-import os
-from copy import copy
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
-from ivmf._inputs.roles import Role, roles_of
-from ivmf._typing import Mask
+from ivmf.completion.choices.sampling import decide_imputer
+from ivmf.completion.data import Reading, read
 from ivmf.completion.estimators.base import CompletionModel
-from ivmf.completion.estimators.error_bars import ErrorBarsMixin
-from ivmf.completion.estimators.fitting import DEFAULT_RANK
-from ivmf.completion.preparing.survey import Survey, tame
-from ivmf.completion.preparing.units import own_units
-from ivmf.completion.solvers.imputation import fit_imputation
-from ivmf.completion.values.cells import Cells
-from ivmf.completion.values.imputation import Imputation
-from ivmf.completion.values.problem import Problem, Solution
-from ivmf.completion.values.transform import Transform
-
-_CELLS_PER_FACTOR, _MOST_RANK = 13, 16
+from ivmf.completion.estimators.bayesian import BayesianMixin
+from ivmf.completion.mixture_model import sample_imputer
 
 
-class BayesianImputer(ErrorBarsMixin, CompletionModel):
-    """Estimates, intervals and multiple imputations for the bounded and missing cells of a table.
+class BayesianImputer(BayesianMixin, CompletionModel):
+    """Estimates, credible intervals and multiple imputations for censored and missing cells.
 
     Rows are drawn from a mixture of multivariate t distributions, shifted by their covariates.
     Where rows are few for the number of columns, that gives way to the factor model of
@@ -34,14 +22,20 @@ class BayesianImputer(ErrorBarsMixin, CompletionModel):
     Parameters
     ----------
     floor, ceiling : float, array_like or mapping, optional
-        Cells that reach a limit lie anywhere beyond it. As for `Observations.censor`.
-    log, support : default="auto"
-        Each column's scale and its possible values, as for `CMC`.
+        A cell that reaches a limit is censored there. Give one limit, one for each column (in
+        order, or by label) or one for each cell, with NaN for none.
+    log : "auto", bool or list of column labels, default="auto"
+        The columns to model by their logarithms: by default those that logs explain better. Limits
+        and results stay in the original units.
+    support : "auto", (lo, hi), mapping by column or None, default="auto"
+        The values that are possible at all, inside which every prediction lies. By default that is
+        ``(0, inf)`` for a table's columns with nothing negative. Measured cells are never altered.
     covariates : "auto", list of labels or None, default="auto"
-        The columns of a DataFrame that inform the fit, and are passed through with their gaps. By
+        The columns of a DataFrame that inform the fit, and are passed through unfilled. By
         default those are text or categories with few distinct values, and numbers named like a
         year, a date, a depth or a coordinate.
     n_chains : int, default=4
+        Independent runs of the sampler, whose draws are pooled.
     max_iter : int, optional
         The sweeps of each chain. By default that depends on the table's size, and grows until the
         chains agree.
@@ -56,10 +50,20 @@ class BayesianImputer(ErrorBarsMixin, CompletionModel):
     ----------
     mixture_weight_ : float
         The share of the draws that is not the factor model's.
-    r_hat_, effective_size_, converged_, wild_cells_, n_draws_
-        As for `BayesianMF`.
-    columns_, n_iter_, loss_history_, row_labels_, col_labels_
-        As for `CMC`.
+    r_hat_, effective_size_ : float
+        The rank-normalised split R-hat, and the lesser of the bulk and tail effective sample sizes,
+        that two in three of the mixture's predictions, and nine in ten of the factor model's, beat.
+    converged_ : bool
+        Whether those are at most 1.1 and at least 20. If not, `fit` warns.
+    wild_cells_ : DataFrame
+        The `row` and `col` of each measured cell that was set aside as an outlier.
+    n_draws_, n_iter_ : int
+        The number of kept draws, and of sweeps in a chain.
+    loss_history_ : ndarray of shape (n_iter_,)
+        The residual variance after each sweep, on a standardised scale.
+    columns_ : DataFrame
+        By column: its role, scale and support, and how many cells of each kind it has.
+    row_labels_, col_labels_ : ndarray or None
     undetermined_rows_, undetermined_cols_ : ndarray
         Those with no measured or ranged cell.
 
@@ -74,9 +78,7 @@ class BayesianImputer(ErrorBarsMixin, CompletionModel):
     True
     """
 
-    _fitted: Imputation
-    _can_be_in_parts = False  # It has no factors for rows.
-    _stored = (*CompletionModel._stored, *ErrorBarsMixin._also_stored, "mixture_weight_")
+    _stored = (*BayesianMixin._stored, "mixture_weight_")
 
     def __init__(
         self,
@@ -103,70 +105,45 @@ class BayesianImputer(ErrorBarsMixin, CompletionModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_settings(self) -> None:
-        self._check_number("n_chains", 1, integer=True)
-        if self.max_iter is not None:
-            self._check_number("max_iter", 1, integer=True)
+    @property
+    def _reading(self) -> Reading:
+        named = self.covariates
+        if isinstance(named, str):
+            named = None if named == "auto" else [named]
+        elif pd.api.types.is_list_like(named):
+            named = list(named)
+        elif named in (None, False):
+            named = []
+        else:
+            raise ValueError(f"covariates must be 'auto', None or labels, not {named!r}")
+        return Reading(self.log, self.floor, self.ceiling, takes_covariates=True, covariates=named)
 
-    def _named_covariates(self) -> list[Any] | None:
-        """Return the labels that `covariates` lists, or None if it leaves the choice."""
-        if isinstance(self.covariates, str):
-            return None if self.covariates == "auto" else [self.covariates]
-        if pd.api.types.is_list_like(self.covariates):
-            return list(self.covariates)
-        if self.covariates in (None, False):
-            return []
-        raise ValueError(f"covariates must be 'auto', None or labels, not {self.covariates!r}")
-
-    def _roles(self, frame: pd.DataFrame) -> list[Role]:
-        roles, named = roles_of(frame, by_name=True), self._named_covariates()
-        if named is None:
-            return roles
-        return [
-            "covariate" if label in named else "measurement" if role == "measurement" else "ignored"
-            for label, role in zip(frame.columns, roles, strict=True)
-        ]
-
-    def _rank(self, shape: tuple[int, int]) -> int:
-        return min(DEFAULT_RANK, *shape)
-
-    def _units(self, cells: Cells, log: Mask, survey: Survey) -> Transform:
-        units = super()._units(cells, log, survey)
-        if survey.is_narrow or not survey.is_table:
-            return units
-        # The many columns of a wide table may share a scale, but each shows its own centre.
-        return replace(units, centre=own_units(cells[tame(cells)], log).centre)
-
-    def _solve(self, problem: Problem) -> Solution:
-        for label in self._named_covariates() or ():
-            if problem.covariates is None or label not in problem.covariates:
-                raise ValueError(f"covariates names {label!r}: pass a DataFrame with that column")
-        cells = problem.cells
-        in_a_row = int(cells.count(0, cells.two_sided()).mean())
-        rank = min(max(in_a_row // _CELLS_PER_FACTOR, DEFAULT_RANK), _MOST_RANK, *cells.shape)
-        return self._reported(fit_imputation(problem, rank, self.n_chains, self.max_iter))
-
-    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> None:
-        """Write the fitted model, atomically, to a ``.npz`` file that `ivmf.load` opens.
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model.
 
         Parameters
         ----------
-        path : path
-            The file's whole name.
-        data : bool, default=False
-            Also keep the fitted rows' cells and covariates. Without them the file has parameters
-            and labels alone, and answers only about new rows, as in `transform`.
+        X : Observations, IntervalArray, array_like, DataFrame or sparse matrix
+            In a dense matrix NaN is missing; in a sparse one, an absent entry is.
+        y : None
+            Ignored.
 
         Examples
         --------
-        >>> import tempfile, ivmf
-        >>> model = ivmf.BayesianImputer(random_state=0).fit([[k, 2 * k] for k in range(1, 30)])
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     model.save(f"{folder}/model.npz")
-        ...     ivmf.load(f"{folder}/model.npz").transform([[4, float("nan")]]).round(1)
-        array([[4., 8.]])
+        >>> import ivmf
+        >>> ivmf.BayesianImputer(random_state=0).fit([[1, 2], [2, 4], [3, float("nan")]])
+        BayesianImputer(random_state=0)
         """
-        saved = copy(self)
-        if not data and self.__sklearn_is_fitted__():
-            saved._fitted = replace(self._fitted, rows=None)
-        CompletionModel.save(saved, path, data=data)
+        self._check_number("n_chains", 1, integer=True)
+        if self.max_iter is not None:
+            self._check_number("max_iter", 1, integer=True)
+        data = read(X, y, self._reading, has_row_factors=False)
+        with self._fitting(data) as settings:
+            problem, choices = decide_imputer(
+                data, settings, n_chains=self.n_chains, max_iter=self.max_iter
+            )
+            imputation, run = sample_imputer(problem, choices, self.n_chains)
+        self.mixture_weight_ = choices.mixture_weight
+        # With the rank as 1, one measured cell determines a row.
+        self._keep_draws(data, problem, choices, imputation, run, rank=1)
+        return self

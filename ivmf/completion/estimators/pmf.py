@@ -1,20 +1,15 @@
 """Probabilistic matrix factorization, of points and of ranges."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from ivmf._runtime.checks import check_values
+from ivmf.completion.choices.candidates import decide_penalised
+from ivmf.completion.data import Reading, read
 from ivmf.completion.estimators.base import CompletionModel
-from ivmf.completion.estimators.penalised import PenalisedMixin
-from ivmf.completion.preparing.prepare import given_logs
-from ivmf.completion.solvers.als import ALS
-from ivmf.completion.values.axes import Axis
-from ivmf.completion.values.cells import Cells
-from ivmf.completion.values.factors import Factors
-from ivmf.completion.values.problem import Problem, Solution
-from ivmf.observations import Observations
+from ivmf.completion.estimators.factorization import PenalisedMixin
+from ivmf.completion.penalised import minimise
 
 
 class PMF(PenalisedMixin, CompletionModel):
@@ -22,7 +17,8 @@ class PMF(PenalisedMixin, CompletionModel):
 
     On points this is PMF. On ranges both ends are data: each has its own column factor, the row
     factor is shared, and the prediction is the midpoint. That is I-PMF or, with `align`, the AI-PMF
-    of Li et al. (IEEE TKDE, doi:10.1109/TKDE.2019.2942310). For bounds use `CMC` or `BayesianMF`.
+    of Li et al. (IEEE TKDE, doi:10.1109/TKDE.2019.2942310). For censored cells use `CMC` or
+    `BayesianMF`.
 
     With the default steps, a table of points with up to 64 columns is solved by alternating least
     squares, which reaches the same objective's minimum more exactly.
@@ -30,7 +26,8 @@ class PMF(PenalisedMixin, CompletionModel):
     Parameters
     ----------
     n_components : int, optional
-        The rank, as for `CMC`.
+        The rank, which is at most the matrix's smaller side. By default 10; under ten columns,
+        held-out cells choose it.
     align : bool, default=True
         Align the lower column factor to the upper one between epochs.
     biases : bool or "auto", default=True
@@ -45,8 +42,12 @@ class PMF(PenalisedMixin, CompletionModel):
     early_stopping : bool, default=True
         Stop when held-out cells no longer gain, then finish on all cells. The papers' plain form
         has a fixed `alpha`, and `biases`, `adaptive` and `early_stopping` off.
-    log, support : default="auto"
-        As for `CMC`. Ranges get logs only on request.
+    log : "auto", bool or list of column labels, default="auto"
+        The columns to model by their logarithms: by default those that logs explain better. Limits
+        and results stay in the original units. Ranges get logs only on request.
+    support : "auto", (lo, hi), mapping by column or None, default="auto"
+        The values that are possible at all, inside which every prediction lies. By default that is
+        ``(0, inf)`` for a table's columns with nothing negative. Measured cells are never altered.
     max_iter : int, default=1000
         The most epochs in the search for `alpha`, and in the final fit.
     tol : float, default=1e-4
@@ -63,10 +64,19 @@ class PMF(PenalisedMixin, CompletionModel):
     ----------
     component_ends_ : ndarray of shape (2, rank, m)
         The column factors of the lower and of the upper ends. `components_` is their mean.
-    row_factors_, components_, row_biases_, col_biases_, col_scales_, alpha_, biases_
-    n_components_, n_iter_, converged_, loss_history_
-    columns_, row_labels_, col_labels_, undetermined_rows_, undetermined_cols_
-        As for `CMC`.
+    row_factors_, components_ : ndarray of shape (n, rank) and (rank, m)
+    row_biases_, col_biases_, col_scales_ : ndarray of shape (n,), (m,) and (m,)
+        The model, or its logarithm in a column with logs, is the factors' product plus the biases.
+        In each column, the rows' biases are multiplied by its entry of `col_scales_`.
+    alpha_, biases_, n_components_
+        The settings that were used.
+    n_iter_, converged_, loss_history_
+        The steps of the final fit, whether they converged, and the objective after each.
+    columns_ : DataFrame
+        By column: its role, scale and support, and how many cells of each kind it has.
+    row_labels_, col_labels_ : ndarray or None
+    undetermined_rows_, undetermined_cols_ : ndarray
+        Those with fewer cells than the rank, whose estimates rest on the penalty.
 
     Examples
     --------
@@ -79,7 +89,7 @@ class PMF(PenalisedMixin, CompletionModel):
     np.float64(25.0)
     """
 
-    _stored = (*CompletionModel._stored, "alpha_", "biases_", "component_ends_")
+    _stored = (*PenalisedMixin._stored, "component_ends_")
 
     def __init__(
         self,
@@ -114,38 +124,50 @@ class PMF(PenalisedMixin, CompletionModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _interpret(self, observations: Observations) -> Observations:
-        lo, hi = observations.lo, observations.hi
-        log = given_logs(self.log, Axis(observations.matrix_shape[1], observations.col_labels))
-        if hi is lo:
-            return observations
-        least = -np.inf if log is None else np.where(log, 0, -np.inf)[observations.col_positions]
-        if (half_open := (lo <= least) != (hi == np.inf)).any():
-            first = int(half_open.argmax())
-            raise ValueError(
-                f"{observations._name(first)}: [{lo[first]}, {hi[first]}] is a bound, and PMF "
-                "reads both ends of a cell as data: use CMC or BayesianMF"
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.log, takes_censored=False)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : Observations, IntervalArray, array_like, DataFrame or sparse matrix
+            In a dense matrix NaN is missing; in a sparse one, an absent entry is.
+        y : None
+            Ignored.
+
+        Examples
+        --------
+        >>> import ivmf
+        >>> ivmf.PMF(1).fit([[1, 2], [2, 4], [3, float("nan")]])
+        PMF(n_components=1)
+        """
+        self._check_settings()
+        data = read(X, y, self._reading, in_bands=True)
+        with self._fitting(data) as settings:
+            problem, choices = decide_penalised(
+                data,
+                settings,
+                n_components=self.n_components,
+                solver="sgd",
+                biases=self.biases,
+                is_plain=self.alpha != "auto",
+                usual_steps=self._usual_steps,
+                both_ends=True,
             )
-        return observations
-
-    def _chooses_logs(self, cells: Cells) -> bool:
-        return super()._chooses_logs(cells) and cells.all_measured()  # A midpoint stays one.
-
-    def _solve(self, problem: Problem) -> Solution:
-        if not problem.cells.all_measured():  # A blank, or a range as good as open, has no ends.
-            problem = replace(problem, cells=problem.cells[problem.cells.two_sided()])
-        # SGD's noise does not average out over a row's few cells.
-        if problem.narrow and self._usual_steps and problem.cells.all_measured():
-            solution = self._minimise(problem, ALS, early_stopping=False)
-            assert isinstance(solution.fitted, Factors)
-            ends = np.stack([solution.fitted.components(solution.transform)] * 2)
-            solution.details["component_ends_"] = ends
-            return solution._replace(fitted=replace(solution.fitted, midpoints=True))
-        make = self._sgd(problem, spreads=True, aligned=self.align)
-        return self._minimise(problem, make, early_stopping=self.early_stopping)
-
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
-        check_values(
-            "component_ends_", self.component_ends_, 2, self.n_components_, self._cols.size
+            steps = {"learning_rate": self.learning_rate, "adaptive": self.adaptive}
+            options = steps | {"both_ends": True, "aligned": self.align}
+            method = self._method(options, early_stopping=self.early_stopping)
+            if choices.solver == "als":
+                method = self._method({}, early_stopping=False)
+            found = minimise(problem, choices, method)
+        ends = (
+            [found.factors.cols[:-1, :-1].T] * 2 if found.column_ends is None else found.column_ends
         )
+        self.component_ends_ = found.choices.transform.restore_components(np.array(ends))
+        self._keep_minimum(
+            data, problem, found._replace(factors=replace(found.factors, midpoints=True))
+        )
+        return self

@@ -1,0 +1,276 @@
+"""The decisions of the Bayesian models: what to sample, for how long, and which draws to keep."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ivmf import _core
+from ivmf._runtime.memory import require_memory
+from ivmf._typing import Floats, Mask
+from ivmf.completion.choices import DEFAULT_RANK, Choices, Settings, decide
+from ivmf.completion.choices.layout import Layout, inliers
+from ivmf.completion.choices.standardisation import by_column, pooled
+from ivmf.completion.choices.tails import Tails, choose_extrapolation, choose_tails
+from ivmf.completion.choices.transform import Transform
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.covariates import Design
+from ivmf.completion.data.dataset import Dataset, Problem
+from ivmf.completion.data.distributed import whole_frame
+from ivmf.completion.data.features import pattern_strength
+
+# A matrix with fewer known cells than this share holds ratings or the like, and no outlier.
+LEAST_DENSITY_FOR_OUTLIERS = 0.1
+
+# With this many vectors of the pattern for each cell of a mean line, they cost a fixed share of a
+# sweep. They are far fewer than the lines, so that they summarise the pattern and do not copy it.
+BASE_VECTORS, VECTORS_PER_CELL, MOST_VECTORS, LINES_PER_VECTOR = 16, 1.2, 128, 4
+# "auto" leaves out the pattern of a fuller matrix than this, and one whose largest eigenvalue is
+# not this many times what cells missing at random would give.
+MOST_PATTERN_DENSITY, LEAST_STRUCTURE = 0.5, 1.3
+
+# Without `max_iter`, a run grows through these lengths until it has mixed. It does not start one
+# that would visit more than MOST_VISITS cells.
+RUN_LENGTHS, MOST_VISITS = (600, 1800, 5400, 16200), 5e8
+# The imputer's chains are pooled. Only a table with more than LARGE cells may stop at the first.
+POOLED_RUN_LENGTHS, LARGE = (100, 300, 900, 2700), 200_000
+# The room for the factors' draws. A narrow table's would dwarf its cells, so it keeps just enough.
+MEGABYTES, TABLE_MEGABYTES = 256, 32
+FEWEST_DRAWS, ENOUGH_DRAWS, MOST_DRAWS = 20, 64, 250
+
+# Between these numbers of rows for each column, the mixture's weight rises from 0 to 1.
+# The first few columns do not count: factors could not describe so few more simply.
+FEW_ROWS, MANY_ROWS, FREE_COLUMNS = 1.5, 10, 3
+MOST_MIXTURE_COLUMNS = 150
+# The imputer has a factor for this many cells of a row, up to a limit.
+CELLS_PER_FACTOR, MOST_IMPUTER_RANK = 13, 16
+BYTES_PER_DENSE_CELL = 200
+# The imputer's draws times its cells, with a mixture and without, and the draws' range.
+DRAWN_CELLS, FACTOR_DRAWN_CELLS, POOLED_DRAWS = 1.2e6, 5e7, (32, 160)
+# A row takes this many steps from one draw of the factors to the next: more, the more is censored.
+ROW_STEPS = 3, 16
+# A mixture chain's sweeps cost about this many cell visits, where a row counts as ROW_COST cells.
+VISITS, ROW_COST, FEWEST_SWEEPS, MOST_SWEEPS, FEWEST_KEPT = 1.5e6, 3, 64, 320, 16
+# A long table is burnt in on a sample of its rows.
+SAMPLED_ROWS, ROWS_PER_COLUMN = 1000, 30
+
+
+class Schedule(NamedTuple):
+    """The sweeps at which a mixture chain is split, takes all rows, keeps draws, and may end."""
+
+    split: int
+    grow: int
+    keep: int
+    end: int
+    longest: int  # A run that has not mixed at its end is doubled, up to this.
+    sampled: int  # How many rows it uses until it grows.
+
+
+@dataclass(frozen=True, kw_only=True)
+class FactorChoices(Choices):
+    """How to sample the factor model."""
+
+    tails: Tails
+    outliers: bool  # Whether a measured cell may be one.
+    pattern_vectors: tuple[int, int]  # How many inform the priors of the rows, and the columns.
+    run_lengths: list[int]
+    draws_per_chain: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImputerChoices(FactorChoices):
+    """How to sample the imputer's models, whose weights are their shares of the kept draws."""
+
+    design: Design
+    mixture_weight: float
+    normal_draws: int
+    mixture_draws: int
+    factor_draws: int
+    schedule: Schedule
+    pulls: Floats  # By column, how far estimates beyond a limit move from the mean to the median.
+    row_steps: int
+
+
+def decide_factor_model(
+    data: Dataset,
+    settings: Settings,
+    *,
+    n_components: int | None,
+    pattern: bool | Literal["auto"],
+    max_iter: int | None,
+    megabytes: float | None,
+) -> tuple[Problem, FactorChoices]:
+    """Make the decisions of `BayesianMF`."""
+    problem, common = decide(data, settings, n_components, partial(_standardise, own_centres=False))
+    cells, rank, is_narrow, why = (
+        problem.cells,
+        common.rank,
+        common.layout.is_narrow,
+        common.reasons,
+    )
+    tails, why["tails"] = choose_tails(cells, common.transform)
+    outliers, why["outliers"] = choose_outliers(cells)
+    by_row, why["the rows' pattern"] = choose_pattern(problem, 0, pattern, is_narrow)
+    by_col, why["the columns' pattern"] = choose_pattern(problem, 1, pattern, is_narrow)
+    lengths, why["sweeps"] = choose_run_lengths(max_iter, RUN_LENGTHS, cells.size)
+    count = _draws_within(MEGABYTES if megabytes is None else megabytes, cells.shape, rank)
+    if megabytes is None and is_narrow:
+        count = min(count, max(ENOUGH_DRAWS, _draws_within(TABLE_MEGABYTES, cells.shape, rank)))
+    why["draws"] = f"up to {count}, by the memory that they take"
+    return problem, FactorChoices(
+        **vars(common),
+        tails=tails,
+        outliers=outliers,
+        pattern_vectors=(by_row, by_col),
+        run_lengths=lengths,
+        draws_per_chain=count,
+    )
+
+
+def decide_imputer(
+    data: Dataset, settings: Settings, *, n_chains: int, max_iter: int | None
+) -> tuple[Problem, ImputerChoices]:
+    """Make the decisions of `BayesianImputer`."""
+    n, m = data.cells.shape
+    remedy = "use BayesianMF, which needs memory for the known cells only"
+    require_memory(BYTES_PER_DENSE_CELL * n * m, f"imputing a dense {n:,} x {m:,} table", remedy)
+    problem, common = decide(data, settings, None, partial(_standardise, own_centres=True))
+    problem = replace(problem, covariates=whole_frame(data.covariates))
+    cells, why, design = problem.cells, common.reasons, Design.of(problem.covariates)
+    tails, why["tails"] = choose_tails(cells, common.transform)
+    weight, why["mixture weight"] = choose_mixture_weight(cells)
+    total, why["draws"] = choose_pooled_draws(cells.shape, weight)
+    schedule, why["the mixture's sweeps"] = choose_schedule(cells.shape, max_iter)
+    normal_weight, pulls = choose_extrapolation(cells, tails)
+    # The factor model, which is normal too, counts toward the normal's weight.
+    normal_draws = round(total * max(normal_weight - (1 - weight), 0))
+    why["one normal"] = f"{normal_draws} of the draws, by how much of the table is censored"
+
+    rank, why["rank"] = choose_imputer_rank(cells)
+    outliers, why["outliers"] = choose_outliers(cells)
+    # Pooled chains gain less than one does from a longer run, so their visits count threefold.
+    lengths, why["the factors' sweeps"] = choose_run_lengths(
+        max_iter, POOLED_RUN_LENGTHS[cells.size <= LARGE :], 3 * n_chains * cells.size
+    )
+    room = _draws_within(MEGABYTES / n_chains, cells.shape, rank + design.size)
+    inexact = cells.count(1, ~cells.exact()).sum() / cells.size
+    return problem, ImputerChoices(
+        **vars(replace(common, rank=rank)),
+        tails=tails,
+        outliers=outliers,
+        pattern_vectors=(0, 0),
+        run_lengths=lengths,
+        draws_per_chain=min(ENOUGH_DRAWS, room),
+        design=design,
+        mixture_weight=weight,
+        normal_draws=normal_draws,
+        mixture_draws=round(total * weight) - normal_draws,
+        factor_draws=round(total * (1 - weight)),
+        schedule=schedule,
+        # The mean of a dilution series can fall between two modes.
+        pulls=np.where(tails.dilution_series, 1, pulls * (weight > 0)),
+        row_steps=round(np.interp(inexact, [0, 1], ROW_STEPS)),
+    )
+
+
+def _standardise(
+    cells: Cells, log: Mask, layout: Layout, *, own_centres: bool
+) -> tuple[Transform, str]:
+    cells = cells[inliers(cells)] if layout.is_table else cells
+    if layout.is_narrow:
+        return by_column(cells, log), "by column, as the columns are few"
+    transform = pooled(cells, log)
+    if own_centres and layout.is_table:
+        centres = by_column(cells, log).centre
+        return replace(transform, centre=centres), "own centres and a pooled spread"
+    return transform, "pooled, except for columns that clearly differ"
+
+
+def choose_outliers(cells: Cells) -> tuple[bool, str]:
+    """Say whether the factor model may set measured cells aside, and why."""
+    if cells.size >= LEAST_DENSITY_FOR_OUTLIERS * math.prod(cells.shape):
+        return True, "sought, as enough cells are known to show them"
+    return False, "not sought in so sparse a matrix"
+
+
+def choose_pattern(
+    problem: Problem, axis: int, use: bool | Literal["auto"], is_narrow: bool
+) -> tuple[int, str]:
+    """Return how many vectors of the pattern inform the rows' (axis 0) or columns' priors."""
+    occupied = problem.cells.occupied()
+    wanted = BASE_VECTORS + VECTORS_PER_CELL * problem.cells.size / sum(occupied)
+    count = int(min(wanted, MOST_VECTORS, min(occupied) // LINES_PER_VECTOR))
+    if use != "auto":
+        return count * use, f"{count * use} vectors, as pattern={use}"
+    if is_narrow or not count:
+        return 0, "not used in a narrow table or a tiny matrix"
+    strength = pattern_strength(problem, axis, count, MOST_PATTERN_DENSITY)
+    if strength < LEAST_STRUCTURE:
+        return 0, "not used, as most cells are known, or they look missing at random"
+    return (
+        count,
+        f"{count} vectors, as it is {strength:.1f} times as strong as chance would make it",
+    )
+
+
+def choose_run_lengths(
+    max_iter: int | None, lengths: tuple[int, ...], visits: int
+) -> tuple[list[int], str]:
+    """Return the lengths that a run may grow through, if a sweep visits this many cells."""
+    if max_iter:
+        return [max_iter], f"{max_iter}, as given"
+    affordable = [lengths[0], *(each for each in lengths[1:] if each * visits <= MOST_VISITS)]
+    return affordable, f"{lengths[0]}, and up to {affordable[-1]} until the chains have mixed"
+
+
+def _draws_within(megabytes: float, shape: tuple[int, int], rank: int) -> int:
+    fitting = megabytes * 1e6 // (4 * (sum(shape) + 2) * (rank + 2))
+    return int(np.clip(fitting, FEWEST_DRAWS, MOST_DRAWS))
+
+
+def choose_mixture_weight(cells: Cells) -> tuple[float, str]:
+    """Return the mixture's weight, in eighths, from the rows that two columns typically share."""
+    known = np.minimum(cells.count(0), m := cells.shape[1])
+    shared = float(((known / m) ** 2).sum())
+    weight = 0.0
+    if m <= MOST_MIXTURE_COLUMNS and shared >= m + 2:  # Fewer rows show no covariance.
+        rows_per_column = shared / max(m - FREE_COLUMNS, 0.5)
+        share = math.log(rows_per_column / FEW_ROWS) / math.log(MANY_ROWS / FEW_ROWS)
+        weight = round(8 * min(max(share, 0), 1)) / 8
+    return weight, f"{weight:g}, as two of the {m} columns share about {shared:.0f} rows"
+
+
+def choose_pooled_draws(shape: tuple[int, int], weight: float) -> tuple[int, str]:
+    """Return how many draws the imputer keeps. Predictions take every row through each."""
+    n, m = shape
+    most = FACTOR_DRAWN_CELLS / (n * m)
+    if weight:
+        bytes_each = 4 * _core.mixture_components * m * m * weight
+        most = min(DRAWN_CELLS / (n * m), 1e6 * TABLE_MEGABYTES / bytes_each)
+    count = int(np.clip(most, *POOLED_DRAWS))
+    return count, f"up to {count}, by the table's size"
+
+
+def choose_schedule(shape: tuple[int, int], max_iter: int | None) -> tuple[Schedule, str]:
+    """Return the schedule of the mixture's chains, and the reason."""
+    n, m = shape
+    sampled = max(SAMPLED_ROWS, ROWS_PER_COLUMN * m)
+    if max_iter is None and n > 2 * sampled:
+        split, grow = FEWEST_SWEEPS // 4, FEWEST_SWEEPS * 3 // 4
+        keep = grow + FEWEST_KEPT // 4
+        end = keep + FEWEST_KEPT
+        reason = f"{end}, the first {grow} on {sampled:,} rows of this long table"
+    else:
+        end = max_iter or int(np.clip(VISITS / (n * (m + ROW_COST)), FEWEST_SWEEPS, MOST_SWEEPS))
+        split, grow, keep, sampled = max(end // 4, 1), 0, end // 2, n
+        reason = f"{end}, as given" if max_iter else f"{end}, by the table's size"
+    return Schedule(split, grow, keep, end, max_iter or grow + 4 * (end - grow), sampled), reason
+
+
+def choose_imputer_rank(cells: Cells) -> tuple[int, str]:
+    """Return the rank of the imputer's factor model, and the reason."""
+    in_a_row = int(cells.count(0, cells.two_sided()).mean())
+    rank = min(max(in_a_row // CELLS_PER_FACTOR, DEFAULT_RANK), MOST_IMPUTER_RANK, *cells.shape)
+    return rank, f"up to {rank}, for rows with about {in_a_row} measured cells"

@@ -1,0 +1,116 @@
+"""Covariates as the terms of a regression."""
+
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from ivmf._typing import Floats, Integers
+
+MOST_TERMS = 300
+# A number counts as at most this many deviations from its centre, so no outlier tilts an effect.
+FARTHEST = 4.0
+
+
+def _numbers(column: "pd.Series[Any]") -> Floats | None:
+    """Return a column of numbers, dates or ranges as floats with NaN if missing, or else None."""
+    if isinstance(column.dtype, pd.IntervalDtype):
+        column = pd.Series(cast("pd.arrays.IntervalArray", column.array).mid)
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz=column.dt.tz)
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind not in "iuf":
+        return None
+    values: Floats = column.to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _names(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Return classes as text, empty if missing. A code stays the same when a NaN makes it 1.0."""
+    return column.astype(str).str.removesuffix(".0").where(column.notna().to_numpy(), "")
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A number, which has a slope, or a class, in which each of the `levels` has an effect.
+
+    A missing number is at the centre. The level "" gives any missing value an effect as well.
+    """
+
+    label: Any
+    levels: list[str]
+    centre: float | None = None
+    spread: float = 1.0
+
+    @classmethod
+    def of(cls, column: "pd.Series[Any]") -> Self:
+        """Learn a column's levels, or its centre and spread."""
+        values = _numbers(column)
+        if values is None:
+            levels = sorted(set(_names(column)))
+            return cls(column.name, levels if len(levels) > 1 else [])
+        known = values[~np.isnan(values)]
+        if not len(known) or not np.ptp(known):
+            return cls(column.name, [])
+        inner = np.clip(known, *np.quantile(known, [0.05, 0.95]))
+        levels = [""] if len(known) < len(values) else []
+        return cls(column.name, levels, float(inner.mean()), float(inner.std() or known.std()))
+
+    @property
+    def size(self) -> int:
+        """The number of terms."""
+        return len(self.levels) + (self.centre is not None)
+
+    def terms(self, column: "pd.Series[Any]") -> Floats:
+        """Return the terms for each row. A level that was never seen has no effect."""
+        if self.centre is None:
+            codes = pd.Index(self.levels, dtype=object).get_indexer(pd.Index(_names(column)))
+            indicators: Floats = np.equal.outer(codes, np.arange(self.size)).astype(float)
+            return indicators
+        values = _numbers(column) if column.notna().any() else np.full(len(column), np.nan)
+        if values is None:
+            raise ValueError(f"the covariate {self.label!r} held numbers in the fit: give numbers")
+        slope = np.clip(np.nan_to_num((values - self.centre) / self.spread), -FARTHEST, FARTHEST)
+        return np.column_stack([slope, *[np.isnan(values)] * len(self.levels)])
+
+
+@dataclass(frozen=True)
+class Design:
+    """The covariates that vary."""
+
+    covariates: list[Covariate]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame | None) -> Self:
+        """Learn the covariates of the fitted rows."""
+        found = [] if frame is None else [Covariate.of(column) for _, column in frame.items()]
+        design = cls([covariate for covariate in found if covariate.size])
+        if design.size > MOST_TERMS:
+            largest = max(found, key=lambda covariate: covariate.size)
+            raise ValueError(
+                f"the covariates have {design.size:,} classes and slopes, and the limit is "
+                f"{MOST_TERMS}: leave out {largest.label!r}, which has {largest.size:,}"
+            )
+        return design
+
+    @property
+    def size(self) -> int:
+        """The number of terms."""
+        return sum(covariate.size for covariate in self.covariates)
+
+    @property
+    def groups(self) -> Integers:
+        """The covariate that each term comes from."""
+        sizes = np.array([covariate.size for covariate in self.covariates], int)
+        return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+    def terms(self, frame: pd.DataFrame | None, n_rows: int) -> Floats:
+        """Return the terms of some rows. A covariate that `frame` lacks is all missing."""
+        missing = pd.Series(np.full(n_rows, np.nan))
+        parts = [
+            each.terms(missing if frame is None or each.label not in frame else frame[each.label])
+            for each in self.covariates
+        ]
+        return np.ascontiguousarray(np.column_stack([np.empty((n_rows, 0)), *parts]))

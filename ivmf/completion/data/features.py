@@ -1,0 +1,273 @@
+"""Side information as the terms of a regression: users' features, and the pattern of cells."""
+
+import warnings
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ivmf._inputs.labels import as_labels, factorize
+from ivmf._inputs.roles import LEAST_NUMBERS, words_of
+from ivmf._runtime import communicator
+from ivmf._runtime.checkpoint import digest
+from ivmf._runtime.threads import blas_threads
+from ivmf._typing import Floats, Integers, Labels
+from ivmf.completion.data.covariates import Covariate
+from ivmf.completion.data.dataset import Axis, Features, Problem
+from ivmf.completion.subspace import leading_subspace, principal_axes, times, unit_rows
+from ivmf.observations import Observations
+
+# A number's deviation is made that of an even indicator, so that one prior suits both.
+NUMBER_SCALE = 0.5
+# Terms of which a larger share is not 0 are multiplied faster as a dense array.
+DENSE_SHARE = 0.15
+# The terms' Gram matrix is decomposed, so of more terms and lines only the most varied terms stay.
+MOST_FEATURES = 2048
+# So many vectors find a pattern's largest eigenvalue, at a small share of the cost of all.
+TRIAL_VECTORS = 6
+
+
+def _indicators(column: "pd.Series[Any]") -> sparse.csc_array:
+    """Return a term for each class. A list, or text such as ``Drama|War``, holds several."""
+    split = [each.split("|") if isinstance(each, str) else each for each in column.tolist()]
+    classes = pd.Series(split, dtype=object).explode().dropna().astype(str).str.strip()
+    codes, levels = pd.factorize(classes, sort=True)
+    places = classes.index.to_numpy(), codes
+    return sparse.csc_array((np.ones(len(codes), bool), places), (len(column), len(levels)))
+
+
+def _numbers_in_text(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """One stray word makes pandas read numbers as text. Codes that recur are left as classes."""
+    given = column.dropna()
+    if not pd.api.types.is_string_dtype(column.dtype) or given.empty:
+        return column
+    texts = given.astype(str)
+    if texts.duplicated(keep=False).mean() > 0.5:
+        return column
+    numbers = pd.to_numeric(column.astype(str), errors="coerce").astype(float)
+    return numbers if numbers.count() >= LEAST_NUMBERS * len(given) else column
+
+
+def _terms_of_column(column: "pd.Series[Any]") -> sparse.csc_array:
+    column = _numbers_in_text(column)
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(float, na_value=np.nan)
+        if ((values == 0) | (values == 1)).all():
+            return sparse.csc_array(values[:, None])
+    elif column.dtype.kind not in "mM" and not isinstance(column.dtype, pd.IntervalDtype):
+        return _indicators(column)
+    number = Covariate.of(column)
+    if not number.size:
+        return sparse.csc_array((len(column), 0))
+    return sparse.csc_array(NUMBER_SCALE * number.terms(column))
+
+
+def _terms(table: Any, name: str) -> Any:
+    """Return a table's terms, without those that only one line has."""
+    terms: Any
+    if not isinstance(table, pd.DataFrame):
+        terms = sparse.csc_array(table, dtype=float, copy=True)
+        terms.sum_duplicates()
+        terms.eliminate_zeros()
+        if not np.isfinite(terms.data).all():
+            raise ValueError(f"{name} holds NaN or infinity: give a DataFrame, which may have gaps")
+        terms.data /= np.repeat(abs(terms).max(axis=0).toarray().ravel(), np.diff(terms.indptr))
+    else:
+        parts = [_terms_of_column(column) for _, column in table.infer_objects().items()]
+        terms = sparse.hstack(parts, "csc", float)
+    terms = terms[:, np.diff(terms.indptr) > 1].tocsr()
+    if not terms.shape[1]:
+        raise ValueError(
+            f"{name} says nothing that two ids share: give numbers that vary, or classes that recur"
+        )
+    if min(terms.shape) > MOST_FEATURES:
+        variances = terms.power(2).mean(axis=0) - terms.mean(axis=0) ** 2
+        terms = terms[:, np.sort(np.argsort(-variances, kind="stable")[:MOST_FEATURES])]
+    if terms.shape[1] > terms.shape[0]:  # Fewer terms then have the same inner products.
+        squares, axes = principal_axes(_as_fastest(terms).T)
+        return axes * np.sqrt(squares)
+    return _as_fastest(terms)
+
+
+def _as_fastest(terms: Any) -> Any:
+    return terms.toarray() if terms.nnz > DENSE_SHARE * np.prod(terms.shape) else terms
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    """The argument `name`: terms for these `ids` or, without ids, for each position.
+
+    The `keys` are the columns that could be the real ids of a frame whose index has no name.
+    """
+
+    name: str
+    terms: Any
+    ids: "pd.Index[Any] | None"
+    keys: list["pd.Series[Any]"]
+
+    @classmethod
+    def of(cls, given: Any, name: str, labels: Labels | None) -> Self:
+        """Read features of any form. `labels` are the ids of a list of cells, in no set order."""
+        table, ids = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
+        keys = []
+        if isinstance(table, pd.DataFrame) and ids is None and table.index.names == [None]:
+            keys = [each for _, each in table.select_dtypes("integer").items() if each.is_unique]
+        if isinstance(table, pd.Series | pd.DataFrame):
+            table, ids = pd.DataFrame(table), table.index if ids is None else ids
+        elif not sparse.issparse(table) and np.ndim(table) in (1, 2):
+            table = pd.DataFrame(table)
+        if np.ndim(table) != 2 or not all(table.shape):
+            raise ValueError(
+                f"{name} must be a DataFrame indexed by id, a matrix, or a pair (matrix, ids), "
+                "and not empty"
+            )
+        if ids is None and labels is not None:
+            ids = _positions_as_ids(labels, table.shape[0], name)
+        if ids is not None:
+            ids = pd.Index(ids)
+            if len(ids) != table.shape[0]:
+                raise ValueError(f"{name} has {table.shape[0]:,} rows and {len(ids):,} ids")
+            if (wrong := ids.duplicated() | pd.isna(ids.to_numpy())).any():
+                raise ValueError(
+                    f"{name} has the id {ids[wrong].tolist()[0]!r} more than once, or a missing "
+                    "id: give one row for each id"
+                )
+        with blas_threads(1):
+            return cls(name, _terms(table, name), ids, keys)
+
+    def at(self, axis: Axis, counts: Integers) -> Features:
+        """Return the features of each line of an axis, whose lines have these counts of cells."""
+        size = self.terms.shape[0]
+        if self.ids is None and size != axis.size:
+            raise ValueError(
+                f"{self.name} has {size:,} rows for {axis.size:,} ids: give a row for each, in "
+                "order, or a DataFrame indexed by id"
+            )
+        places = np.arange(size) if self.ids is None else self.ids.get_indexer(axis.index)
+        known = places >= 0
+        if len(set(communicator.current().gather(digest([known, np.array([size])])))) > 1:
+            raise ValueError(f"the ranks were given different {self.name}: give each all of them")
+        if not counts[known].any() or (axis.labels is None and known.sum() < size):
+            raise self.mismatch(axis.names[counts > 0])
+        self._check_overlap(axis.index[counts > 0], int(np.count_nonzero(counts[known])))
+        return Features(sparse.diags_array(known * 1.0) @ self.terms[places], known)
+
+    def _check_overlap(self, names: "pd.Index[Any]", met: int) -> None:
+        """Wrong ids can meet some of the data's `names` by chance, and line numbers nearly all."""
+        for key in self.keys:
+            wins_a_tie = "id" in words_of(key.name) or 0 not in names
+            if names.isin(key).sum() + wins_a_tie > met and (key != key.index).any():
+                raise ValueError(
+                    f"the column {key.name!r} of {self.name} seems to hold the ids: pass "
+                    f".set_index({key.name!r}) or, if the index holds them, give the index a name"
+                )
+        if 2 * met < min(len(names), size := self.terms.shape[0]):
+            warnings.warn(
+                f"only {met:,} of the {size:,} ids of {self.name} are among the data's "
+                f"{len(names):,}: check that both write their ids in the same way",
+                stacklevel=1,
+            )
+
+    def mismatch(self, names: Any) -> ValueError:
+        """Return the error for ids that are not of the kind of these."""
+        assert self.ids is not None
+        return ValueError(
+            f"the ids of {self.name}, such as {self.ids[-1:].tolist()[0]!r}, do not match the "
+            f"data's, such as {names[-1:].tolist()[0]!r}: index the features by those ids"
+        )
+
+
+def _positions_as_ids(labels: Labels, size: int, name: str) -> "pd.Index[Any]":
+    group, whole = communicator.current(), labels.dtype.kind in "iu"
+    low, high = (labels.min(initial=size), labels.max(initial=0)) if whole else (-1, size)
+    if group.min(int(low)) != 0 or group.max(int(high)) >= size:
+        raise ValueError(
+            f"{name} has no ids, and the data's do not count its rows from 0: pass a DataFrame "
+            "indexed by id, or the pair (matrix, ids)"
+        )
+    return pd.RangeIndex(size)
+
+
+def _with_labels(
+    labels: Labels, positions: Integers, more: FeatureTable
+) -> tuple[Labels, Integers]:
+    assert more.ids is not None
+    try:
+        both = np.concatenate([labels.astype(object), more.ids.to_numpy(object)])
+        united, places = factorize(as_labels(both, more.name))
+    except ValueError:
+        raise more.mismatch(labels) from None
+    return united, places[positions]
+
+
+def with_feature_ids(X: Any, rows: FeatureTable | None, cols: FeatureTable | None) -> Any:
+    """Return labelled data with an empty row, or column, for each id that has only features."""
+    if isinstance(X, Observations):
+        X = copy(X)
+        n, m = X.matrix_shape
+        if rows and X.row_labels is not None:
+            X.row_labels, X.row_positions = _with_labels(X.row_labels, X.row_positions, rows)
+            n = len(X.row_labels)
+        if cols and X.col_labels is not None:
+            X.col_labels, X.col_positions = _with_labels(X.col_labels, X.col_positions, cols)
+            m = len(X.col_labels)
+        X.matrix_shape = n, m
+    elif isinstance(X, pd.DataFrame):
+        group = communicator.current()
+        if cols and cols.ids is not None:
+            if not cols.ids.isin(X.columns).any():
+                raise cols.mismatch(X.columns)
+            X = with_empty_columns(X, cols.ids.difference(X.columns, sort=False))
+        if rows and rows.ids is not None:
+            new = rows.ids[~group.max(rows.ids.isin(X.index))]
+            if len(new) and group.rank == group.size - 1:
+                index = X.index.append(new.set_names(X.index.names))
+                X = X.reset_index(drop=True).reindex(range(len(index))).set_axis(index)
+    return X
+
+
+def with_empty_columns(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
+    """Return a frame with these columns after its own."""
+    empty = pd.DataFrame(np.nan, frame.index, labels)
+    return pd.concat([frame, empty], axis=1) if len(labels) else frame
+
+
+def _pattern(problem: Problem, axis: int) -> sparse.csr_array:
+    pattern = problem.partition.local(problem.cells).pattern(axis)
+    return unit_rows(pattern, problem.partition.over_lines(1 - axis))
+
+
+def _summarise(pattern: Any, problem: Problem, axis: int, count: int) -> tuple[Floats, Floats]:
+    partition, random = problem.partition, np.random.default_rng(0)
+    along, across = partition.over_lines(axis), partition.over_lines(1 - axis)
+    start = partition.draw(1 - axis, lambda size: random.standard_normal((size, count)))
+    vectors = leading_subspace(pattern, start, problem.threads, along, across)
+    return vectors, across.reduce_scatter(times(pattern, vectors, problem.threads))
+
+
+def pattern_scores(problem: Problem, axis: int, count: int) -> tuple[Floats, Floats]:
+    """Summarise which cells each row (axis 0) or column has, by leading singular vectors.
+
+    Return those, with a row for each of this process's other lines, and its share of the scores.
+    """
+    return _summarise(_pattern(problem, axis), problem, axis, count)
+
+
+def pattern_strength(problem: Problem, axis: int, count: int, most_density: float) -> float:
+    """Return the pattern's largest eigenvalue over that of random cells, or 0 if it is too full."""
+    pattern, group, occupied = (
+        _pattern(problem, axis),
+        communicator.current(),
+        problem.cells.occupied(),
+    )
+    lines, length = occupied[axis], occupied[1 - axis]
+    if (density := group.sum(pattern.nnz) / (lines * length)) > most_density:
+        return 0.0
+    _, scores = _summarise(pattern, problem, axis, min(count, TRIAL_VECTORS))
+    centre = group.sum(scores.sum(axis=0)) / lines
+    largest = principal_axes(scores, None, centre, lines, group)[0].max(initial=0)
+    # The upper edge of the Marchenko-Pastur law.
+    return float(largest / ((1 - density) * (1 + np.sqrt(lines / length)) ** 2))

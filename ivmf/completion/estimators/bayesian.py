@@ -1,0 +1,263 @@
+"""What the models with a posterior add: credible intervals, probabilities and draws."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from ivmf._runtime.memory import require_memory
+from ivmf._runtime.warn import warn
+from ivmf._typing import Floats
+from ivmf.completion.choices import Choices
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.dataset import Dataset, Problem
+from ivmf.completion.estimators.base import CompletionModel
+from ivmf.completion.posterior import Posterior, Sampled
+from ivmf.completion.predictions import Model, Predictor, Statistic
+from ivmf.observations import Observations
+
+if TYPE_CHECKING:  # At run time, a mixin adds no level to an estimator's classes.
+    _Host = CompletionModel
+else:
+    _Host = object
+
+_MOST_NAMED = 3
+
+
+class Ends(NamedTuple):
+    """The lower and the upper ends of some intervals."""
+
+    lo: Any
+    hi: Any
+
+
+def check_level(level: float) -> None:
+    """Refuse a level that no interval can have."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}")
+
+
+def _equal_tailed(level: float, threads: int) -> Statistic:
+    check_level(level)
+    levels = np.array([1 - level, 1 + level], float) / 2
+    return lambda posterior, cells: posterior.quantiles(cells, levels, threads)
+
+
+def _exceeds(predictor: Predictor, cells: Cells, above: Any) -> Floats:
+    """Return the chance of a value over `above` or, without it, over each cell's stand-in."""
+    posterior, transform = cast("Posterior", predictor.fit.model), predictor.fit.transform
+    with np.errstate(invalid="ignore"):
+        limits = np.broadcast_to(cells.stand_ins() if above is None else above, len(cells))
+    thresholds = transform.standardize(replace(cells, lo=limits, hi=limits))
+    unknown = np.isnan(transform.lowest[cells.cols]) | (above is None) & ~np.isfinite(limits)
+    return np.where(unknown, np.nan, posterior.exceeds(thresholds, predictor.threads))
+
+
+class BayesianMixin(_Host):
+    """For a `CompletionModel` whose solver returns a `Posterior`."""
+
+    _stored: ClassVar[tuple[str, ...]] = (
+        *CompletionModel._stored,
+        "r_hat_",
+        "effective_size_",
+        "_outliers",
+    )
+
+    def _keep_draws(
+        self,
+        data: Dataset,
+        problem: Problem,
+        choices: Choices,
+        model: Model,
+        run: Sampled,
+        rank: int,
+    ) -> None:
+        (self.r_hat_, self.effective_size_), self._outliers = run.mixing, run.outliers
+        advice = None if run.mixing.ok else f"{run.mixing}; {run.remedy}"
+        self._keep(data, problem, choices, model, rank=rank, losses=run.losses, advice=advice)
+        if count := len(run.outliers):
+            first = self.wild_cells_[:_MOST_NAMED].itertuples(index=False)
+            names = "; ".join(f"row {row!r}, column {col!r}" for row, col in first)
+            warn(
+                f"the rest of the table makes {count:,} of the measured cells very unlikely "
+                f"({names}{'; ...' * (count > _MOST_NAMED)}): they are kept as they are, and "
+                "inform no other estimate. Check them for slips"
+            )
+
+    @property
+    def _posterior(self) -> Posterior:
+        check_is_fitted(self)
+        return cast("Posterior", self._fit.model)
+
+    @property
+    def wild_cells_(self) -> pd.DataFrame:
+        """The `row` and `col` of each measured cell that the fit set aside as an outlier."""
+        check_is_fitted(self)
+        rows, cols = self._outliers.T
+        return pd.DataFrame(
+            {"row": self._fit.rows.whole.names[rows], "col": self._fit.cols.names[cols]}
+        )
+
+    @property
+    def n_draws_(self) -> int:
+        """How many draws were kept."""
+        return self._posterior.n_draws
+
+    def predict_interval(self, rows: ArrayLike, cols: ArrayLike, level: float = 0.9) -> Ends:
+        """Return the equal-tailed posterior predictive interval for a new measurement of each cell.
+
+        Parameters
+        ----------
+        rows, cols : array_like
+            As for `predict`.
+        level : float, default=0.9
+            The probability inside the interval.
+
+        Returns
+        -------
+        lo, hi : ndarray
+            As a named tuple.
+
+        Examples
+        --------
+        >>> import ivmf
+        >>> model = ivmf.BayesianMF(random_state=0).fit([[1, 2], [2, 5], [3, 5]])
+        >>> lo, hi = model.predict_interval([0], [1])
+        >>> bool(lo < model.predict([0], [1]) < hi)
+        True
+        """
+        predictor, (pairs, shape) = self._predictor(), self._pairs(rows, cols)
+        ends = predictor.predict(pairs, _equal_tailed(level, predictor.threads))
+        return Ends(*(end.reshape(shape) for end in ends))
+
+    def predict_proba(
+        self, rows: Any, cols: ArrayLike | None = None, *, above: ArrayLike | None = None
+    ) -> Floats:
+        """Return the probability that a new measurement of each cell exceeds `above`.
+
+        Parameters
+        ----------
+        rows, cols : array_like
+            As for `predict`.
+        above : array_like
+            One threshold, or one for each pair, in the data's units. For `Observations` or a
+            matrix of new rows it defaults to each cell's own value, limit or midpoint, and a
+            missing cell then gets NaN.
+
+        Examples
+        --------
+        >>> import ivmf
+        >>> model = ivmf.BayesianMF(random_state=0).fit([[1, 2], [2, 5], [3, 5]])
+        >>> model.predict_proba([0], [1], above=100).round(1)
+        array([0.])
+        """
+        predictor = self._predictor()
+        if above is not None and np.isnan(np.asarray(above, dtype=float)).any():
+            raise ValueError("above holds NaN: give a threshold for every pair")
+        if cols is None and not isinstance(rows, Observations):
+            if above is not None and np.ndim(above):
+                raise ValueError("for new rows, above must be one number, or be left out")
+            return predictor.predict_new(partial(_exceeds, above=above), self._read_new(rows)[0])
+        if cols is None:
+            pairs, shape = self._pairs(rows.rows, rows.cols)
+            return _exceeds(predictor, replace(pairs, lo=rows.lo, hi=rows.hi), above)
+        if above is None:
+            raise TypeError("predict_proba(rows, cols) needs the threshold above=")
+        pairs, shape = self._pairs(rows, cols)
+        thresholds = np.asarray(above, dtype=float)
+        try:
+            numbers, limits = np.broadcast_arrays(np.arange(len(pairs)).reshape(shape), thresholds)
+        except ValueError:
+            raise ValueError(f"above has shape {thresholds.shape}, and the pairs {shape}") from None
+        return _exceeds(predictor, pairs[numbers.ravel()], limits.ravel()).reshape(numbers.shape)
+
+    def complete_interval(self, level: float = 0.9) -> Ends:
+        """Return the equal-tailed credible interval for each value of the fitted matrix.
+
+        A measured cell's interval is its value, and a censored cell's lies beyond its limit.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+
+        Returns
+        -------
+        lo, hi : ndarray of shape (n, m), or DataFrame if the input had labels
+            As a named tuple.
+
+        Examples
+        --------
+        >>> import ivmf
+        >>> model = ivmf.BayesianMF(ceiling=5, random_state=0).fit([[1, 2], [2, 4], [3, 5]])
+        >>> lo, hi = model.complete_interval()
+        >>> bool(5 <= lo[2, 1] < hi[2, 1])
+        True
+        """
+        predictor = self._predictor()
+        return Ends(*predictor.complete(_equal_tailed(level, predictor.threads), count=2))
+
+    def transform_interval(self, X: Any, level: float = 0.9) -> Ends:
+        """Return the credible interval for each value of new rows, as `complete_interval` does.
+
+        Parameters
+        ----------
+        X : Observations, IntervalArray, array_like, DataFrame or sparse matrix
+            As for `transform`.
+        level : float, default=0.9
+
+        Returns
+        -------
+        lo, hi : ndarray of shape (rows, m), or DataFrame if `X` has labels
+            As a named tuple.
+
+        Examples
+        --------
+        >>> import ivmf
+        >>> model = ivmf.BayesianMF(random_state=0).fit([[1, 2], [2, 4], [3, 6], [4, 8]])
+        >>> lo, hi = model.transform_interval([[2.5, float("nan")]])
+        >>> bool(lo[0, 1] < 5 < hi[0, 1])
+        True
+        """
+        predictor = self._predictor()
+        ends = _equal_tailed(level, predictor.threads)
+        return Ends(*predictor.complete_new(*self._read_new(X), ends, count=2))
+
+    def sample(self, n: int, *, random_state: Any = None) -> Floats | list[pd.DataFrame]:
+        """Draw `n` completions of the fitted matrix, for multiple imputation.
+
+        Parameters
+        ----------
+        n : int
+        random_state : int or Generator, optional
+            By default the seed of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n, rows, columns), or a list of DataFrames if the input had labels
+
+        Examples
+        --------
+        >>> import ivmf
+        >>> model = ivmf.BayesianMF(ceiling=5, random_state=0).fit([[1, 2], [2, 4], [3, 5]])
+        >>> bool((model.sample(20)[:, 2, 1] > 5).all())
+        True
+        """
+        predictor = self._predictor()
+        if n < 1:
+            raise ValueError(f"n must be at least 1, not {n!r}")
+        size = 16 * n * self._fit.training_rows().n_rows * self._fit.cols.size
+        require_memory(size, f"sample({n})", "draw fewer at once")
+        random = np.random.default_rng(
+            self._posterior.seed if random_state is None else random_state
+        )
+
+        def draw(slot: int, posterior: Posterior, cells: Cells) -> Floats:
+            return posterior.draw(cells, slot, random, predictor.threads)
+
+        slots = np.resize(random.permutation(self.n_draws_), n).tolist()
+        tables: list[Any] = [predictor.complete(partial(draw, slot))[0] for slot in slots]
+        return tables if isinstance(tables[0], pd.DataFrame) else np.stack(tables)

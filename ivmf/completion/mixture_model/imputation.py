@@ -1,0 +1,258 @@
+"""The imputer's posterior, which holds parameters and predicts for a row from that row's cells."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ivmf import _core
+from ivmf._runtime.threads import blas_threads
+from ivmf._typing import Floats, Integers, Mask
+from ivmf.completion.choices.tails import MOST_SPREAD, Tails
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.covariates import Design
+from ivmf.completion.data.evidence import Evidence
+from ivmf.completion.factor_model.draws import FactorDraws
+from ivmf.completion.posterior import Posterior
+
+COMPONENTS: int = _core.mixture_components
+# Standardised values are held within this, so that their squares keep some digits for the rest.
+LARGEST = 1e6
+# To ask about a known cell, a copy of its row is made without it. In a wider table than this,
+# every so many cells are left out at once, which bounds the number of copies.
+MOST_SINGLY, LEFT_OUT_ONE_IN = 64, 10
+
+
+@dataclass(frozen=True)
+class DenseRows(Evidence):
+    """The evidence at every place of a table, and the terms of each row's covariates."""
+
+    terms: Floats
+
+    @classmethod
+    def of(cls, cells: Cells, terms: Floats) -> Self:
+        """Spread out the cells. Repeats give the mean of those measured, or their overlap."""
+        places, size = cells.places(), np.prod(cells.shape)
+        lo, hi = np.full(size, -np.inf), np.full(size, np.inf)
+        np.maximum.at(lo, places, cells.lo)
+        np.minimum.at(hi, places, cells.hi)
+        if (lo > hi).any():
+            lo, hi = np.minimum(lo, hi), np.maximum(lo, hi)
+            measured = cells.exact()
+            counts, sums = (
+                np.bincount(places[measured], w, size) for w in (None, cells.lo[measured])
+            )
+            lo[counts > 0] = hi[counts > 0] = sums[counts > 0] / counts[counts > 0]
+        for end in (lo, hi):
+            np.clip(end, -LARGEST, LARGEST, out=end, where=np.isfinite(end))
+        return cls(terms, lo=lo.reshape(cells.shape), hi=hi.reshape(cells.shape))
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(super().__getitem__(rows), terms=self.terms[rows])
+
+    @property
+    def arrays(self) -> tuple[Floats, Floats, Floats]:
+        """The arguments that the core takes for a table."""
+        return self.lo, self.hi, self.terms
+
+    def select(self, marks: Mask) -> Cells:
+        """Return the marked cells, in row order."""
+        rows, cols = (index.astype(np.int32) for index in np.nonzero(marks))
+        return Cells(
+            rows, cols, (len(self), self.lo.shape[1]), lo=self.lo[marks], hi=self.hi[marks]
+        )
+
+
+def shapes(n_cols: int, n_terms: int) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each parameter in one draw."""
+    return {
+        "means": (n_cols, COMPONENTS),
+        "precisions": (n_cols * (n_cols + 1) // 2, COMPONENTS),
+        "log_weights": (1, COMPONENTS),
+        "freedom": (1,),
+        "effects": (n_terms, n_cols),
+    }
+
+
+def diagonal(n_cols: int) -> Any:
+    """Return where the diagonal lies in a precision matrix, whose lower triangle is packed."""
+    return np.cumsum(np.arange(1, n_cols + 1)) - 1
+
+
+@dataclass(frozen=True)
+class Mixtures:
+    """Draws of a mixture of multivariate t: each parameter by name, with a first axis for those."""
+
+    parameters: dict[str, Floats]
+
+    def __len__(self) -> int:
+        return len(self.parameters["means"])
+
+    def __getitem__(self, slots: Any) -> Self:
+        return type(self)({name: draws[slots] for name, draws in self.parameters.items()})
+
+    def __add__(self, other: Self) -> Self:
+        pairs = self.parameters.items()
+        return type(self)({name: np.concatenate([a, other.parameters[name]]) for name, a in pairs})
+
+    def _draw(self, slot: int) -> dict[str, Floats]:
+        return {name: draws[slot] for name, draws in self.parameters.items()}
+
+    def normals(
+        self, rows: DenseRows, seed: int, threads: int, slots: list[int] | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return centres and spreads, as (cells, draws), for the cells that are not measured."""
+        draws = [self._draw(slot) for slot in slots or range(len(self))]
+        return _core.condition_rows(*rows.arrays, draws, seed, threads)
+
+    def draw(self, rows: DenseRows, slot: int, seed: int, threads: int, steps: int = 24) -> Floats:
+        """Return the rows, completed by one joint draw that takes up to `steps` Gibbs steps."""
+        values = _core.draw_rows(*rows.arrays, self._draw(slot), steps, seed, threads)
+        return values.reshape(rows.lo.shape)
+
+
+@dataclass(frozen=True)
+class Imputation(Posterior):
+    """Draws of a mixture, then draws of a factor model. Either may be absent.
+
+    The factors' first coordinates are the terms of the `design`, and they keep no fitted row.
+    Predictions are worked out from the cells of the `rows`, which end with the unseen one.
+    """
+
+    mixtures: Mixtures | None
+    factors: FactorDraws | None
+    design: Design
+    tails: Tails
+    pulls: Floats  # By column, from 0 to 1. They apply beyond a limit, and to dilutions.
+    row_steps: int  # that a row takes to follow the factors from one draw to the next
+    seed: int
+    rows: DenseRows | None = None
+
+    normals_at_once = 1 << 19
+
+    @property
+    def _n_mixtures(self) -> int:
+        return len(self.mixtures or ())
+
+    @property
+    def n_draws(self) -> int:  # noqa: D102
+        return self._n_mixtures + (self.factors.n_draws if self.factors else 0)
+
+    def fold_in(self, cells: Cells, covariates: pd.DataFrame | None, threads: int) -> Self:  # noqa: D102
+        n, m = cells.shape
+        terms = np.vstack([self.design.terms(covariates, n), self.design.terms(None, 1)])
+        evidence = replace(self.tails.evidence(cells), shape=(n + 1, m))
+        return replace(self, rows=DenseRows.of(evidence, terms))
+
+    def known_rows(self) -> DenseRows:
+        """Return the rows that this predicts for."""
+        if self.rows is None:
+            raise ValueError(
+                "this model was saved without its rows, so it has no answer about them: pass the "
+                "rows to transform(), or save it with data=True (--keep-data)"
+            )
+        return self.rows
+
+    @cached_property
+    def _cache(self) -> dict[str, Any]:
+        """What follows from the `rows`, each found when it is first needed."""
+        return {}
+
+    def _hidden_normals(self, threads: int) -> tuple[Integers, Floats, Floats]:
+        """Return each cell's number among those not measured, and the mixtures' normals."""
+        if "normals" not in self._cache and self.mixtures:
+            rows = self.known_rows()
+            numbers = np.cumsum(rows.lo < rows.hi).reshape(rows.lo.shape) - 1
+            self._cache["normals"] = numbers, *self.mixtures.normals(rows, self.seed, threads)
+        found: tuple[Integers, Floats, Floats] = self._cache["normals"]
+        return found
+
+    def _row_factors(self, threads: int) -> FactorDraws:
+        if "factors" not in self._cache and self.factors:
+            rows = self.known_rows()
+            with blas_threads(1):
+                self._cache["factors"] = self.factors.draw_rows(
+                    rows.select(rows.known()), rows.terms, threads, self.row_steps
+                )
+        found: FactorDraws = self._cache["factors"]
+        return found
+
+    def _as_they_stand(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:
+        """Return the normals of cells that are not measured."""
+        parts = []
+        if self.mixtures:
+            numbers, centres, spreads = self._hidden_normals(threads)
+            at = numbers[cells.rows, cells.cols]
+            parts.append((centres.take(at, 0), np.minimum(spreads.take(at, 0), MOST_SPREAD)))
+        if self.factors:
+            parts.append(self._row_factors(threads).normals(cells, threads))
+        centres, spreads = (np.hstack(each, dtype=float) for each in zip(*parts, strict=True))
+        return centres, spreads
+
+    def _left_out(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:
+        """Return the normals of known cells, given the rest of their rows."""
+        m = cells.shape[1]
+        folds = m if m <= MOST_SINGLY else LEFT_OUT_ONE_IN
+        keys = cells.rows.astype(np.intp) * folds + cells.cols % folds
+        keys, numbers = np.unique(keys, return_inverse=True)
+        copies = self.known_rows()[keys // folds]
+        hidden = np.arange(m) % folds == (keys % folds)[:, None]
+        copies.lo[hidden], copies.hi[hidden] = -np.inf, np.inf
+        asked = replace(cells, rows=numbers.astype(np.int32))
+        return replace(self, rows=copies)._as_they_stand(asked, threads)
+
+    def normals(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:
+        """Return each cell's normals given its own interval and its row's other cells."""
+        rows, m = self.known_rows(), cells.shape[1]
+        seen = cells.cols < m
+        lo, hi = (end[cells.rows, np.minimum(cells.cols, m - 1)] for end in (rows.lo, rows.hi))
+        missing = np.isinf(lo) & np.isinf(hi)
+        own = self.tails.cut(replace(cells, lo=lo, hi=hi))
+        standing = seen & (missing | ((lo < hi) & (own.lo == cells.lo) & (own.hi == cells.hi)))
+        if standing.all():
+            return self._as_they_stand(cells, threads)
+        # An unseen column is a typical one, of which the row says nothing.
+        centres, spreads = np.zeros((len(cells), self.n_draws)), np.ones((len(cells), self.n_draws))
+        for chosen, find in ((standing, self._as_they_stand), (seen & ~standing, self._left_out)):
+            if chosen.any():
+                centres[chosen], spreads[chosen] = find(cells[chosen], threads)
+        return centres, spreads
+
+    def values(self, rows: Integers, cols: Integers, threads: int) -> Floats:  # noqa: D102
+        places = Cells.missing(rows, cols, (len(self.known_rows()), len(self.tails.width) - 1))
+        return self.estimate(places, self.tails.dilution_series, threads)
+
+    def block(self, rows: Integers, cols: Integers | slice, threads: int) -> Floats:  # noqa: D102
+        chosen = np.arange(len(self.tails.width) - 1, dtype=np.int32)[cols]
+        places = np.repeat(rows, len(chosen)), np.tile(chosen, len(rows))
+        return self.values(*places, threads).reshape(len(rows), len(chosen))
+
+    def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:
+        """Return each cell's mean, pulled toward its median as far as its column's `pulls` say."""
+        beyond, values = ~np.isnan(self.tails.limits(cells)), self.mean(cells, threads)
+        pulls = self.pulls[cells.cols] * (beyond | self.tails.dilution_series[cells.cols])
+        pulled = pulls > 0
+        values[pulled] += pulls[pulled] * (self.median(cells[pulled], threads) - values[pulled])
+        return values
+
+    def draw_jointly(  # noqa: D102
+        self, cells: Cells, slot: int, random: np.random.Generator, threads: int
+    ) -> Floats:
+        needed, numbers = np.unique(cells.rows, return_inverse=True)
+        rows, asked = self.known_rows()[needed], replace(cells, rows=numbers.astype(np.int32))
+        if not self.mixtures or slot >= self._n_mixtures:
+            factors = self._row_factors(threads).pick([slot - self._n_mixtures])
+            factors = factors.redraw(
+                needed, rows.select(rows.known()), self.design.size, random, threads
+            )
+            return factors.draw_jointly(asked, 0, random, threads)
+        table = self.mixtures.draw(rows, slot, int(random.integers(2**63)), threads)
+        values: Floats = table[asked.rows, asked.cols]
+        # The model draws with no regard to the support, or to the bound on the spread.
+        outside = (values < cells.lo) | (values > cells.hi) | (np.abs(values) > 2 * MOST_SPREAD)
+        if outside.any():
+            centres, spreads = (each[:, slot] for each in self.normals(cells[outside], threads))
+            values[outside] = cells[outside].draw(centres, spreads, random)
+        return values

@@ -1,0 +1,215 @@
+"""Running chains of the mixture of multivariate t, which cpp/algorithms/t_mixture.h defines.
+
+A chain starts as one normal distribution, which k-means then splits into components. In a long
+table that and most of the burn-in use a sample of the rows. Chains share nothing but the data.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ivmf import _core
+from ivmf._runtime import communicator
+from ivmf._runtime.iteration import State, iterate
+from ivmf._typing import Floats, Mask
+from ivmf.completion.choices.sampling import FEWEST_KEPT, ImputerChoices
+from ivmf.completion.choices.tails import Tails
+from ivmf.completion.data.covariates import Design
+from ivmf.completion.data.dataset import Problem
+from ivmf.completion.mixture_model.imputation import (
+    COMPONENTS,
+    DenseRows,
+    Mixtures,
+    diagonal,
+    shapes,
+)
+from ivmf.completion.posterior import MONITORED, Convergence, check_mixing
+
+MixtureChain: TypeAlias = dict[str, NDArray[Any]]
+_BY_ROW = ("values", "outlier", "component")
+
+# The rows that a growing chain takes in settle for this many steps.
+JOINING_STEPS = 3
+MONITORED_ROWS, JUDGED_DRAWS = 50, 32
+# Chains always disagree on the components of some rows, and pooling them is the remedy.
+JUDGED_SHARE = 2 / 3
+# With fewer rows than this, a chain is never split.
+FEWEST_TO_SPLIT = 3 * COMPONENTS
+NORMAL_FREEDOM, FIRST_FREEDOM = 100.0, 8.0
+LEAST_VARIANCE, FULLY_CENSORED_VARIANCE, WIDEST_STEP = 1e-8, 0.25, 3.0
+
+
+@dataclass(kw_only=True)
+class MixtureRun(State):
+    """The chains, and the draws of one normal and of the mixture, as (chains, draws, ...)."""
+
+    chains: list[MixtureChain]
+    normals: dict[str, Floats]
+    mixtures: dict[str, Floats]
+    keep: int
+    end: int
+
+
+class MixtureDraws(NamedTuple):
+    """Draws, one chain after another, with what the run showed."""
+
+    normals: Mixtures
+    mixtures: Mixtures
+    suspects: Mask  # The cells that most chains ended by setting aside.
+    noise: Floats  # What the other columns leave of each, as a standard deviation.
+    mixing: Convergence
+    losses: list[float]
+
+
+def _rounding(rows: DenseRows) -> Floats:
+    """Return the variance that ties hide in each column. Without it a component could collapse."""
+    variances = np.full(rows.lo.shape[1], LEAST_VARIANCE)
+    for j, (lo, hi) in enumerate(zip(rows.lo.T, rows.hi.T, strict=True)):
+        distinct, counts = np.unique(lo[lo == hi], return_counts=True)
+        if len(distinct) > 1:
+            steps = np.minimum(np.diff(distinct, prepend=-np.inf), np.diff(distinct, append=np.inf))
+            variances[j] += (counts - 1) @ np.minimum(steps, WIDEST_STEP) ** 2 / counts.sum() / 12
+    return variances
+
+
+def _start(rows: DenseRows, design: Design) -> MixtureChain:
+    """Return a chain whose only open component is the standard normal."""
+    n, m = rows.lo.shape
+    chain: MixtureChain = {name: np.zeros(shape) for name, shape in shapes(m, design.size).items()}
+    chain["precisions"][diagonal(m)], chain["freedom"][:] = 1, NORMAL_FREEDOM
+    chain["log_weights"][0, 1:] = -1e12
+    return chain | {
+        "values": np.clip(0, rows.lo, rows.hi),
+        "outlier": np.zeros((n, m), bool),
+        "component": np.zeros(n, np.uint8),
+        "shrinkage": np.array([m + 10.0 if n >= FEWEST_TO_SPLIT else 2.0, 2, 1]),
+        "centre": np.zeros(m),
+        "diagonal": np.ones(m),
+        "effect_precisions": np.ones((len(design.covariates), m)),
+    }
+
+
+def _split(chain: MixtureChain, terms: Floats, random: np.random.Generator) -> None:
+    """Give the rows in use to the components by a few steps of k-means."""
+    points = chain["values"][: len(terms)] - terms @ chain["effects"]
+    centres = random.choice(points, COMPONENTS)
+    for _ in range(5):
+        nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
+        members = np.eye(COMPONENTS)[nearest]
+        centres = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
+    chain["component"][: len(terms)], chain["freedom"][:] = nearest, FIRST_FREEDOM
+    for name in ("means", "precisions"):
+        chain[name][:] = chain[name][:, :1]
+
+
+def _keep(
+    kept: dict[str, Floats], chains: list[MixtureChain], step: int, first: int, end: int
+) -> None:
+    """Keep the chains' parameters, if this is one of the evenly spaced sweeps up to `end`."""
+    count = kept["means"].shape[1]
+    slot, next_slot = ((step + i - first) * count // (end - first) for i in (0, 1))
+    if 0 <= slot < next_slot <= count:
+        for name, draws in kept.items():
+            draws[:, slot] = [chain[name] for chain in chains]
+
+
+def _pooled(kept: dict[str, Floats]) -> Mixtures:
+    return Mixtures({name: np.concatenate(draws) for name, draws in kept.items()})
+
+
+def _residual_variances(chain: MixtureChain, n_rows: int) -> Floats:
+    shares = np.bincount(chain["component"][:n_rows], minlength=COMPONENTS) / n_rows
+    variances: Floats = 1 / chain["precisions"][diagonal(len(chain["means"]))] @ shares
+    return variances
+
+
+def _mixing(
+    kept: dict[str, Floats], rows: DenseRows, tails: Tails, seed: int, threads: int
+) -> Convergence:
+    """Judge the kept draws by the values that they impute, which no order of components affects.
+
+    Those are the values of the first rows' hidden cells or, where these are few, of some more. A
+    column that nothing pins down is left out: its draws are those of the prior.
+    """
+    shown = np.count_nonzero(rows.two_sided(), axis=0) > 0
+    shown |= not shown.any()
+    random, rows = np.random.default_rng(seed), rows[np.arange(min(len(rows), MONITORED_ROWS))]
+    if (rows.lo < rows.hi)[:, shown].sum() < len(rows):
+        more = np.arange(len(rows)), random.choice(np.flatnonzero(shown), len(rows))
+        rows.lo[more], rows.hi[more] = -np.inf, np.inf
+    hidden = rows.select(rows.lo < rows.hi)
+    chosen = random.permutation(np.flatnonzero(shown[hidden.cols]))[:MONITORED]
+    # R-hat is noisy on short traces, so there each draw imputes more than once.
+    chains, count = kept["means"].shape[:2]
+    repeats = -(-JUDGED_DRAWS // count) if count >= FEWEST_KEPT else 1
+    slots = np.arange(chains * count).repeat(repeats)
+    normals = _pooled(kept).normals(rows, seed, threads, slots.tolist())
+    cells = hidden[chosen.repeat(len(slots))]
+    centres, spreads = (each[chosen].ravel() for each in normals)
+    values = cells.draw(centres, spreads, random)
+    stretches = tails.stretches(len(slots), seed)[hidden.cols[chosen]].ravel()
+    traces = tails.stretch(cells, values, stretches).reshape(len(chosen), chains, -1)
+    return check_mixing(traces.transpose(1, 2, 0), JUDGED_SHARE)
+
+
+def sample_mixtures(
+    rows: DenseRows, problem: Problem, choices: ImputerChoices, seeds: list[int]
+) -> MixtureDraws:
+    """Run a chain for each seed. Every process has all the rows, and runs some of the chains."""
+    (n, m), group, threads = rows.lo.shape, communicator.current(), problem.threads
+    design, tails, plan = choices.design, choices.tails, choices.schedule
+    per_process = -(-len(seeds) // group.size)
+    own = seeds[group.rank * per_process :][:per_process]
+    order = np.random.default_rng(seeds[0]).permutation(n)
+    rows, groups = rows[order], design.groups
+    rounding = np.where(tails.fully_censored[:-1], FULLY_CENSORED_VARIANCE, _rounding(rows))
+    count = -(-(choices.normal_draws + choices.mixture_draws) // len(seeds))
+
+    def room(sweeps: int) -> dict[str, Floats]:
+        size = len(own), min(max(count, JUDGED_DRAWS), sweeps)
+        return {name: np.zeros(size + shape) for name, shape in shapes(m, design.size).items()}
+
+    def joined(kept: dict[str, Floats]) -> dict[str, Floats]:
+        return {name: group.concatenate(draws) for name, draws in kept.items()}
+
+    run = MixtureRun(
+        chains=[_start(rows, design) for _ in own],
+        normals=room(plan.split - plan.split // 2),
+        mixtures=room(plan.end - plan.keep),
+        keep=plan.keep,
+        end=plan.end,
+    )
+    mixing, single = None, n < FEWEST_TO_SPLIT
+    for step in iterate("sampling", run, plan.longest, verbose=problem.verbose):
+        size = plan.sampled if step < plan.grow else n
+        used = rows[:size]
+        for chain, seed in zip(run.chains, own, strict=True):
+            if step == plan.split and not single:
+                _split(chain, used.terms, np.random.default_rng(seed))
+            elif step == plan.grow > 0:
+                draw = Mixtures({name: chain[name][None] for name in run.mixtures})
+                new = draw.draw(rows[plan.sampled :], 0, seed, threads, JOINING_STEPS)
+                chain["values"][plan.sampled :] = new
+        views = [chain | {name: chain[name][:size] for name in _BY_ROW} for chain in run.chains]
+        warming = single or step <= plan.split
+        if own:
+            _core.sweep_mixture(*used.arrays, groups, rounding, views, own, step, warming, threads)
+            run.losses.append(float(_residual_variances(run.chains[0], size).mean()))
+            _keep(run.normals, run.chains, step, plan.split // 2, plan.split)
+            _keep(run.mixtures, run.chains, step, run.keep, run.end)
+        if step + 1 == run.end:
+            mixing = _mixing(joined(run.mixtures), rows, tails, seeds[0], threads)
+            run.converged = mixing.ok
+            run.keep, run.end = run.end, 2 * run.end - plan.grow
+
+    suspects = np.empty((n, m), bool)
+    votes = sum((chain["outlier"] for chain in run.chains), np.zeros((n, m), np.int16))
+    suspects[order] = 2 * group.sum(votes) > len(seeds)
+    variances = np.reshape([_residual_variances(chain, n) for chain in run.chains], (-1, m))
+    noise = np.sqrt(group.concatenate(variances).mean(axis=0))
+    normals, mixtures = joined(run.normals), joined(run.mixtures)
+    mixing = mixing or _mixing(mixtures, rows, tails, seeds[0], threads)
+    losses = group.broadcast(run.losses)
+    return MixtureDraws(_pooled(normals), _pooled(mixtures), suspects, noise, mixing, losses)

@@ -1,0 +1,196 @@
+"""PMF, I-PMF, AI-PMF and the squared hinge by SGD. The epochs are in cpp/algorithms/sgd.cpp."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from ivmf import _core
+from ivmf._typing import Floats, Mask
+from ivmf.completion.data.dataset import Problem
+from ivmf.completion.least_squares import (
+    BIAS_WEIGHT,
+    REVIVAL,
+    SIDES,
+    Form,
+    Point,
+    Solver,
+    carry_mean,
+)
+from ivmf.completion.penalised.sgd_grid import Grid
+from ivmf.linalg import align
+
+# The columns of a factor's table of lines: SgdLine in cpp/kernels/table.h.
+BIAS, SQUARED_ERROR, KEEP, STEP, BIAS_KEEP, BIAS_STEP = range(6)
+
+LEARNING_RATE = 0.1
+# A line's step has halved once its squared errors add up to three times this.
+MEMORY = 12.0
+# A bias has the regressor 1, which is large beside a factor's entries.
+BIAS_RATE = 0.3
+# At a new weight, a line remembers this share of its errors.
+RESTART = 0.5
+# A line settles at a weight in about this many steps.
+STEPS_OF_LINE = 600
+# Factors whose `_size` is under this share of the mean squared error still hardly count.
+FORMED = 0.03
+
+
+def cache_aligned(rows: Floats) -> Floats:
+    """Return a copy that starts on a cache line, so that no vector straddles two."""
+    spare = np.empty(rows.size + 16, np.float32)
+    copy = spare[-spare.ctypes.data % 64 // 4 :][: rows.size].reshape(rows.shape)
+    copy[:] = rows
+    return copy
+
+
+class SGD(Solver):
+    """Minimises the objective of `ALS` or, if `both_ends` are data, that of I-PMF, in float32.
+
+    I-PMF has one ``Q`` for each end, and its objective is the mean of the two ends' objectives.
+    """
+
+    turning = 2e-3
+    path_tol = 1e-3
+    warm_starts = False
+    # The length of a line at the start, at rank 1.
+    first_size: ClassVar[float] = 0.1
+
+    def __init__(
+        self,
+        problem: Problem,
+        form: Form,
+        keep: Mask | None,
+        *,
+        learning_rate: float | Literal["auto"],
+        adaptive: bool,
+        both_ends: bool = False,
+        aligned: bool = False,
+    ) -> None:
+        super().__init__(problem, form, keep)
+        cells = problem.cells
+        both_ends = both_ends and not cells.all_exact()
+        self.ends, self.aligned = 1 + both_ends, aligned and both_ends
+        self.biases = {"rows": form.row_biases, "cols": form.col_biases}
+        mean = cells.mean()
+        self.centre, self.offset = (mean, 0.0) if form.col_biases else (0.0, mean)
+        # Within an epoch, a line takes a step for each of its cells.
+        self.steps_per_weight = int(np.clip(STEPS_OF_LINE * sum(cells.shape) / cells.size, 8, 15))
+        self.damping = adaptive * (1 + abs(self.offset)) ** 2 / MEMORY
+        self.grid = Grid(problem, keep, self.centre, self.ends)
+        self.counts = dict(zip(SIDES, self.grid.counts, strict=True))
+        self.n_cells = int(self.counts["cols"].sum()) // self.ends
+        # A step is stable while it is under 1 / ‖q‖², and ‖q‖² grows to about the largest value.
+        if learning_rate == "auto":
+            learning_rate = min(LEARNING_RATE, 0.4 / (cells.largest(self.centre) or 1))
+        self.rate = learning_rate
+
+    def _normals(self, name: str, random: np.random.Generator) -> Floats:
+        """Draw this process's lines of a factor."""
+        lines = self.ends if name == "cols" else 1
+        return self.partition.draw(
+            SIDES.index(name),
+            lambda size: random.standard_normal((lines * size, self.rank), np.float32),
+        )
+
+    def start(self) -> Point:  # noqa: D102
+        random = np.random.default_rng(self.seed)
+        width = -(-self.rank // _core.sgd_padding) * _core.sgd_padding
+        point: Point = {"epoch": 0, "error": 1.0}
+        for name, counts in self.counts.items():
+            rows = np.zeros((len(counts), width), np.float32)
+            rows[:, : self.rank] = self._normals(name, random)
+            rows *= self.first_size * self.rank**-0.25
+            point[name], point[f"{name} lines"] = rows, np.zeros((len(counts), 6), np.float32)
+            point[f"{name} errors"] = np.zeros(len(counts), np.float32)
+        carry_mean(point["rows"], point["cols"], self.offset)
+        return point
+
+    def resume(self, point: Point, alpha: float) -> None:
+        """At a new weight, lengthen the steps again."""
+        if point.setdefault("alpha", alpha) == alpha:
+            return
+        point["alpha"] = alpha
+        for name in SIDES:
+            point[f"{name} errors"] *= RESTART
+        self._nudge(point, alpha)
+
+    def _nudge(self, point: Point, alpha: float) -> None:
+        """Move suppressed components off the saddle at zero."""
+        random = np.random.default_rng([self.seed, point["epoch"]])
+        for name, size in zip(SIDES, (self.partition.shape[0], len(point["cols"])), strict=True):
+            nudge = np.sqrt(REVIVAL * alpha / size)
+            point[name][:, : self.rank] += nudge * self._normals(name, random)
+
+    def _steps(self, point: Point, errors: Floats) -> tuple[Floats, Floats]:
+        """Return the steps of lines that have had these `errors`, for factors and for biases."""
+        steps = self.rate / np.sqrt(1 + self.damping * errors)
+        return steps, steps
+
+    def _size(self, point: Point) -> float:
+        """Return the product of the two factors' variances, over the cells."""
+        size = 1.0
+        for axis, (name, counts) in enumerate(self.counts.items()):
+            lines = point[name]
+            sums = np.append([counts.sum(), counts @ np.vecdot(lines, lines)], counts @ lines)
+            sums = self.partition.over_lines(axis).sum(sums)
+            means = sums[1:] / max(sums[0], 1)
+            size *= means[0] - means[1:] @ means[1:]
+        return float(np.float32(size))  # which hides the order of the processes' sums
+
+    def formed(self, point: Point) -> bool:  # noqa: D102
+        return bool(self._size(point) >= FORMED * point["error"])
+
+    def step(self, point: Point, alpha: float) -> float:  # noqa: D102
+        if self.aligned and point["epoch"]:
+            lower, upper = (point["cols"][end::2, : self.rank] for end in (0, 1))
+            order, signs = align(lower, upper)
+            lower[:] = lower[:, order] * signs
+        for name, counts in self.counts.items():
+            if point[name].ctypes.data % 64:
+                point[name] = cache_aligned(point[name])
+            lines = point[f"{name} lines"]
+            point[f"{name} errors"] += lines[:, SQUARED_ERROR]
+            step, bias_step = self._steps(point, point[f"{name} errors"])
+            decay = np.float32(alpha) / np.maximum(counts, 1, dtype=np.float32)
+            lines[:, KEEP] = 1 / (1 + step * decay)  # Implicit, so never past zero.
+            lines[:, STEP] = step * lines[:, KEEP]
+            lines[:, BIAS_STEP] = self.biases[name] * BIAS_RATE * bias_step * lines[:, KEEP]
+            lines[:, BIAS_KEEP] = 1 - BIAS_WEIGHT * decay * lines[:, BIAS_STEP]
+            lines[:, SQUARED_ERROR] = 0
+        rows, cols = ((point[name], point[f"{name} lines"]) for name in SIDES)
+        self.grid.run_epoch(rows, cols, self.seed + point["epoch"])
+        point["epoch"] += 1
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = point["rows lines"][:, SQUARED_ERROR].sum(dtype=float)
+            errors, rows_penalty = self.partition.over_lines(0).sum(
+                np.array([errors, self._penalty(point, "rows")])
+            )
+            loss = (errors + alpha * (rows_penalty + self._penalty(point, "cols") / self.ends)) / 2
+        if not np.isfinite(loss):
+            raise ValueError(
+                f"SGD diverged in epoch {point['epoch']} with learning_rate={self.rate:g}: pass a "
+                "smaller learning_rate"
+            )
+        # The mean squared error, up to that of the data. Rounding hides the order of the sums.
+        point["error"] = float(np.float32(min(errors / max(self.n_cells, 1), 1)))
+        return float(loss)
+
+    def _penalty(self, point: Point, name: str) -> float:
+        rows, biases = point[name], point[f"{name} lines"][:, BIAS]
+        return float((np.vecdot(rows, rows) + BIAS_WEIGHT * biases**2).sum(dtype=float))
+
+    def _column_ends(self, point: Point) -> Floats:
+        """Return the column factors, of shape (columns, ends, rank + 1)."""
+        cols = self._with_biases(point, "cols")
+        cols[:, -1] += self.centre
+        return cols.reshape(-1, self.ends, self.rank + 1)
+
+    def _with_biases(self, point: Point, name: str) -> Floats:
+        parts = point[name][:, : self.rank], point[f"{name} lines"][:, BIAS, None]
+        return np.concatenate(parts, axis=1, dtype=float)
+
+    def factors(self, point: Point) -> tuple[Floats, Floats]:  # noqa: D102
+        return self._with_biases(point, "rows"), self._column_ends(point).mean(axis=1)
+
+    def column_ends(self, point: Point) -> Floats:  # noqa: D102
+        return self._column_ends(point)[:, [0, -1], :-1].transpose(1, 2, 0)

@@ -1,0 +1,269 @@
+"""Stage 4: what a fitted model of any kind predicts, in the data's units and by its labels."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ivmf import _core
+from ivmf._runtime.memory import require_memory
+from ivmf._runtime.threads import blas_threads
+from ivmf._typing import Floats, Integers, Labels, Mask
+from ivmf.completion.choices.transform import Transform, logarithms
+from ivmf.completion.data.cells import CHUNK, Cells
+from ivmf.completion.data.dataset import Axis, Columns, DataRows
+from ivmf.completion.data.evidence import Interpretation
+from ivmf.completion.factor_model.draws import FactorDraws
+from ivmf.completion.penalised.factors import Factors
+
+FOLD_IN_ROWS, PRODUCT_ROWS = 8192, 256
+SCORED_ONE_IN = 5
+
+NOT_HELD = (
+    "this model does not hold those training cells: pass the rows to transform(), or use "
+    "predict(). A saved model keeps them with save(path, data=True) or --keep-data. Across "
+    "ranks, that takes world(parts=True)"
+)
+
+# Given a model and cells, both in standardised units, returns a value inside each cell, or a row
+# of such values for each of several results.
+Statistic: TypeAlias = Callable[[Any, Cells], Floats]
+Table: TypeAlias = Floats | pd.DataFrame
+
+
+class Model(Protocol):
+    """What a solver returns, in standardised units. A sampler's is also a `Posterior`."""
+
+    def values(self, rows: Integers, cols: Integers, threads: int) -> Floats:
+        """Return the model's value at each place."""
+
+    def block(self, rows: Integers, cols: Integers | slice, threads: int) -> Floats:
+        """Return a new matrix, perhaps float32, of these rows' values in these fitted columns."""
+
+    def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:
+        """Return the estimate inside each cell: a median in those columns, and else a mean."""
+
+    def fold_in(self, cells: Cells, covariates: pd.DataFrame | None, threads: int) -> Self:
+        """Return the model of new rows that have these cells, with the columns held fixed."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """All that a fit leaves, and that a saved model holds, beside the estimator's attributes."""
+
+    model: Model
+    interpretation: Interpretation
+    transform: Transform
+    rows: Axis
+    cols: Axis
+    columns: Columns
+    training: DataRows | None
+    reasons: dict[str, str]
+
+    def training_rows(self) -> DataRows:
+        """Return the training data, which a saved model may lack."""
+        if self.training is None:
+            raise ValueError(NOT_HELD)
+        return self.training
+
+    def pairs(
+        self, rows: ArrayLike, cols: ArrayLike, is_table: bool
+    ) -> tuple[Cells, tuple[int, ...]]:
+        """Return missing cells at these labels, and the shape that they broadcast to."""
+        i, j = self.rows.locate(rows, "row"), self.cols.locate(cols, "column")
+        try:
+            i, j = (i, j) if i.shape == j.shape else np.broadcast_arrays(i, j)
+        except ValueError:
+            raise ValueError(f"rows has shape {i.shape} and cols {j.shape}: give pairs") from None
+        pairs = Cells.missing(i.flatten(), j.flatten(), (self.rows.size, self.cols.size))
+        if is_table and (unseen := pairs.cols == self.cols.size).any():  # It has no new columns.
+            stray = np.broadcast_to(np.asarray(cols, dtype=object), i.shape).flat[unseen.argmax()]
+            warnings.warn(
+                f"the fitted table has no column {stray!r}, so this is the answer for a typical "
+                "column: check its spelling, and that rows come before cols",
+                stacklevel=4,
+            )
+        return pairs, i.shape
+
+
+def _allocate(count: int, n: int, m: int) -> Floats:
+    what = f"a dense {n:,} x {m:,} matrix" + f", {count} times," * (count > 1)
+    require_memory(8 * count * n * m, what, "ask predict() for the cells that you need")
+    return np.empty((count, n, m))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Predicts from a `fit`. Where no `Statistic` is given, it is the estimate."""
+
+    fit: Fit
+    threads: int
+
+    def _inside(self, cells: Cells, statistic: Statistic | None) -> Floats:
+        model, transform = self.fit.model, self.fit.transform
+        asked = transform.standardize(transform.restrict(cells))
+        found = (
+            statistic(model, asked)
+            if statistic
+            else model.estimate(asked, transform.log, self.threads)
+        )
+        values = transform.restore(found, cells.cols)
+        return np.clip(values, cells.lo, cells.hi, out=values)
+
+    def _values(self, cells: Cells) -> Floats:
+        values = self.fit.model.values(cells.rows, cells.cols, self.threads)
+        return self.fit.transform.restore(values, cells.cols)
+
+    def predict(self, cells: Cells, statistic: Statistic | None = None) -> Floats:
+        """Return the statistic of a new measurement at the place of each cell."""
+        if statistic or self.fit.transform.cuts:
+            return self._inside(Cells.missing(cells.rows, cells.cols, cells.shape), statistic)
+        return self._values(cells)
+
+    def _merged(self, cells: Cells) -> Cells:
+        """Return one cell for each place.
+
+        Repeated measurements give their mean, on the column's scale, and other repeats their hull.
+        """
+        # On one thread, since after a product BLAS's idle threads would spin against more.
+        if not _core.count_repeats(cells.rows, cells.cols, 1):
+            return cells
+        keys = cells.places()
+        order = np.argsort(keys, kind="stable")
+        cells, starts = cells[order], np.flatnonzero(np.diff(keys[order], prepend=-1))
+        lo, hi = np.minimum.reduceat(cells.lo, starts), np.maximum.reduceat(cells.hi, starts)
+        values = np.where(cells.exact(), logarithms(cells, self.fit.transform.log).lo, np.nan)
+        means = np.add.reduceat(values, starts, dtype=float) / np.diff(starts, append=len(cells))
+        np.exp(means, out=means, where=self.fit.transform.log[cells.cols[starts]])
+        means, hull = np.clip(means, lo, hi), np.isnan(means)
+        return replace(cells[starts], lo=np.where(hull, lo, means), hi=np.where(hull, hi, means))
+
+    def every_place(self, cells: Cells) -> Cells:
+        """Return a cell for every place in a matrix, row by row."""
+        rows, cols = np.indices(cells.shape, np.int32).reshape(2, -1)
+        every, known = Cells.missing(rows, cols, cells.shape), self._merged(cells)
+        at = known.places()
+        every.lo[at], every.hi[at] = known.lo, known.hi
+        return every
+
+    def _write(self, cells: Cells, statistic: Statistic | None, out: Floats, first: int) -> None:
+        """Write cells of the rows from `first` on. Exact ones stay as they are."""
+        out[:, cells.rows, cells.cols] = cells.lo
+        if cells.hi is not cells.lo:
+            asked = cells[np.flatnonzero(cells.lo < cells.hi)].as_doubles()
+            in_model = replace(asked, rows=asked.rows + np.int32(first))
+            out[:, asked.rows, asked.cols] = self._inside(in_model, statistic)
+
+    def _fill(self, cells: Cells, statistic: Statistic | None, out: Floats, first: int = 0) -> None:
+        """Fill a matrix for each result, at every place in the rows from `first` on."""
+        (n, m), model, transform = cells.shape, self.fit.model, self.fit.transform
+        # A missing value's estimate is the model's value, unless a support cuts its distribution.
+        mostly_uncut = not transform.cuts and 2 * len(cells) < n * m
+        if statistic is None and isinstance(model, Factors):
+            model.write(first, transform, out[0], self.threads)
+            known = self._merged(cells).as_doubles()
+            _core.clamp(out[0], known.rows, known.cols, known.lo, known.hi)
+        elif statistic is None and isinstance(model, FactorDraws) and mostly_uncut:
+            for top in range(0, n, height := max(PRODUCT_ROWS, 4 * CHUNK // m)):
+                rows = np.arange(first + top, first + min(top + height, n), dtype=np.int32)
+                values = model.block(rows, slice(None), self.threads)
+                transform.restore(values, slice(-1), out=out[0, top : top + height])
+            self._write(self._merged(cells), None, out, first)
+        else:
+            for top, known in cells.row_blocks(1 + 4 * CHUNK // m):
+                self._write(self.every_place(known), statistic, out[:, top:], first + top)
+
+    def _frame(self, matrix: Floats, labels: Labels | None, rows: DataRows) -> pd.DataFrame:
+        frame = pd.DataFrame(matrix, index=labels, columns=self.fit.cols.labels, copy=False)
+        for at, other in rows.others.items():
+            frame.insert(at, other.name, other.array, allow_duplicates=True)
+        return frame
+
+    def complete(self, statistic: Statistic | None = None, count: int = 1) -> list[Table]:
+        """Return the training rows, filled in: a table for each of the statistic's results."""
+        rows, labels, cols = self.fit.training_rows(), self.fit.rows.labels, self.fit.cols
+        matrices = _allocate(count, rows.n_rows, cols.size)
+        positions = rows.cells.rows - np.int32(rows.first)
+        cells = replace(rows.cells, rows=positions, shape=(rows.n_rows, cols.size))
+        self._fill(cells, statistic, matrices, rows.first)
+        if labels is None and cols.labels is None:
+            return list(matrices)
+        labels = None if labels is None else labels[rows.first : rows.last]
+        return [self._frame(each, labels, rows) for each in matrices]
+
+    def _fold_in(self, cells: Cells, covariates: pd.DataFrame | None) -> Self:
+        fit = self.fit
+        evidence = fit.transform.standardize_new(fit.interpretation.apply(cells))
+        with blas_threads(1):
+            model = fit.model.fold_in(evidence, covariates, self.threads)
+        return replace(self, fit=replace(fit, model=model))
+
+    def _blocks(self, rows: DataRows) -> Iterator[tuple[slice, Cells, pd.DataFrame | None]]:
+        """Yield new rows in runs that are small enough to fold in, with cells and covariates."""
+        covariates = rows.covariates(self.fit.columns)
+        for top, block in rows.cells.row_blocks(FOLD_IN_ROWS):
+            span = slice(top, top + block.shape[0])
+            yield span, block, None if covariates is None else covariates.iloc[span]
+
+    def folded(self, rows: DataRows) -> Iterator[tuple[slice, Cells, Self]]:
+        """Yield runs of new rows, each with its cells and a predictor whose rows they are."""
+        for span, block, covariates in self._blocks(rows):
+            yield span, block, self._fold_in(block, covariates)
+
+    def complete_new(
+        self,
+        rows: DataRows,
+        labels: Labels | None,
+        statistic: Statistic | None = None,
+        count: int = 1,
+    ) -> list[Table]:
+        """As `complete`, for new rows. Each is filled from its own cells alone."""
+        matrices = _allocate(count, *rows.cells.shape)
+        for span, block, folded in self.folded(rows):
+            folded._fill(block, statistic, matrices[:, span])
+        return [each if labels is None else self._frame(each, labels, rows) for each in matrices]
+
+    def predict_new(
+        self, predict: Callable[["Predictor", Cells], Floats], rows: DataRows
+    ) -> Floats:
+        """Return ``predict(predictor, cells)`` for every place in new rows, whatever it holds."""
+        matrix: Floats = _allocate(1, *rows.cells.shape)[0]
+        for span, block, folded in self.folded(rows):
+            matrix[span] = predict(folded, self.every_place(block)).reshape(block.shape)
+        return matrix
+
+    def errors(self, cells: Cells, log: Mask | None) -> Floats:
+        """Return the distance from the model to each cell: between logs, in the columns `log`."""
+        values = self._values(cells)
+        model = replace(cells, lo=values, hi=values)
+        if log is not None:
+            cells, model = (logarithms(each, np.append(log, log.all())) for each in (cells, model))
+        return cells.distances(model.lo)[~np.isnan(values)]
+
+    def held_out_errors(self, rows: DataRows, log: Mask | None) -> Floats:
+        """Hide a fixed share of the cells of new rows, fold in the rest, and return the errors."""
+        errors: list[Floats] = [np.empty(0)]
+        for _, block, covariates in self._blocks(rows):
+            hidden = np.random.default_rng(0).permutation(len(block)) % SCORED_ONE_IN == 0
+            errors.append(self._fold_in(block[~hidden], covariates).errors(block[hidden], log))
+        return np.concatenate(errors)
+
+    def were_left_out(self, cells: Cells) -> bool:
+        """Say whether most cells are in rows of the fitted matrix that had none to learn from."""
+        fit, unknown = self.fit, []
+        if fit.training is None or fit.training.n_rows < fit.rows.whole.size:
+            return False
+        for at, axis in enumerate((fit.rows, fit.cols)):
+            empty = np.bincount(fit.training.cells.along(at), minlength=axis.size) == 0
+            empty = empty if axis.has_features is None else empty & ~axis.has_features
+            unknown.append(np.append(empty, False)[cells.along(at)].sum())
+        if 2 * unknown[1] > len(cells):
+            raise ValueError(
+                "most of these cells are in columns that the fit had no cell of, so any setting "
+                "would score alike: shuffle the cells, as with cv=KFold(shuffle=True)"
+            )
+        return bool(2 * unknown[0] > len(cells))

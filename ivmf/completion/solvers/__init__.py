@@ -1,1 +1,0 @@
-"""Functions from a `Problem` to a `Solution`. They know nothing of labels or estimators."""

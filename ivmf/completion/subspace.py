@@ -1,0 +1,87 @@
+"""The leading directions of a matrix whose rows or columns may be spread over processes."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from ivmf import _core
+from ivmf._runtime.communicator import SERIAL, Communicator
+from ivmf._typing import Floats
+
+ITERATIONS = 5
+
+
+def times(matrix: Any, dense: Floats, threads: int) -> Floats:
+    """Return ``matrix @ dense`` for a CSR or CSC matrix, many times as fast as SciPy."""
+    places = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    by_column = matrix.format == "csc"
+    return _core.times_dense(*places, matrix.data, by_column, matrix.shape[0], dense, threads)
+
+
+def _tall_qr(matrix: Floats) -> tuple[Floats, Floats]:
+    """LAPACK's recursive form gives NumPy's factors, for many columns in a fifth of the time."""
+    size = min(matrix.shape)
+    reflectors, block, _ = lapack.dgeqrt(size, matrix)
+    start = np.eye(len(matrix), size, order="F")
+    q, _ = lapack.dgemqrt(reflectors[:, :size], block, start, overwrite_c=True)
+    return q, np.triu(reflectors[:size])
+
+
+def qr(lines: Floats, group: Communicator) -> tuple[Floats, Floats]:
+    """Return this process's rows of ``Q``, and ``R``, of a matrix that a `group` holds in runs."""
+    if group.size == 1:
+        return _tall_qr(lines)
+    # The top rows decide the signs in a Householder factorization, so they stay as they are.
+    top, rest = np.split(lines, [lines.shape[1]])
+    inner, triangle = _tall_qr(rest) if len(rest) else np.linalg.qr(rest)
+    blocks = group.gather(np.vstack([top, triangle]))
+    outer, r = np.linalg.qr(np.vstack(blocks))
+    own = outer[sum(map(len, blocks[: group.rank])) :][: len(blocks[group.rank])]
+    return np.vstack([own[: len(top)], inner @ own[len(top) :]]), r
+
+
+def unit_rows(pattern: sparse.csr_array, over_cols: Communicator = SERIAL) -> sparse.csr_array:
+    """Divide each row by the root of its count, so that the fullest rows do not decide all."""
+    counts = np.diff(pattern.indptr)
+    values = np.repeat(np.maximum(over_cols.sum(counts), 1) ** -0.5, counts)
+    return sparse.csr_array((values, pattern.indices, pattern.indptr), pattern.shape)
+
+
+def leading_subspace(
+    matrix: Any,
+    basis: Floats,
+    threads: int,
+    over_rows: Communicator = SERIAL,
+    over_cols: Communicator = SERIAL,
+) -> Floats:
+    """Return orthonormal columns that nearly span a sparse matrix's first right singular vectors.
+
+    This is subspace iteration from a given `basis`. Unlike singular vectors, whose signs and ties
+    are arbitrary, its result moves little when rounding does, as on another number of processes.
+    """
+    for _ in range(ITERATIONS):
+        image = over_cols.sum(times(matrix, basis, threads))
+        basis, _ = qr(over_rows.sum(times(matrix.T, image, threads)), over_cols)
+    return np.ascontiguousarray(basis)
+
+
+def principal_axes(
+    matrix: Any,
+    weights: Floats | None = None,
+    centre: Floats | None = None,
+    total: float = 0,
+    over_rows: Communicator = SERIAL,
+) -> tuple[Floats, Floats]:
+    """Return the eigenvalues that are not 0, rising, and the eigenvectors of the rows' scatter.
+
+    Rows count by their `weights`, which sum to `total`. A `centre` is their weighted mean.
+    """
+    gram = matrix.T @ (matrix if weights is None else sparse.diags_array(weights) @ matrix)
+    gram = over_rows.sum(gram if isinstance(gram, np.ndarray) else gram.toarray())
+    negligible = 1e-10 * np.trace(gram)
+    if centre is not None:
+        gram -= total * np.outer(centre, centre)
+    squares, axes = np.linalg.eigh(gram)
+    return squares[squares > negligible], axes[:, squares > negligible]

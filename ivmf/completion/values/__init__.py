@@ -1,1 +1,0 @@
-"""The immutable values that pass between the steps of a fit."""

@@ -1,0 +1,128 @@
+"""What both Bayesian models do with limits, slips and coarse values."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ivmf import BayesianImputer, BayesianMF, IntervalArray
+
+NAN, INF = np.nan, np.inf
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.fixture(params=[BayesianImputer, BayesianMF])
+def model(request):
+    return request.param(random_state=0, max_iter=300 if request.param is BayesianMF else 100)
+
+
+def logs(n=60, m=6, noise=0.3, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(n, 2)) @ rng.normal(0, 0.7, (2, m)) + rng.normal(0, noise, (n, m))
+
+
+def gaps(shape, share=0.15):
+    hidden = np.random.default_rng(1).random(shape) < share
+    hidden[3] = np.arange(shape[1]) == 4
+    return hidden
+
+
+@pytest.mark.parametrize("at_the_limit", [0, 5])
+def test_a_column_wholly_under_its_limit_has_intervals_down_to_zero(model, at_the_limit):
+    hi = np.exp(logs())
+    lo, limit, under = hi.copy(), 10 * hi[:, 0].max(), np.s_[at_the_limit:, 0]
+    lo[:, 0] = hi[:, 0] = limit
+    lo[under] = -INF
+    ends = model.fit(IntervalArray(lo, hi)).complete_interval()
+    np.testing.assert_allclose(ends.lo[under], 0)
+    np.testing.assert_allclose(ends.hi[under], limit)
+    assert (model.complete()[under] < limit).all()
+
+
+@pytest.mark.filterwarnings("ignore:the rest of the table")
+def test_a_row_of_nonsense_gets_no_absurd_spread(model):
+    X = logs(14, 12)
+    X[0] = [*(300 * (-1) ** np.arange(10)), NAN, NAN]
+    lo, hi = model.fit(X).complete_interval()
+    assert (hi - lo)[0, 10:].max() < 30 * np.ptp(X[1:, 10:])
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_intervals_allow_for_a_tail_that_is_deeper_or_shallower_than_it_looks(model, side):
+    """Each column's depths are multiplied by a factor that the measured cells cannot show."""
+    rng = np.random.default_rng(0)
+    values = 0.5 * rng.normal(size=(150, 1)) + rng.normal(size=(150, 12))
+    over = values > 0.3
+    values = np.where(over, 0.3 + (values - 0.3) * np.exp(np.linspace(-0.5, 0.5, 12)), values)
+    model.set_params(**{"ceiling" if side > 0 else "floor": 0.3 * side})
+    model.fit(side * np.minimum(values, 0.3))
+    assert np.mean(
+        IntervalArray(*model.complete_interval()).contains(side * values)[over]
+    ) == pytest.approx(0.9, abs=0.03)
+    depths = np.array([(side * draw - 0.3)[over[:, 0], 0].mean() for draw in model.sample(60)])
+    assert 0.27 < np.log(depths).std() < 0.5
+
+
+@pytest.mark.parametrize("n", [20, 100])
+@pytest.mark.parametrize("kind", ["1e6", "times 1000"])
+def test_an_outlier_is_named_and_moves_no_other_estimate(model, kind, n):
+    truth = 10 + logs(n, noise=0.1) if kind == "1e6" else np.exp(logs(n))
+    hidden = gaps(truth.shape)
+    clean = pd.DataFrame(np.where(hidden, NAN, truth), columns=[*"abcdef"])
+    slipped = clean.copy()
+    slipped.loc[3, "b"] = 1e6 if kind == "1e6" else 1000 * clean.loc[3, "b"]
+    before = np.log(model.fit(clean).complete().to_numpy() / truth)
+    assert model.wild_cells_.empty
+    with pytest.warns(UserWarning, match=r"1 of the measured cells .*\(row 3, column 'b'\)"):
+        after = np.log(model.fit(slipped).complete().to_numpy() / truth)
+    assert model.wild_cells_.to_numpy().tolist() == [[3, "b"]]
+    assert model.complete().loc[3, "b"] == slipped.loc[3, "b"]
+    error = before[hidden].std()
+    assert after[hidden].std() < (1.1 + 3 / n) * error
+    assert abs(after[3, 4] - before[3, 4]) < 2 * error
+    assert (
+        abs(np.log(model.transform(slipped[3:4]).iloc[0, 4] / truth[3, 4]) - before[3, 4])
+        < 2 * error
+    )
+
+
+def test_a_row_that_is_far_out_as_a_whole_is_followed(model):
+    X = np.outer(np.linspace(-1, 1, 80), [1, 2, 3, 4]) + logs(80, 4) / 100
+    assert model.fit(X).transform([[8, 16, 24, NAN]])[0, 3] == pytest.approx(32, rel=0.1)
+
+
+def dilution_series(n=200, m=5):
+    """MICs of resistant and susceptible isolates, read on a dilution_series of 2, 4 and 8."""
+    rng = np.random.default_rng(0)
+    resistant = (rng.random((n, 1)) < 0.4) ^ (rng.random((n, m)) < 0.1)
+    mics = 2.0 ** np.round(np.where(resistant, 5.5, -0.7) + rng.normal(size=(n, m)))
+    lo, hi = np.where(mics <= 2, -INF, np.minimum(mics, 8)), np.where(mics > 8, INF, mics.clip(2))
+    hidden = gaps(mics.shape, 0.1)
+    return IntervalArray(np.where(hidden, -INF, lo), np.where(hidden, INF, hi)), mics, hidden
+
+
+def test_values_off_a_short_dilution_series_are_plausible(model):
+    cells, mics, hidden = dilution_series()
+    filled, over = model.fit(cells).complete(), (mics > 8) & ~hidden
+    assert 8 < filled[over].min() < filled[over].max() < 128
+    assert model.complete_interval().hi.max() <= 256
+    assert model.sample(5).max() <= 256
+
+
+def test_gaps_in_a_short_dilution_series_lie_near_a_mode():
+    cells, mics, hidden = dilution_series()
+    filled = BayesianImputer(random_state=0).fit(cells).complete()[hidden]
+    assert np.mean((filled <= 2) | (filled > 8)) > 0.9
+    assert np.mean((filled > 4) == (mics[hidden] > 4)) > 0.8
+
+
+@pytest.mark.parametrize("coarse", ["rounded", "two-fold", "half tied"])
+def test_coarse_values_keep_their_accuracy_and_coverage(model, coarse):
+    values, hidden = logs(300), gaps((300, 6))
+    values = {
+        "rounded": values.round(),
+        "two-fold": 2 ** values.round(),
+        "half tied": np.where(np.arange(6) < 3, np.maximum(values, 0), values),
+    }[coarse]
+    model.fit(np.where(hidden, NAN, values))
+    assert IntervalArray(*model.complete_interval()).contains(values)[hidden].mean() > 0.84
+    assert (model.complete() - values)[hidden].std() < 0.8 * (values - values.mean(0)).std()
