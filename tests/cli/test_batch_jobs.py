@@ -17,6 +17,7 @@ from ivmf._runtime import threads
 from ivmf._runtime.atomic import exclusive
 from ivmf._runtime.checkpoint import Checkpoint
 from ivmf.cli import main
+from tests.convergence import cut_short
 from tests.mpi_ranks import blas_pools, mpiexec
 
 X = np.random.default_rng(0).random((30, 8))
@@ -68,7 +69,8 @@ def test_the_lock_is_one_that_nfs_shows_to_other_nodes(tmp_path, monkeypatch):
     assert locked == [True] * 3 and not any(tmp_path.iterdir())
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@cut_short
+@pytest.mark.filterwarnings("ignore:IntervalNMF was still improving")
 @pytest.mark.parametrize(
     "model",
     [

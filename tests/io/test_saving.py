@@ -18,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 import ivmf
 from ivmf._runtime import archive
 from ivmf.io import schema
+from tests.convergence import cut_short
 
 SAVED = Path(__file__).parents[1] / "saved"
 MAKE = runpy.run_path(str(SAVED / "make.py"))
@@ -294,7 +295,7 @@ def test_a_changed_byte_never_changes_an_answer(tmp_path):
             assert answers(model) == expected
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@cut_short
 @pytest.mark.parametrize("model", [ivmf.CMC(2), ivmf.PMF(2), ivmf.BayesianMF(2)], ids=repr)
 def test_a_saved_model_holds_no_training_cell_unless_asked(model, tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).lognormal(size=(30, 4)), columns=list("abcd"))

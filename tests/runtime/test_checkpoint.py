@@ -13,10 +13,12 @@ from sklearn.pipeline import make_pipeline
 
 import ivmf
 from ivmf._runtime.checkpoint import Checkpoint
+from tests.convergence import cut_short
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:the joint fit"
-)
+pytestmark = [
+    cut_short,
+    pytest.mark.filterwarnings("ignore:the joint fit", "ignore:IntervalNMF was still improving"),
+]
 
 _random = np.random.default_rng(0)
 POINTS = _random.uniform(1, 2, (30, 2)) @ _random.uniform(1, 2, (2, 8)) + _random.random((30, 8))

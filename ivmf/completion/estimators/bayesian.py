@@ -60,6 +60,7 @@ def _exceeds(predictor: Predictor, cells: Cells, above: Any) -> Floats:
 class BayesianMixin(_Host):
     """For a `CompletionModel` whose solver returns a `Posterior`."""
 
+    max_iter: int | None
     _stored: ClassVar[tuple[str, ...]] = (
         *CompletionModel._stored,
         "r_hat_",
@@ -77,7 +78,8 @@ class BayesianMixin(_Host):
         rank: int,
     ) -> None:
         (self.r_hat_, self.effective_size_), self._outliers = run.mixing, run.outliers
-        advice = None if run.mixing.ok else f"{run.mixing}; {run.remedy}"
+        sweeps = f"max_iter={self.max_iter}" if self.max_iter else f"{len(run.losses):,}"
+        advice = None if run.mixing.ok else f"after {sweeps} sweeps, {run.mixing}; {run.remedy}"
         self._keep(data, problem, choices, model, rank=rank, losses=run.losses, advice=advice)
         if count := len(run.outliers):
             first = self.wild_cells_[:_MOST_NAMED].itertuples(index=False)

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, clone
 
 import ivmf
 from ivmf import CMC, PMF, BayesianImputer, BayesianMF, IntervalArray, Observations
+from tests.convergence import cut_short, does_not_converge
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    cut_short,
     pytest.mark.filterwarnings("ignore:.*nearly all bounds"),
 ]
 NAN, INF = np.nan, np.inf
@@ -117,6 +118,7 @@ def test_ratings_share_one_scale_even_if_most_are_low():
 
 
 @pytest.mark.parametrize("steps", [(2, 4, 8), (4, 8)])
+@does_not_converge  # Nearly every cell is censored.
 def test_a_few_dilutions_under_a_limit_are_never_negative(bounds_model, steps):
     rng = np.random.default_rng(0)
     mics = 2 ** (2 + 3 * rng.normal(size=(60, 1)) + rng.normal(size=(60, 4))).round()

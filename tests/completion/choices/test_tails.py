@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from ivmf import BayesianImputer, BayesianMF, IntervalArray
+from tests.convergence import cut_short
 
 NAN, INF = np.nan, np.inf
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = cut_short
 
 
 @pytest.fixture(params=[BayesianImputer, BayesianMF])

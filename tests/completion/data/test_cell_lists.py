@@ -10,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 
 from ivmf import CMC, IntervalArray, Observations
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 PAIRS = np.array(list(itertools.product(range(6), range(5))))
 VALUES = np.random.default_rng(0).normal(7, 1, len(PAIRS))
 

@@ -14,9 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ivmf import CMC, PMF, BayesianImputer, BayesianMF, IntervalArray, Observations
+from tests.convergence import cut_short, does_not_converge
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    cut_short,
     pytest.mark.filterwarnings("ignore:.*nearly all bounds"),
     pytest.mark.filterwarnings("ignore:the rest of the table makes"),
     pytest.mark.filterwarnings("ignore:all the data are positive"),
@@ -291,6 +292,7 @@ def test_nothing_works_before_fit(model, tmp_path):
 
 
 @pytest.mark.parametrize("X", [[[3.0]], np.zeros((3, 4)), np.full((5, 2), 7.0), [[1, NAN, 2]]])
+@does_not_converge  # CMC's SGD creeps on a single cell, and on zeros.
 def test_degenerate_matrices_give_finite_answers(model, X):
     model.fit(X)
     assert np.isfinite(model.predict(0, range(np.shape(X)[1]))).all()

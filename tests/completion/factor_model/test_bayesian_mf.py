@@ -7,9 +7,9 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from ivmf import BayesianMF, IntervalArray
+from tests.convergence import cut_short
 
 NAN, INF = np.nan, np.inf
-short_run = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def from_the_model(n=150, m=40, rank=3, seed=0):
@@ -95,7 +95,7 @@ def test_folding_in_fitted_rows_agrees_with_the_fit(fitted):
     assert np.sqrt(np.mean(gaps**2)) < 0.1 * np.std((model.complete() - values)[kind != "measured"])
 
 
-@short_run
+@cut_short
 def test_intervals_widen_where_little_is_known():
     X = from_the_model()[0]
     X[0, 1:] = X[:, 7] = NAN
@@ -106,7 +106,7 @@ def test_intervals_widen_where_little_is_known():
     assert width[:, 7].mean() > 2 * width[:, 8].mean()
 
 
-@short_run
+@cut_short
 def test_columns_in_very_different_units_do_not_swamp_each_other():
     values, _, kind, _ = from_the_model()
     X, hidden = np.where(kind == "missing", NAN, values), kind == "missing"
@@ -120,7 +120,7 @@ def test_columns_in_very_different_units_do_not_swamp_each_other():
     assert ((lo <= values) & (values <= hi))[hidden].mean() == pytest.approx(0.9, abs=0.03)
 
 
-@short_run
+@cut_short
 @pytest.mark.filterwarnings("ignore:all the data are positive")
 @pytest.mark.parametrize("detections", [0, 1])
 def test_a_column_of_bounds_is_estimated_at_its_own_size(detections):
@@ -132,7 +132,7 @@ def test_a_column_of_bounds_is_estimated_at_its_own_size(detections):
     assert np.abs(filled[:, 0]).max() < 0.05
 
 
-@short_run
+@cut_short
 def test_the_log_scale_gives_medians_intervals_and_draws_in_the_original_units():
     values = np.exp(from_the_model(60, 12)[0])
     frame, below = pd.DataFrame(np.where(values < 30, 0, values)), values < 30
@@ -145,7 +145,7 @@ def test_the_log_scale_gives_medians_intervals_and_draws_in_the_original_units()
     assert (draws < model.complete().to_numpy()[below]).mean() == pytest.approx(0.5, abs=0.04)
 
 
-@short_run
+@cut_short
 def test_a_resolution_removes_rounding_from_the_noise():
     rng = np.random.default_rng(0)
     values = np.outer(rng.normal(size=100), rng.normal(size=40)) + rng.normal(0, 0.2, (100, 40))
@@ -162,13 +162,13 @@ def test_a_short_run_warns_and_says_what_to_change():
     assert (model.n_iter_, model.n_draws_, model.converged_) == (12, 8, False)
 
 
-@short_run
+@cut_short
 def test_draws_are_thinned_to_the_memory_budget():
     model = BayesianMF(3, max_iter=300, draw_memory=0.2).fit(from_the_model()[1])
     assert model.n_draws_ == 200_000 // (4 * (151 + 41) * 5)
 
 
-@short_run
+@cut_short
 def test_a_long_tables_default_draws_take_about_32_megabytes(tmp_path):
     X = np.random.default_rng(0).normal(size=(10_000, 10))
     BayesianMF(max_iter=120, random_state=0).fit(X).save(tmp_path / "model.npz")

@@ -13,8 +13,9 @@ import ivmf
 from ivmf import BayesianMF, Observations
 from ivmf.completion import subspace
 from ivmf.completion.factor_model import side_information
+from tests.convergence import cut_short
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = cut_short
 
 N, M, NOISE = 300, 120, 0.5
 _random = np.random.default_rng(0)

@@ -10,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 import ivmf
 from ivmf import BayesianImputer, BayesianMF, IntervalArray
+from tests.convergence import cut_short, does_not_converge
 
 NAN, INF = np.nan, np.inf
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = cut_short
 
 
 def imputer(**settings):
@@ -183,6 +184,7 @@ def test_a_long_table_that_starts_on_a_sample_is_calibrated_and_resumes_exactly(
     np.testing.assert_array_equal(resumed.complete(), model.complete())
 
 
+@does_not_converge  # Such columns mix slowly.
 def test_columns_that_repeat_each_other_and_share_a_limit_are_not_held_still():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(400, 1)) + 0.02 * rng.normal(size=(400, 2))

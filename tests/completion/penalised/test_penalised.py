@@ -5,6 +5,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from ivmf import CMC, PMF, IntervalArray, Observations, loss_by_rank, read_observations
+from tests.convergence import cut_short
 
 NAN = np.nan
 SLIDES = np.array(
@@ -123,7 +124,7 @@ def test_a_learning_rate_that_diverges_is_named():
         PMF(learning_rate=50, random_state=0).fit(low_rank(30, 20, 2)[1])
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@cut_short
 @pytest.mark.parametrize("biases", [False, True])
 def test_the_default_learning_rate_survives_outliers_and_offsets(biases):
     _, X = low_rank(100, 60, 2)

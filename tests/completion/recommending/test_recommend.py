@@ -14,8 +14,9 @@ from sklearn.base import clone
 import ivmf
 from ivmf import Observations
 from ivmf.completion.recommending import implicit_feedback, ranking
+from tests.convergence import cut_short
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = cut_short
 
 # Three groups of users, each of which watches its own third of the films.
 N, M = 150, 60
