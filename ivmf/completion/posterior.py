@@ -169,7 +169,6 @@ class Sampled(NamedTuple):
     mixing: Convergence
     outliers: Integers  # The row and column of each.
     noise: Floats  # What the other columns leave of each, as a standard deviation.
-    remedy: str  # For chains that have not mixed.
 
 
 def _normal_scores(halves: Floats) -> Floats:

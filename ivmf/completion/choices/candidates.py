@@ -16,7 +16,6 @@ from ivmf.completion.choices.standardisation import by_column, uniform, uniform_
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Dataset, Problem
-from ivmf.completion.data.distributed import Partition
 from ivmf.completion.least_squares import Form
 
 # A tenth of the cells is held out. Small problems repeat that with up to five different tenths.
@@ -67,11 +66,7 @@ def decide_penalised(
     rule = partial(_standardise, is_plain=is_plain, biases=bool(biases), is_factored=is_factored)
     problem, common = decide(data, settings, n_components, rule)
     if both_ends and not problem.cells.all_exact():  # A non-detect or a loose range has no ends.
-        whole = problem.cells.size == data.cells.size
         problem = replace(problem, cells=problem.cells[problem.cells.two_sided()])
-        if whole:  # SGD's grid then follows the cells that are left.
-            partition = replace(Partition.by_bands(problem.cells), kept=problem.partition.kept)
-            problem = replace(problem, cells=partition.send(problem.cells), partition=partition)
 
     cells, is_narrow, why = problem.cells, common.layout.is_narrow, common.reasons
     folds = held_folds(cells)

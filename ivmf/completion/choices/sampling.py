@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from ivmf._typing import Floats, Mask
 from ivmf.completion.choices import DEFAULT_RANK, Choices, Settings, decide
 from ivmf.completion.choices.layout import Layout, inliers
 from ivmf.completion.choices.standardisation import by_column, pooled
-from ivmf.completion.choices.tails import Tails, choose_extrapolation, choose_tails
+from ivmf.completion.choices.tails import Tails, choose_pulls, choose_tails
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.covariates import Design
@@ -49,8 +48,6 @@ CELLS_PER_FACTOR, MOST_IMPUTER_RANK = 13, 16
 BYTES_PER_DENSE_CELL = 200
 # The imputer's draws times its cells, with a mixture and without, and the draws' range.
 DRAWN_CELLS, FACTOR_DRAWN_CELLS, POOLED_DRAWS = 1.2e6, 5e7, (32, 160)
-# A row takes this many steps from one draw of the factors to the next: more, the more is censored.
-ROW_STEPS = 3, 16
 # A mixture chain's sweeps cost about this many cell visits, where a row counts as ROW_COST cells.
 VISITS, ROW_COST, FEWEST_SWEEPS, MOST_SWEEPS, FEWEST_KEPT = 1.5e6, 3, 64, 320, 16
 # A long table is burnt in on a sample of its rows.
@@ -85,12 +82,10 @@ class ImputerChoices(FactorChoices):
 
     design: Design
     mixture_weight: float
-    normal_draws: int
     mixture_draws: int
     factor_draws: int
     schedule: Schedule
-    pulls: Floats  # By column, how far estimates beyond a limit move from the mean to the median.
-    row_steps: int
+    pulls: Floats
 
 
 def decide_factor_model(
@@ -103,7 +98,7 @@ def decide_factor_model(
     megabytes: float | None,
 ) -> tuple[Problem, FactorChoices]:
     """Make the decisions of `BayesianMF`."""
-    problem, common = decide(data, settings, n_components, partial(_standardise, own_centres=False))
+    problem, common = decide(data, settings, n_components, _standardise)
     cells, rank, is_narrow, why = (
         problem.cells,
         common.rank,
@@ -136,17 +131,14 @@ def decide_imputer(
     n, m = data.cells.shape
     remedy = "use BayesianMF, which needs memory for the known cells only"
     require_memory(BYTES_PER_DENSE_CELL * n * m, f"imputing a dense {n:,} x {m:,} table", remedy)
-    problem, common = decide(data, settings, None, partial(_standardise, own_centres=True))
+    problem, common = decide(data, settings, None, _standardise)
     problem = replace(problem, covariates=whole_frame(data.covariates))
     cells, why, design = problem.cells, common.reasons, Design.of(problem.covariates)
     tails, why["tails"] = choose_tails(cells, common.transform)
     weight, why["mixture weight"] = choose_mixture_weight(cells)
     total, why["draws"] = choose_pooled_draws(cells.shape, weight)
     schedule, why["the mixture's sweeps"] = choose_schedule(cells.shape, max_iter)
-    normal_weight, pulls = choose_extrapolation(cells, tails)
-    # The factor model, which is normal too, counts toward the normal's weight.
-    normal_draws = round(total * max(normal_weight - (1 - weight), 0))
-    why["one normal"] = f"{normal_draws} of the draws, by how much of the table is censored"
+    pulls, why["pulls to the median"] = choose_pulls(cells, tails, weight > 0)
 
     rank, why["rank"] = choose_imputer_rank(cells)
     outliers, why["outliers"] = choose_outliers(cells)
@@ -155,7 +147,6 @@ def decide_imputer(
         max_iter, POOLED_RUN_LENGTHS[cells.size <= LARGE :], 3 * n_chains * cells.size
     )
     room = _draws_within(MEGABYTES / n_chains, cells.shape, rank + design.size)
-    inexact = cells.count(1, ~cells.exact()).sum() / cells.size
     return problem, ImputerChoices(
         **vars(replace(common, rank=rank)),
         tails=tails,
@@ -165,27 +156,18 @@ def decide_imputer(
         draws_per_chain=min(ENOUGH_DRAWS, room),
         design=design,
         mixture_weight=weight,
-        normal_draws=normal_draws,
-        mixture_draws=round(total * weight) - normal_draws,
+        mixture_draws=round(total * weight),
         factor_draws=round(total * (1 - weight)),
         schedule=schedule,
-        # The mean of a dilution series can fall between two modes.
-        pulls=np.where(tails.dilution_series, 1, pulls * (weight > 0)),
-        row_steps=round(np.interp(inexact, [0, 1], ROW_STEPS)),
+        pulls=pulls,
     )
 
 
-def _standardise(
-    cells: Cells, log: Mask, layout: Layout, *, own_centres: bool
-) -> tuple[Transform, str]:
+def _standardise(cells: Cells, log: Mask, layout: Layout) -> tuple[Transform, str]:
     cells = cells[inliers(cells)] if layout.is_table else cells
     if layout.is_narrow:
         return by_column(cells, log), "by column, as the columns are few"
-    transform = pooled(cells, log)
-    if own_centres and layout.is_table:
-        centres = by_column(cells, log).centre
-        return replace(transform, centre=centres), "own centres and a pooled spread"
-    return transform, "pooled, except for columns that clearly differ"
+    return pooled(cells, log), "pooled, except for columns that clearly differ"
 
 
 def choose_outliers(cells: Cells) -> tuple[bool, str]:

@@ -1,10 +1,10 @@
 """What is assumed about the values beyond a limit, which no measurement shows.
 
-Any model is too sure there, and some are too deep. Four corrections are made after sampling:
+Any model is too sure there, and some are too deep. Four corrections are made:
 
 - `Tails.stretch` and `Tails.widen` make draws and intervals allow for the unseen shape of a tail.
 - `Tails.cut` holds a dilution series within reach of its ends.
-- `choose_extrapolation` tempers the mixture where much of a row or column is censored.
+- `choose_pulls` moves estimates toward the median where much of a row or column is censored.
 - `MOST_SPREAD` and `MOST_ROW_NOISE` bound the spread in an odd row.
 
 analysis/imputations.py also fences the draws that it averages.
@@ -62,10 +62,8 @@ class Tails:
 
     def evidence(self, cells: Cells) -> Cells:
         """Return what a model learns from. It knows the reach of dilutions, but no support."""
-        lowest, highest = np.where(
-            self.dilution_series, [self.lowest, self.highest], [[-np.inf], [np.inf]]
-        )
-        return replace(self, lowest=lowest, highest=highest).cut(cells)
+        reach = np.where(self.dilution_series, [self.lowest, self.highest], [[-np.inf], [np.inf]])
+        return replace(self, lowest=reach[0], highest=reach[1]).cut(cells)
 
     def cut(self, cells: Cells) -> Cells:
         """Cut cells to the values that their columns can have, where that leaves room."""
@@ -117,7 +115,7 @@ def choose_tails(cells: Cells, transform: Transform) -> tuple[Tails, str]:
     support = transform.standardize(transform.restrict(Cells.missing(every, every, (n, m))))
     tails = Tails(np.full(m + 1, WIDTH), support.lo, support.hi, none, none)
     if cells.all_exact():
-        return tails, "the usual width, as no cell is censored"
+        return tails, "no cell is censored"
 
     below, above = (_by_column(cells, side) for side in tails.sides(cells))
     known = _by_column(cells)
@@ -137,35 +135,24 @@ def choose_tails(cells: Cells, transform: Transform) -> tuple[Tails, str]:
     reach = np.maximum(REACH * (high - low), LEAST_DOUBLINGS * doubling)
     lowest, highest = np.maximum(support.lo, low - reach), np.minimum(support.hi, high + reach)
     width = np.minimum(np.sqrt(WIDTH**2 + SCARCITY / np.maximum(known - below - above, 1)), WIDEST)
-    tails = Tails(
-        np.where(fully_censored, FULLY_CENSORED_WIDTH, width),
-        lowest,
-        highest,
-        fully_censored,
-        dilution_series,
-    )
+    width[fully_censored] = FULLY_CENSORED_WIDTH
     found = (
-        f"{fully_censored.sum()} fully censored columns and {dilution_series.sum()} dilution series"
+        f"{fully_censored.sum()} fully censored columns, {dilution_series.sum()} dilution series"
     )
-    return tails, f"widened by how few cells are measured, with {found}"
+    return Tails(width, lowest, highest, fully_censored, dilution_series), found
 
 
-def choose_extrapolation(cells: Cells, tails: Tails) -> tuple[float, Floats]:
-    """Return the weight of one normal distribution, and each column's pull toward the median.
+def choose_pulls(cells: Cells, tails: Tails, has_mixture: bool) -> tuple[Floats, str]:
+    """Return, by column, how far estimates beyond a limit move from the mean to the median.
 
-    Both grow with the share of a cell's column, or of its row, that is beyond a limit. There a few
-    draws put a component very deep, and would drag the mean.
+    Where much of a cell's row or column is censored, a few draws of the mixture put a component
+    very deep, and would drag the mean. The mean of a dilution series can fall between two modes.
     """
-    cells = cells.gathered()
-    (n, m), cols = cells.shape, cells.cols
-    beyond = ~np.isnan(tails.limits(cells)) & ~tails.fully_censored[cols]
-    counted = beyond & ~tails.dilution_series[cols]
-    of_row, of_col = (
-        (np.bincount(lines, counted) / np.maximum(np.bincount(lines), 1))[lines[counted]]
-        for lines in (cells.rows, cols)
-    )
-    hidden = beyond.sum() + max(n * m - len(cells), 0)
-    weight = max(np.minimum(of_col, 0.5).sum(), of_row.sum()) / max(hidden, 1)
-    sums = [np.bincount(cols[counted], each, m + 1) for each in (of_row, of_col, None)]
-    shares = np.maximum(*sums[:2]) / np.maximum(sums[2], 1)
-    return float(weight), np.clip(3 * shares - 1, 0, 1)
+    usual = ~(tails.fully_censored | tails.dilution_series)
+    beyond = ~np.isnan(tails.limits(cells)) & usual[cells.cols] & has_mixture
+    by_row, by_col = (cells.count(at, beyond) / np.maximum(cells.count(at), 1) for at in (0, 1))
+    m = cells.shape[1]
+    of_rows = cells[beyond].total(lambda part: np.bincount(part.cols, by_row[part.rows], m) * 1.0)
+    shares = np.maximum(of_rows / np.maximum(cells.count(1, beyond), 1), by_col)
+    pulls = np.where(tails.dilution_series, 1, np.clip(3 * np.append(shares, 0) - 1, 0, 1))
+    return pulls, f"in {np.count_nonzero(pulls)} heavily censored columns"

@@ -75,11 +75,13 @@ class BayesianMixin(_Host):
         choices: Choices,
         model: Model,
         run: Sampled,
+        *,
         rank: int,
+        remedy: str,
     ) -> None:
         (self.r_hat_, self.effective_size_), self._outliers = run.mixing, run.outliers
         sweeps = f"max_iter={self.max_iter}" if self.max_iter else f"{len(run.losses):,}"
-        advice = None if run.mixing.ok else f"after {sweeps} sweeps, {run.mixing}; {run.remedy}"
+        advice = None if run.mixing.ok else f"after {sweeps} sweeps, {run.mixing}; {remedy}"
         self._keep(data, problem, choices, model, rank=rank, losses=run.losses, advice=advice)
         if count := len(run.outliers):
             first = self.wild_cells_[:_MOST_NAMED].itertuples(index=False)

@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Any, Literal, Self
 
-from ivmf.completion.choices.sampling import decide_factor_model
+from ivmf.completion.choices.sampling import RUN_LENGTHS, decide_factor_model
 from ivmf.completion.data import Reading, read
 from ivmf.completion.data.evidence import Interpretation
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.completion.estimators.factorization import FactorsMixin
 from ivmf.completion.factor_model import sample_factors
+from ivmf.completion.posterior import LEAST_EFFECTIVE_SIZE
 
 
 class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
@@ -176,5 +177,10 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
             draws, run = sample_factors(problem, choices)
         self.pattern_ = any(choices.pattern_vectors)
         self.noise_ = (run.noise * choices.transform.spread)[:-1]
-        self._keep_draws(data, problem, choices, draws, run, choices.rank)
+        remedy = (
+            f"raise max_iter to {max(3 * len(run.losses), RUN_LENGTHS[0])}, or lower n_components"
+        )
+        if (count := choices.draws_per_chain) < 2.5 * LEAST_EFFECTIVE_SIZE:
+            remedy = f"raise draw_memory, which holds only {count} draws, or {remedy}"
+        self._keep_draws(data, problem, choices, draws, run, rank=choices.rank, remedy=remedy)
         return self

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from ivmf.completion.choices.sampling import decide_imputer
+from ivmf.completion.choices.sampling import POOLED_RUN_LENGTHS, decide_imputer
 from ivmf.completion.data import Reading, read
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.bayesian import BayesianMixin
@@ -144,6 +144,7 @@ class BayesianImputer(BayesianMixin, CompletionModel):
             )
             imputation, run = sample_imputer(problem, choices, self.n_chains)
         self.mixture_weight_ = choices.mixture_weight
+        remedy = f"raise max_iter to {max(3 * len(run.losses), POOLED_RUN_LENGTHS[1])}"
         # With the rank as 1, one measured cell determines a row.
-        self._keep_draws(data, problem, choices, imputation, run, rank=1)
+        self._keep_draws(data, problem, choices, imputation, run, rank=1, remedy=remedy)
         return self

@@ -9,27 +9,12 @@ import pandas as pd
 
 from ivmf._runtime import communicator
 from ivmf._runtime.threads import blas_threads, thread_count
-from ivmf._typing import Mask
 from ivmf.completion.choices import Settings, decide
 from ivmf.completion.choices.candidates import held_folds
 from ivmf.completion.choices.standardisation import uniform_if_alike
 from ivmf.completion.data import Reading, read
-from ivmf.completion.least_squares import ALS, Form, Point
+from ivmf.completion.least_squares import ALS, Form
 from ivmf.completion.penalised.path import Path
-
-
-class _GrowingALS(ALS):
-    """Each start, at a higher rank, adds components to where the last walk ended."""
-
-    last: Point | None = None
-
-    def start(self) -> Point:
-        point = super().start()
-        for name, factor in (self.last or {}).items():
-            point[name][:, : factor.shape[1] - 1] = factor[:, :-1]
-            point[name][:, -1] = factor[:, -1]
-        self.last = point
-        return point
 
 
 def loss_by_rank(
@@ -44,7 +29,7 @@ def loss_by_rank(
     """Return the held-out loss of Fro-CMC at each rank, with the penalty chosen for each.
 
     All ranks are scored on the same cells, a tenth of them (in a small matrix, up to five tenths in
-    turn). They share one sorted copy of the data, and each starts from the solution before it.
+    turn).
 
     Parameters
     ----------
@@ -91,18 +76,10 @@ def loss_by_rank(
         lambda cells, logs, _: (uniform_if_alike(cells, logs, centred=biases), "as for CMC"),
     )
     path = Path(problem, 1000, 1e-4, held_folds(problem.cells))
-    solvers: dict[bytes, _GrowingALS] = {}
-
-    def solver(rank: int, keep: Mask | None) -> ALS:
-        fold, form = np.packbits(np.asarray(keep)).tobytes(), Form(rank, biases, biases)
-        if fold not in solvers:
-            solvers[fold] = _GrowingALS(problem, form, keep)
-        solvers[fold].form = form
-        return solvers[fold]
-
     with blas_threads(1):
+        makers = {rank: partial(ALS, problem, Form(rank, biases, biases)) for rank in wanted}
         walks = (
-            path.search(f"rank {r}", partial(solver, r), path.top, path.bottom) for r in wanted
+            path.search(f"rank {r}", make, path.top, path.bottom) for r, make in makers.items()
         )
         losses = np.sqrt([walk.best_score for walk in walks]) * choices.transform.typical_spread
     return pd.Series(losses, pd.Index(wanted, name="rank"), name="held-out loss")

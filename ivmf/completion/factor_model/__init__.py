@@ -9,14 +9,13 @@ from ivmf import _core
 from ivmf._runtime.iteration import State, iterate
 from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Integers
-from ivmf.completion.choices.sampling import RUN_LENGTHS, FactorChoices
+from ivmf.completion.choices.sampling import FactorChoices
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.data.features import pattern_scores
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
 from ivmf.completion.factor_model.gibbs import Chain, EffectsPrior, Prior, Sampler
 from ivmf.completion.factor_model.side_information import SideInformation
 from ivmf.completion.posterior import (
-    LEAST_EFFECTIVE_SIZE,
     MONITORED,
     REPORTED_DEVIATIONS,
     Convergence,
@@ -74,7 +73,7 @@ def sample_factors(
         draws = replace(
             draws, pattern=PatternPrior(vectors, new_rows[:, 2:], new_rows[:, :2].copy())
         )
-    return draws, Sampled(losses, mixing, outliers, noise, _remedy(len(losses), choices))
+    return draws, Sampled(losses, mixing, outliers, noise)
 
 
 def _prior(problem: Problem, choices: FactorChoices, axis: int) -> tuple[Prior, Floats | None]:
@@ -156,10 +155,3 @@ def _outliers(draws: FactorDraws, noise: Floats, problem: Problem) -> Integers:
     suspect = np.abs(errors) > REPORTED_DEVIATIONS / 2 * noise[measured.cols]
     deviations = draws.deviations(local[suspect], problem.threads)
     return reported_outliers(measured[suspect], deviations, problem.cells)
-
-
-def _remedy(sweeps: int, choices: FactorChoices) -> str:
-    remedy = f"raise max_iter to {max(3 * sweeps, RUN_LENGTHS[0])}, or lower n_components"
-    if (count := choices.draws_per_chain) < 2.5 * LEAST_EFFECTIVE_SIZE:
-        return f"raise draw_memory, which holds only {count} draws, or {remedy}"
-    return remedy

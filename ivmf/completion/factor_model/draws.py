@@ -16,7 +16,8 @@ from ivmf.completion.data.cells import CHUNK, Cells
 from ivmf.completion.posterior import Posterior
 from ivmf.completion.subspace import unit_rows
 
-FOLD_IN_BURN_IN, FOLD_IN_STEPS = 30, 4
+# A new row takes so many Gibbs steps under the first draw, and so many under each later one.
+ROW_BURN_IN, ROW_STEPS = 30, 4
 # New rows start with this much noise, so only a gross outlier stands out before they have formed.
 FIRST_NOISE = 2.0
 # Real noise has heavier tails than the normal, so a cell within this many deviations is sound.
@@ -150,9 +151,7 @@ class FactorDraws(Posterior):
         """
         return self.draw_rows(self.tails.evidence(cells), np.empty((cells.shape[0], 0)), threads)
 
-    def draw_rows(
-        self, cells: Cells, pinned: Floats, threads: int, steps: int = FOLD_IN_STEPS
-    ) -> Self:
+    def draw_rows(self, cells: Cells, pinned: Floats, threads: int, steps: int = ROW_STEPS) -> Self:
         """As `fold_in`, with `steps` for each draw, for rows whose first factors are `pinned`."""
         n, n_pinned, width = len(pinned), pinned.shape[1], self.cols.shape[2] - 1
         scores = None if self.pattern is None else self.pattern.scores(cells)
@@ -164,11 +163,11 @@ class FactorDraws(Posterior):
         used, cols = np.unique(cells.cols, return_inverse=True)
         cells = replace(cells, cols=cols.astype(np.int32), shape=(n, len(used)))
         lines, random = cells.lines(0, threads), np.random.default_rng(self.seed)
-        seeds = iter(random.integers(2**63, size=FOLD_IN_BURN_IN + steps * self.n_draws).tolist())
-        precisions = np.ones(FOLD_IN_BURN_IN)
+        seeds = iter(random.integers(2**63, size=ROW_BURN_IN + steps * self.n_draws).tolist())
+        precisions = np.ones(ROW_BURN_IN)
         if self.outliers:
             first = min(FIRST_NOISE**-2 / np.mean(self.cols[:-1, 0, -1].astype(float) ** -2), 1)
-            precisions[:-FOLD_IN_STEPS] = np.geomspace(first, 1, len(precisions) - FOLD_IN_STEPS)
+            precisions[:-ROW_STEPS] = np.geomspace(first, 1, len(precisions) - ROW_STEPS)
         draws = np.empty((n, self.n_draws, width + 1), np.float32)
         own, weights = np.zeros((n, width)), np.ones(n)
         own[:, :n_pinned] = pinned
@@ -194,7 +193,7 @@ class FactorDraws(Posterior):
             self.rows[rows, 0, -1].astype(float) ** -2,
         )
         lines = cells.lines(0, threads)
-        plan = [(1.0, seed) for seed in random.integers(2**63, size=2 * FOLD_IN_STEPS).tolist()]
+        plan = [(1.0, seed) for seed in random.integers(2**63, size=2 * ROW_STEPS).tolist()]
         given = next(self._givens(slice(-1), None))
         self._step(lines, own, weights, given, n_pinned, plan, False, threads)
         drawn = np.column_stack([own, weights**-0.5]).astype(np.float32)

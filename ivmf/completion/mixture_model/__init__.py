@@ -1,8 +1,7 @@
 """Stage 3 of `BayesianImputer`: sampling its models, and pooling their draws.
 
 A mixture of multivariate t needs many rows for each column, and gives way to the factor model where
-they are few. Beyond a limit nothing shows where its components lie, so there it gives way to one
-normal distribution. choices/sampling.py decides each model's share of the draws.
+they are few. choices/sampling.py decides each model's share of the draws.
 """
 
 from dataclasses import replace
@@ -10,9 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from ivmf._typing import Integers
-from ivmf.completion.choices.sampling import POOLED_RUN_LENGTHS, ImputerChoices
+from ivmf.completion.choices.sampling import ImputerChoices
+from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.factor_model import sample_factors
+from ivmf.completion.factor_model.draws import ROW_STEPS
 from ivmf.completion.mixture_model.imputation import Imputation
 from ivmf.completion.mixture_model.t_mixture import sample_mixtures
 from ivmf.completion.posterior import Convergence, Sampled, reported_outliers
@@ -23,19 +24,19 @@ def sample_imputer(
 ) -> tuple[Imputation, Sampled]:
     """Run `n_chains` of each model that has any weight."""
     design, tails, weight = choices.design, choices.tails, choices.mixture_weight
-    model = Imputation(None, None, design, tails, choices.pulls, choices.row_steps, problem.seed)
+    model = Imputation(None, None, design, tails, choices.pulls, ROW_STEPS, problem.seed)
     model = model.fold_in(problem.cells.gathered(), problem.covariates, problem.threads)
     seeds = np.random.default_rng(problem.seed).integers(2**63, size=n_chains).tolist()
     rows, runs = model.known_rows()[:-1], list[tuple[float, Sampled]]()
     if weight > 0:
-        drawn = sample_mixtures(rows, problem, choices, seeds)
-        normals = drawn.normals[_evenly(choices.normal_draws, len(drawn.normals))]
-        mixtures = drawn.mixtures[_evenly(choices.mixture_draws, len(drawn.mixtures))]
-        model, suspects = replace(model, mixtures=normals + mixtures), rows.select(drawn.suspects)
-        deviations = model.deviations(suspects, problem.threads)
-        outliers = reported_outliers(suspects, deviations, problem.cells)
-        noise = np.append(drawn.noise, 1)
-        runs.append((weight, Sampled(np.array(drawn.losses), drawn.mixing, outliers, noise, "")))
+        mixtures, run = sample_mixtures(rows, problem, choices, seeds)
+        model = replace(model, mixtures=mixtures[_evenly(choices.mixture_draws, len(mixtures))])
+        i, j = np.ascontiguousarray(run.outliers.T, np.int32)
+        suspects = Cells(i, j, problem.cells.shape, lo=rows.lo[i, j], hi=rows.hi[i, j])
+        outliers = reported_outliers(
+            suspects, model.deviations(suspects, problem.threads), problem.cells
+        )
+        runs.append((weight, run._replace(outliers=outliers)))
     if weight < 1:
         draws, run = sample_factors(problem, choices, seeds, rows.terms)
         count = choices.factor_draws if weight else min(choices.factor_draws, draws.n_draws)
@@ -58,13 +59,11 @@ def _evenly(count: int, among: int) -> Integers:
 def _pooled(runs: list[tuple[float, Sampled]]) -> Sampled:
     """Return what the models' runs, which have these weights, showed together."""
     checks = [run.mixing for _, run in runs]
-    losses = max((run.losses for _, run in runs), key=len)
     return Sampled(
-        losses,
+        max((run.losses for _, run in runs), key=len),
         Convergence(
             max(each.r_hat for each in checks), min(each.effective_size for each in checks)
         ),
         np.unique(np.vstack([run.outliers for _, run in runs]), axis=0),
         np.sum([weight * run.noise for weight, run in runs], axis=0),
-        f"raise max_iter to {max(3 * len(losses), POOLED_RUN_LENGTHS[1])}",
     )

@@ -93,10 +93,6 @@ class Mixtures:
     def __getitem__(self, slots: Any) -> Self:
         return type(self)({name: draws[slots] for name, draws in self.parameters.items()})
 
-    def __add__(self, other: Self) -> Self:
-        pairs = self.parameters.items()
-        return type(self)({name: np.concatenate([a, other.parameters[name]]) for name, a in pairs})
-
     def _draw(self, slot: int) -> dict[str, Floats]:
         return {name: draws[slot] for name, draws in self.parameters.items()}
 

@@ -1,11 +1,11 @@
 """Running chains of the mixture of multivariate t, which cpp/algorithms/t_mixture.h defines.
 
-A chain starts as one normal distribution, which k-means then splits into components. In a long
-table that and most of the burn-in use a sample of the rows. Chains share nothing but the data.
+A chain starts as one normal distribution, which is then split into components. In a long table
+that and most of the burn-in use a sample of the rows. Chains share nothing but the data.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ivmf import _core
 from ivmf._runtime import communicator
 from ivmf._runtime.iteration import State, iterate
-from ivmf._typing import Floats, Mask
+from ivmf._typing import Floats
 from ivmf.completion.choices.sampling import FEWEST_KEPT, ImputerChoices
 from ivmf.completion.choices.tails import Tails
 from ivmf.completion.data.covariates import Design
@@ -25,7 +25,7 @@ from ivmf.completion.mixture_model.imputation import (
     diagonal,
     shapes,
 )
-from ivmf.completion.posterior import MONITORED, Convergence, check_mixing
+from ivmf.completion.posterior import MONITORED, Convergence, Sampled, check_mixing
 
 MixtureChain: TypeAlias = dict[str, NDArray[Any]]
 _BY_ROW = ("values", "outlier", "component")
@@ -43,24 +43,12 @@ LEAST_VARIANCE, FULLY_CENSORED_VARIANCE, WIDEST_STEP = 1e-8, 0.25, 3.0
 
 @dataclass(kw_only=True)
 class MixtureRun(State):
-    """The chains, and the draws of one normal and of the mixture, as (chains, draws, ...)."""
+    """The chains, and the draws of their parameters, as (chains, draws, ...)."""
 
     chains: list[MixtureChain]
-    normals: dict[str, Floats]
-    mixtures: dict[str, Floats]
+    draws: dict[str, Floats]
     keep: int
     end: int
-
-
-class MixtureDraws(NamedTuple):
-    """Draws, one chain after another, with what the run showed."""
-
-    normals: Mixtures
-    mixtures: Mixtures
-    suspects: Mask  # The cells that most chains ended by setting aside.
-    noise: Floats  # What the other columns leave of each, as a standard deviation.
-    mixing: Convergence
-    losses: list[float]
 
 
 def _rounding(rows: DenseRows) -> Floats:
@@ -92,27 +80,22 @@ def _start(rows: DenseRows, design: Design) -> MixtureChain:
 
 
 def _split(chain: MixtureChain, terms: Floats, random: np.random.Generator) -> None:
-    """Give the rows in use to the components by a few steps of k-means."""
+    """Give each component the rows in use that are nearest to a random one."""
     points = chain["values"][: len(terms)] - terms @ chain["effects"]
     centres = random.choice(points, COMPONENTS)
-    for _ in range(5):
-        nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
-        members = np.eye(COMPONENTS)[nearest]
-        centres = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
+    nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
     chain["component"][: len(terms)], chain["freedom"][:] = nearest, FIRST_FREEDOM
     for name in ("means", "precisions"):
         chain[name][:] = chain[name][:, :1]
 
 
-def _keep(
-    kept: dict[str, Floats], chains: list[MixtureChain], step: int, first: int, end: int
-) -> None:
-    """Keep the chains' parameters, if this is one of the evenly spaced sweeps up to `end`."""
-    count = kept["means"].shape[1]
-    slot, next_slot = ((step + i - first) * count // (end - first) for i in (0, 1))
+def _keep(run: MixtureRun, step: int) -> None:
+    """Keep the chains' parameters, if this is one of the evenly spaced sweeps up to the end."""
+    count = run.draws["means"].shape[1]
+    slot, next_slot = ((step + i - run.keep) * count // (run.end - run.keep) for i in (0, 1))
     if 0 <= slot < next_slot <= count:
-        for name, draws in kept.items():
-            draws[:, slot] = [chain[name] for chain in chains]
+        for name, draws in run.draws.items():
+            draws[:, slot] = [chain[name] for chain in run.chains]
 
 
 def _pooled(kept: dict[str, Floats]) -> Mixtures:
@@ -156,8 +139,11 @@ def _mixing(
 
 def sample_mixtures(
     rows: DenseRows, problem: Problem, choices: ImputerChoices, seeds: list[int]
-) -> MixtureDraws:
-    """Run a chain for each seed. Every process has all the rows, and runs some of the chains."""
+) -> tuple[Mixtures, Sampled]:
+    """Run a chain for each seed. The outliers are all the cells that most chains set aside.
+
+    Every process has all the rows, and runs some of the chains.
+    """
     (n, m), group, threads = rows.lo.shape, communicator.current(), problem.threads
     design, tails, plan = choices.design, choices.tails, choices.schedule
     per_process = -(-len(seeds) // group.size)
@@ -165,22 +151,17 @@ def sample_mixtures(
     order = np.random.default_rng(seeds[0]).permutation(n)
     rows, groups = rows[order], design.groups
     rounding = np.where(tails.fully_censored[:-1], FULLY_CENSORED_VARIANCE, _rounding(rows))
-    count = -(-(choices.normal_draws + choices.mixture_draws) // len(seeds))
-
-    def room(sweeps: int) -> dict[str, Floats]:
-        size = len(own), min(max(count, JUDGED_DRAWS), sweeps)
-        return {name: np.zeros(size + shape) for name, shape in shapes(m, design.size).items()}
-
-    def joined(kept: dict[str, Floats]) -> dict[str, Floats]:
-        return {name: group.concatenate(draws) for name, draws in kept.items()}
-
+    count = min(max(-(-choices.mixture_draws // len(seeds)), JUDGED_DRAWS), plan.end - plan.keep)
+    room = {
+        name: np.zeros((len(own), count, *shape)) for name, shape in shapes(m, design.size).items()
+    }
     run = MixtureRun(
-        chains=[_start(rows, design) for _ in own],
-        normals=room(plan.split - plan.split // 2),
-        mixtures=room(plan.end - plan.keep),
-        keep=plan.keep,
-        end=plan.end,
+        chains=[_start(rows, design) for _ in own], draws=room, keep=plan.keep, end=plan.end
     )
+
+    def kept() -> dict[str, Floats]:
+        return {name: group.concatenate(draws) for name, draws in run.draws.items()}
+
     mixing, single = None, n < FEWEST_TO_SPLIT
     for step in iterate("sampling", run, plan.longest, verbose=problem.verbose):
         size = plan.sampled if step < plan.grow else n
@@ -189,7 +170,7 @@ def sample_mixtures(
             if step == plan.split and not single:
                 _split(chain, used.terms, np.random.default_rng(seed))
             elif step == plan.grow > 0:
-                draw = Mixtures({name: chain[name][None] for name in run.mixtures})
+                draw = Mixtures({name: chain[name][None] for name in run.draws})
                 new = draw.draw(rows[plan.sampled :], 0, seed, threads, JOINING_STEPS)
                 chain["values"][plan.sampled :] = new
         views = [chain | {name: chain[name][:size] for name in _BY_ROW} for chain in run.chains]
@@ -197,10 +178,9 @@ def sample_mixtures(
         if own:
             _core.sweep_mixture(*used.arrays, groups, rounding, views, own, step, warming, threads)
             run.losses.append(float(_residual_variances(run.chains[0], size).mean()))
-            _keep(run.normals, run.chains, step, plan.split // 2, plan.split)
-            _keep(run.mixtures, run.chains, step, run.keep, run.end)
+            _keep(run, step)
         if step + 1 == run.end:
-            mixing = _mixing(joined(run.mixtures), rows, tails, seeds[0], threads)
+            mixing = _mixing(kept(), rows, tails, seeds[0], threads)
             run.converged = mixing.ok
             run.keep, run.end = run.end, 2 * run.end - plan.grow
 
@@ -208,8 +188,8 @@ def sample_mixtures(
     votes = sum((chain["outlier"] for chain in run.chains), np.zeros((n, m), np.int16))
     suspects[order] = 2 * group.sum(votes) > len(seeds)
     variances = np.reshape([_residual_variances(chain, n) for chain in run.chains], (-1, m))
-    noise = np.sqrt(group.concatenate(variances).mean(axis=0))
-    normals, mixtures = joined(run.normals), joined(run.mixtures)
-    mixing = mixing or _mixing(mixtures, rows, tails, seeds[0], threads)
-    losses = group.broadcast(run.losses)
-    return MixtureDraws(_pooled(normals), _pooled(mixtures), suspects, noise, mixing, losses)
+    noise = np.append(np.sqrt(group.concatenate(variances).mean(axis=0)), 1)
+    mixing = mixing or _mixing(kept(), rows, tails, seeds[0], threads)
+    return _pooled(kept()), Sampled(
+        np.array(group.broadcast(run.losses)), mixing, np.argwhere(suspects), noise
+    )

@@ -20,11 +20,6 @@ from ivmf.completion.penalised.path import NOISELESS, Descent, Path, Search
 from ivmf.completion.penalised.sgd import SGD
 from ivmf.completion.penalised.trace import Trace
 
-# Once one more component has raised the held-out loss this many times, no more are tried.
-OVERFIT = 1.2
-# After early stopping, all cells are trained on until an epoch gains less than this. A narrow
-# table, whose epochs are short and whose rows have few cells, goes on to `tol`.
-FINISHING_TOL = 5e-3
 # A model with no weight folds in a new row under this ridge, which only breaks ties.
 VANISHING_WEIGHT = 1e-8
 
@@ -136,11 +131,6 @@ def _fit_best(problem: Problem, choices: PenalisedChoices, method: Method) -> _O
     searches: list[tuple[float, Candidate, Path, Search]] = []
     for candidate in choices.candidates:
         form = candidate.form
-        lower = [
-            score for score, each, *_ in searches if each.form._replace(rank=form.rank) == form
-        ]
-        if len(lower) > 1 and lower[-1] > lower[-2] * OVERFIT:
-            continue
         path = path_of(candidate)
         top = (
             path.top if alpha is None else alpha if method.early_stopping else max(alpha, path.top)
@@ -152,8 +142,6 @@ def _fit_best(problem: Problem, choices: PenalisedChoices, method: Method) -> _O
             break
     _, candidate, path, search = min(searches, key=lambda found: found[0])
     solver = make(path, candidate.form)
-    if method.early_stopping and not choices.layout.is_narrow:
-        path = replace(path, tol=max(path.tol, FINISHING_TOL))
     target = search.best_alpha if alpha is None else alpha
     walk = path.descend("fitting", solver, search.best_point, search.best_alpha, target)
     reason = f"the best of {len(searches)} on held-out cells"
