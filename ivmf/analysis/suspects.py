@@ -22,8 +22,8 @@ ODD_ROW = 6.0
 # It looks shifted if a move from one of so many columns divides its squared distance by this.
 MOST_STARTS, MENDED = 100, 5
 ROUNDS, MOST_IN_A_ROW, FEWEST_ROWS = 3, 3, 10
-# A value looks like a slip if it is this many times its expected value, or that fraction of it.
-SLIP = 5.0
+# A value looks mistyped if it is this many times its expected value, or that fraction of it.
+MISTYPED = 5.0
 
 
 def _spread(values: Floats) -> Floats:
@@ -37,7 +37,7 @@ def _spread(values: Floats) -> Floats:
 def _peel(
     centred: Floats, precision: Precision, known: Mask, exact: Mask
 ) -> tuple[Floats, Mask, Floats]:
-    """Take each row's worst cell out in turn, since one slip makes its neighbours look wrong.
+    """Take each row's worst cell out in turn, since one outlier makes its neighbours look wrong.
 
     Returns the rows with those cells at their expected values; which they were; and each row's
     squared distance from the centre without its very worst cell.
@@ -111,7 +111,7 @@ def _judge(table: Imputations, suspects: Mask, left_out: Mask) -> tuple[Floats, 
 
 def _note(value: float, expected: float) -> str:
     side, (small, large) = "high" if value > expected else "low", sorted((value, expected))
-    if large > SLIP * small > 0:
+    if large > MISTYPED * small > 0:
         return f"about {float(f'{large / small:.2g}'):,.0f} times too {side}"
     return f"too {side}"
 
@@ -119,7 +119,7 @@ def _note(value: float, expected: float) -> str:
 def outliers(model: Any, *, threshold: float = 0.001) -> pd.DataFrame:
     """Return the cells that the rest of their row makes least likely, and the rows that are odd.
 
-    They may be slips, such as a misplaced decimal point, or the table's most interesting values.
+    They may be mistakes, such as a misplaced decimal point, or the table's most interesting values.
     The other analyses take them as they stand.
 
     Parameters

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,8 +31,16 @@ from ivmf.completion.recommending import recommend
 from ivmf.observations import Observations
 
 
+class Solution(NamedTuple):
+    """What every solver gives. `advice` is None if it converged."""
+
+    model: Model
+    losses: Floats
+    advice: str | None
+
+
 class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
-    """Base class of the completion models. A subclass has the settings, and a `fit`."""
+    """Base class of the completion models. A subclass is a dataclass of settings, with a `fit`."""
 
     support: Any
     n_jobs: int | None
@@ -59,18 +67,9 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         with blas_threads(1):
             yield Settings(self._reading.logs(data.cols), self.support, seed, threads, self.verbose)
 
-    def _keep(
-        self,
-        data: Dataset,
-        problem: Problem,
-        choices: Choices,
-        model: Model,
-        *,
-        rank: int,
-        losses: Floats,
-        advice: str | None,
-    ) -> None:
-        """End a fit. `advice` is None if it converged."""
+    def _keep(self, data: Dataset, problem: Problem, choices: Choices, solution: Solution) -> None:
+        """End a fit."""
+        rank, (model, losses, advice) = choices.rank, solution
         self.n_components_, self.converged_ = rank, advice is None
         self.n_iter_, self.loss_history_ = len(losses), losses
         self.undetermined_rows_ = data.rows.names[problem.cells.undetermined(0, rank)]

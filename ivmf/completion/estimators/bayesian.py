@@ -11,13 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.warn import warn
-from ivmf._typing import Floats
-from ivmf.completion.choices import Choices
+from ivmf._typing import Floats, Integers
 from ivmf.completion.data.cells import Cells
-from ivmf.completion.data.dataset import Dataset, Problem
+from ivmf.completion.data.dataset import Axis, Dataset
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.posterior import Posterior, Sampled
-from ivmf.completion.predictions import Model, Predictor, Statistic
+from ivmf.completion.predictions import Predictor, Statistic
 from ivmf.observations import Observations
 
 if TYPE_CHECKING:  # At run time, a mixin adds no level to an estimator's classes.
@@ -39,6 +38,10 @@ def check_level(level: float) -> None:
     """Refuse a level that no interval can have."""
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}")
+
+
+def _named(places: Integers, rows: Axis, cols: Axis) -> pd.DataFrame:
+    return pd.DataFrame({"row": rows.names[places[:, 0]], "col": cols.names[places[:, 1]]})
 
 
 def _equal_tailed(level: float, threads: int) -> Statistic:
@@ -68,29 +71,19 @@ class BayesianMixin(_Host):
         "_outliers",
     )
 
-    def _keep_draws(
-        self,
-        data: Dataset,
-        problem: Problem,
-        choices: Choices,
-        model: Model,
-        run: Sampled,
-        *,
-        rank: int,
-        remedy: str,
-    ) -> None:
+    def _report(self, data: Dataset, run: Sampled, remedy: str) -> str | None:
+        """Keep what a run showed, and warn of its outliers. Return advice unless it converged."""
         (self.r_hat_, self.effective_size_), self._outliers = run.mixing, run.outliers
-        sweeps = f"max_iter={self.max_iter}" if self.max_iter else f"{len(run.losses):,}"
-        advice = None if run.mixing.ok else f"after {sweeps} sweeps, {run.mixing}; {remedy}"
-        self._keep(data, problem, choices, model, rank=rank, losses=run.losses, advice=advice)
         if count := len(run.outliers):
-            first = self.wild_cells_[:_MOST_NAMED].itertuples(index=False)
+            first = _named(run.outliers[:_MOST_NAMED], data.rows, data.cols).itertuples(index=False)
             names = "; ".join(f"row {row!r}, column {col!r}" for row, col in first)
             warn(
                 f"the rest of the table makes {count:,} of the measured cells very unlikely "
                 f"({names}{'; ...' * (count > _MOST_NAMED)}): they are kept as they are, and "
                 "inform no other estimate. Check them for slips"
             )
+        sweeps = f"max_iter={self.max_iter}" if self.max_iter else f"{len(run.losses):,}"
+        return None if run.mixing.ok else f"after {sweeps} sweeps, {run.mixing}; {remedy}"
 
     @property
     def _posterior(self) -> Posterior:
@@ -101,10 +94,7 @@ class BayesianMixin(_Host):
     def wild_cells_(self) -> pd.DataFrame:
         """The `row` and `col` of each measured cell that the fit set aside as an outlier."""
         check_is_fitted(self)
-        rows, cols = self._outliers.T
-        return pd.DataFrame(
-            {"row": self._fit.rows.whole.names[rows], "col": self._fit.cols.names[cols]}
-        )
+        return _named(self._outliers, self._fit.rows.whole, self._fit.cols)
 
     @property
     def n_draws_(self) -> int:

@@ -1,18 +1,19 @@
 """Bayesian matrix factorization."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 from ivmf.completion.choices.sampling import RUN_LENGTHS, decide_factor_model
 from ivmf.completion.data import Reading, read
 from ivmf.completion.data.evidence import Interpretation
-from ivmf.completion.estimators.base import CompletionModel
+from ivmf.completion.estimators.base import CompletionModel, Solution
 from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.completion.estimators.factorization import FactorsMixin
 from ivmf.completion.factor_model import sample_factors
 from ivmf.completion.posterior import LEAST_EFFECTIVE_SIZE
 
 
+@dataclass(eq=False, repr=False)
 class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
     """Estimates and credible intervals for any mix of measured, censored, ranged and missing cells.
 
@@ -93,36 +94,21 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
     True
     """
 
-    _stored = (*BayesianMixin._stored, "pattern_", "noise_")
+    n_components: int | None = None
+    _: KW_ONLY
+    floor: Any = None
+    ceiling: Any = None
+    log: Any = "auto"
+    support: Any = "auto"
+    resolution: float | None = None
+    pattern: bool | Literal["auto"] = "auto"
+    max_iter: int | None = None
+    draw_memory: float | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        floor: Any = None,
-        ceiling: Any = None,
-        log: Any = "auto",
-        support: Any = "auto",
-        resolution: float | None = None,
-        pattern: bool | Literal["auto"] = "auto",
-        max_iter: int | None = None,
-        draw_memory: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.floor = floor
-        self.ceiling = ceiling
-        self.log = log
-        self.support = support
-        self.resolution = resolution
-        self.pattern = pattern
-        self.max_iter = max_iter
-        self.draw_memory = draw_memory
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _stored = (*BayesianMixin._stored, "pattern_", "noise_")
 
     @property
     def _reading(self) -> Reading:
@@ -182,5 +168,6 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         )
         if (count := choices.draws_per_chain) < 2.5 * LEAST_EFFECTIVE_SIZE:
             remedy = f"raise draw_memory, which holds only {count} draws, or {remedy}"
-        self._keep_draws(data, problem, choices, draws, run, rank=choices.rank, remedy=remedy)
+        solution = Solution(draws, run.losses, self._report(data, run, remedy))
+        self._keep(data, problem, choices, solution)
         return self

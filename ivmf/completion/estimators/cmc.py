@@ -1,6 +1,6 @@
 """Clipped matrix completion."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -17,6 +17,7 @@ from ivmf.completion.estimators.factorization import PenalisedMixin
 from ivmf.completion.penalised import minimise
 
 
+@dataclass(eq=False, repr=False)
 class CMC(PenalisedMixin, CompletionModel):
     """Clipped matrix completion: the low-rank matrix that lies closest to the cells' intervals.
 
@@ -110,50 +111,28 @@ class CMC(PenalisedMixin, CompletionModel):
     np.float64(2.24)
     """
 
-    _stored = (*PenalisedMixin._stored, "alpha_clip_")
+    n_components: int | None = None
+    _: KW_ONLY
+    penalty: str = "frobenius"
+    solver: str = "als"
+    alpha: float | Literal["auto"] = "auto"
+    alpha_clip: float | Literal["auto"] = "auto"
+    biases: bool | Literal["auto"] = "auto"
+    clipped: Literal["hinge", "as_exact", "ignore"] = "hinge"
+    floor: Any = None
+    ceiling: Any = None
+    log: Any = "auto"
+    support: Any = "auto"
+    learning_rate: float | Literal["auto"] = "auto"
+    adaptive: bool = True
+    early_stopping: bool = True
+    max_iter: int = 1000
+    tol: float = 1e-4
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        penalty: str = "frobenius",
-        solver: str = "als",
-        alpha: float | Literal["auto"] = "auto",
-        alpha_clip: float | Literal["auto"] = "auto",
-        biases: bool | Literal["auto"] = "auto",
-        clipped: Literal["hinge", "as_exact", "ignore"] = "hinge",
-        floor: Any = None,
-        ceiling: Any = None,
-        log: Any = "auto",
-        support: Any = "auto",
-        learning_rate: float | Literal["auto"] = "auto",
-        adaptive: bool = True,
-        early_stopping: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.penalty = penalty
-        self.solver = solver
-        self.alpha = alpha
-        self.alpha_clip = alpha_clip
-        self.biases = biases
-        self.clipped = clipped
-        self.floor = floor
-        self.ceiling = ceiling
-        self.log = log
-        self.support = support
-        self.learning_rate = learning_rate
-        self.adaptive = adaptive
-        self.early_stopping = early_stopping
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _stored = (*PenalisedMixin._stored, "alpha_clip_")
 
     @property
     def _reading(self) -> Reading:

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ivmf._typing import Floats
 from ivmf.completion.data.dataset import AxisPart, Dataset, Problem
-from ivmf.completion.estimators.base import CompletionModel
+from ivmf.completion.estimators.base import CompletionModel, Solution
 from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.penalised import Method, Minimum
 from ivmf.completion.penalised.factors import Factors
@@ -101,12 +101,6 @@ class PenalisedMixin(FactorsMixin):
 
     def _keep_minimum(self, data: Dataset, problem: Problem, found: Minimum) -> None:
         self.alpha_, self.biases_ = found.alpha, found.biases
-        advice = (
-            f"it was still improving after max_iter={self.max_iter} steps; raise max_iter or tol"
-        )
-        self._keep(
-            *(data, problem, found.choices, found.factors),
-            rank=found.choices.rank,
-            losses=found.losses,
-            advice=None if found.converged else advice,
-        )
+        slow = f"it was still improving after max_iter={self.max_iter} steps; raise max_iter or tol"
+        solution = Solution(found.factors, found.losses, None if found.converged else slow)
+        self._keep(data, problem, found.choices, solution)

@@ -1,16 +1,18 @@
 """Bayesian imputation of dense tables."""
 
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import pandas as pd
 
 from ivmf.completion.choices.sampling import POOLED_RUN_LENGTHS, decide_imputer
 from ivmf.completion.data import Reading, read
-from ivmf.completion.estimators.base import CompletionModel
+from ivmf.completion.estimators.base import CompletionModel, Solution
 from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.completion.mixture_model import sample_imputer
 
 
+@dataclass(eq=False, repr=False)
 class BayesianImputer(BayesianMixin, CompletionModel):
     """Estimates, credible intervals and multiple imputations for censored and missing cells.
 
@@ -78,32 +80,19 @@ class BayesianImputer(BayesianMixin, CompletionModel):
     True
     """
 
-    _stored = (*BayesianMixin._stored, "mixture_weight_")
+    _: KW_ONLY
+    floor: Any = None
+    ceiling: Any = None
+    log: Any = "auto"
+    support: Any = "auto"
+    covariates: Any = "auto"
+    n_chains: int = 4
+    max_iter: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        *,
-        floor: Any = None,
-        ceiling: Any = None,
-        log: Any = "auto",
-        support: Any = "auto",
-        covariates: Any = "auto",
-        n_chains: int = 4,
-        max_iter: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.floor = floor
-        self.ceiling = ceiling
-        self.log = log
-        self.support = support
-        self.covariates = covariates
-        self.n_chains = n_chains
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _stored = (*BayesianMixin._stored, "mixture_weight_")
 
     @property
     def _reading(self) -> Reading:
@@ -145,6 +134,7 @@ class BayesianImputer(BayesianMixin, CompletionModel):
             imputation, run = sample_imputer(problem, choices, self.n_chains)
         self.mixture_weight_ = choices.mixture_weight
         remedy = f"raise max_iter to {max(3 * len(run.losses), POOLED_RUN_LENGTHS[1])}"
+        solution = Solution(imputation, run.losses, self._report(data, run, remedy))
         # With the rank as 1, one measured cell determines a row.
-        self._keep_draws(data, problem, choices, imputation, run, rank=1, remedy=remedy)
+        self._keep(data, problem, replace(choices, rank=1), solution)
         return self

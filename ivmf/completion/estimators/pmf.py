@@ -1,6 +1,6 @@
 """Probabilistic matrix factorization, of points and of ranges."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from ivmf.completion.estimators.factorization import PenalisedMixin
 from ivmf.completion.penalised import minimise
 
 
+@dataclass(eq=False, repr=False)
 class PMF(PenalisedMixin, CompletionModel):
     """Probabilistic matrix factorization by stochastic gradient descent.
 
@@ -89,40 +90,23 @@ class PMF(PenalisedMixin, CompletionModel):
     np.float64(25.0)
     """
 
-    _stored = (*PenalisedMixin._stored, "component_ends_")
+    n_components: int | None = None
+    _: KW_ONLY
+    align: bool = True
+    biases: bool | Literal["auto"] = True
+    alpha: float | Literal["auto"] = "auto"
+    learning_rate: float | Literal["auto"] = "auto"
+    adaptive: bool = True
+    early_stopping: bool = True
+    log: Any = "auto"
+    support: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-4
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        align: bool = True,
-        biases: bool | Literal["auto"] = True,
-        alpha: float | Literal["auto"] = "auto",
-        learning_rate: float | Literal["auto"] = "auto",
-        adaptive: bool = True,
-        early_stopping: bool = True,
-        log: Any = "auto",
-        support: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.align = align
-        self.biases = biases
-        self.alpha = alpha
-        self.learning_rate = learning_rate
-        self.adaptive = adaptive
-        self.early_stopping = early_stopping
-        self.log = log
-        self.support = support
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _stored = (*PenalisedMixin._stored, "component_ends_")
 
     @property
     def _reading(self) -> Reading:

@@ -152,12 +152,11 @@ def sample_mixtures(
     rows, groups = rows[order], design.groups
     rounding = np.where(tails.fully_censored[:-1], FULLY_CENSORED_VARIANCE, _rounding(rows))
     count = min(max(-(-choices.mixture_draws // len(seeds)), JUDGED_DRAWS), plan.end - plan.keep)
-    room = {
-        name: np.zeros((len(own), count, *shape)) for name, shape in shapes(m, design.size).items()
+    chains, parameters = [_start(rows, design) for _ in own], shapes(m, design.size).items()
+    room: dict[str, Floats] = {
+        name: np.zeros((len(own), count, *size)) for name, size in parameters
     }
-    run = MixtureRun(
-        chains=[_start(rows, design) for _ in own], draws=room, keep=plan.keep, end=plan.end
-    )
+    run = MixtureRun(chains=chains, draws=room, keep=plan.keep, end=plan.end)
 
     def kept() -> dict[str, Floats]:
         return {name: group.concatenate(draws) for name, draws in run.draws.items()}

@@ -71,9 +71,8 @@ def minimise(problem: Problem, choices: PenalisedChoices, method: Method) -> Min
     point = walk.points[0]
     rows, cols = (_whole_factor(problem, *each) for each in enumerate(solver.factors(point)))
     unit, form = candidate.transform.typical_spread, candidate.form
-    alpha, alpha_clip = (
-        (walk.alpha, solver.clip_weight(walk.alpha)) if solver.weighted else (0.0, 0.0)
-    )
+    alpha = walk.alpha if solver.weighted else 0.0
+    alpha_clip = solver.clip_weight(alpha)
     ridge = alpha + alpha_clip if solver.weighted else VANISHING_WEIGHT
     with np.errstate(over="ignore"):  # Without a weight, the objective is a norm and not a square.
         losses = np.array(walk.losses) * unit * (unit if solver.weighted else 1)
@@ -92,9 +91,8 @@ def _whole_factor(problem: Problem, axis: int, factor: Floats) -> Floats:
     partition, seen = problem.partition, np.append(problem.cells.count(axis) > 0, False)
     own = seen[partition.with_unseen().span(axis)]
     lines = np.ascontiguousarray(np.pad(factor, ((0, len(own) - len(factor)), (0, 0))))
-    lines[~own] = (
-        partition.over_lines(axis).sum(factor[own[: len(factor)]].sum(axis=0)) / seen.sum()
-    )
+    total = partition.over_lines(axis).sum(factor[own[: len(factor)]].sum(axis=0))
+    lines[~own] = total / seen.sum()
     return partition.assemble(axis, lines)
 
 
@@ -130,12 +128,10 @@ def _fit_best(problem: Problem, choices: PenalisedChoices, method: Method) -> _O
 
     searches: list[tuple[float, Candidate, Path, Search]] = []
     for candidate in choices.candidates:
-        form = candidate.form
-        path = path_of(candidate)
-        top = (
-            path.top if alpha is None else alpha if method.early_stopping else max(alpha, path.top)
-        )
-        bottom = path.bottom if alpha is None else alpha
+        form, path = candidate.form, path_of(candidate)
+        top, bottom = path.top, path.bottom
+        if alpha is not None:  # The search is then for the form, or for when to stop.
+            top, bottom = alpha if method.early_stopping else max(alpha, top), alpha
         search = path.search(f"searching at {form}", partial(make, path, form), top, bottom)
         searches.append((candidate.handicap * search.best_score, candidate, path, search))
         if search.best_score < NOISELESS**2:
