@@ -98,17 +98,23 @@ def accuracy(data: Path, options: argparse.Namespace) -> None:
     _show(rows)
 
 
+def known_covariates(data: Path, table: str) -> pd.DataFrame:
+    """Load a table's covariates, with classes and dates as such."""
+    known = pd.read_csv(data / f"tables/{table}.covariates.csv")
+    for label in known.columns.intersection(["Site", "Region", "Area"]):
+        known[label] = known[label].astype("category")
+    for label in known.columns.intersection(["date", "Date"]):
+        known[label] = pd.to_datetime(known[label], dayfirst=label == "Date")
+    return known
+
+
 def covariates(data: Path, options: argparse.Namespace) -> None:
     """Show the error with each table's covariates, as a share of that without."""
     rows = {}
     for name in TASKS:
         for table in options.tables:
             task = Task(pd.read_csv(data / f"tables/{table}.csv"), name)
-            known = pd.read_csv(data / f"tables/{table}.covariates.csv")
-            for label in known.columns.intersection(["Site", "Region", "Area"]):
-                known[label] = known[label].astype("category")
-            for label in known.columns.intersection(["date", "Date"]):
-                known[label] = pd.to_datetime(known[label], dayfirst=label == "Date")
+            known = known_covariates(data, table)
             error, coverage = task.judge(BayesianImputer, known, covariates=list(known))
             ratio = error / task.judge(BayesianImputer)[0]
             rows[name, table] = {"with / without": ratio, "coverage": coverage}

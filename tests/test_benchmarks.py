@@ -1,9 +1,12 @@
 """The benchmark's bookkeeping. Nothing here depends on how long anything takes."""
 
 import json
+import pkgutil
 
 import pytest
 
+import ivmf
+from benchmarks import ablation
 from benchmarks.__main__ import JOBS
 from benchmarks.speed import harness, report
 
@@ -49,3 +52,18 @@ def test_every_contest_is_built_and_the_first_of_a_job_runs(job):
         assert built.needs.keys() <= built.peers.keys()
         if at == 0:
             built.ours(1)
+
+
+@pytest.mark.parametrize("heuristic", ablation.HEURISTICS)
+def test_every_heuristic_has_suites_and_a_switch_that_exists(heuristic):
+    suites, names = ablation.HEURISTICS[heuristic]
+    assert set(suites) <= ablation.SUITES.keys()
+    with ablation.replacing(names):
+        assert all(pkgutil.resolve_name(f"ivmf.completion.{name}") is names[name] for name in names)
+
+
+def test_the_ablation_sees_that_logs_matter(data):
+    trial = dict(ablation.tables(data, ivmf.CMC, ("cens60",)))["kola_moss cens60"]
+    usual = trial(0).error
+    with ablation.replacing(ablation.HEURISTICS["logs"][1]):
+        assert trial(0).error > 1.2 * usual

@@ -36,6 +36,8 @@ WEIGHT_SHAPES = np.geomspace(1.5, 1000, 30)
 _LOG_NORMALISERS = WEIGHT_SHAPES * np.log(WEIGHT_SHAPES) - gammaln(WEIGHT_SHAPES)
 # For this many sweeps the priors stay broad, so that no component is dropped before it has formed.
 WARM_UP = 20
+# Among few columns a spare component would soon fit an outlier, so those sweeps are stricter.
+EARLY_SUSPECT = SUSPECT / 2
 PINNING_PRECISION, EFFECT_SCALE, WIDEST_EFFECT = 1e14, 0.1, 2.0
 
 
@@ -180,8 +182,7 @@ class Sampler:
     def sweep(self, chain: Chain, number: int) -> float:
         """Draw every variable, and return the mean squared residual."""
         random = np.random.default_rng([chain.seed, number])
-        # Among few columns a spare component would soon fit an outlier, so it is caught early.
-        suspect = SUSPECT / 2 if number < WARM_UP and self.has_few_columns else SUSPECT
+        suspect = EARLY_SUSPECT if number < WARM_UP and self.has_few_columns else SUSPECT
         for axis, prior in enumerate(self.priors):
             if number >= WARM_UP and number % prior.sweeps_per_draw == 0:
                 self._draw_priors(chain, axis, random)

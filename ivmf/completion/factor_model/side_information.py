@@ -26,6 +26,10 @@ from ivmf.completion.subspace import principal_axes
 
 # The variance that a block explains, over what it leaves: one of these, all equally likely.
 GAINS = np.geomspace(1e-5, 1e3, 60)
+# Where the pattern matters, a line that is asked about is likelier a full one than one picked at
+# random. So a line informs the shared prior by this power of its count of cells, which serves both
+# an error by cell and an error by line.
+COUNT_POWER = 0.5
 
 
 class Block:
@@ -137,10 +141,8 @@ class SideInformation(Prior):
         if features is not None:
             known[:-1], terms = features.known, [_rows_of(features.terms, own)]
         pattern: list[Any] = [] if scores is None else [scores]
-        # How much each line says about one with no cell. Where the pattern matters, a line that is
-        # asked about is likelier a full one than a line picked at random. The root of the count
-        # serves both an error by cell and an error by line.
-        shares = np.sqrt(counts) / np.sqrt(counts[seen]).mean() if pattern else seen * 1.0
+        shares = seen * counts ** (COUNT_POWER if pattern else 0.0)
+        shares /= shares[seen].mean()
         self.line_weights = shares[span]
 
         # Each is the covariates, the weights to learn with, and the lines that it is the prior of.
