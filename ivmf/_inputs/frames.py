@@ -27,6 +27,8 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
     import pandas as pd
 
     def column_ends(name: Any, column: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+        if isinstance(ranges := column.array, pd.arrays.IntervalArray):
+            return ranges.left.values, ranges.right.values
         if column.dtype == object:
             cells = np.where(column.isna(), np.nan, column.to_numpy()).tolist()
             if any(isinstance(cell, pd.Interval) for cell in cells):
@@ -38,9 +40,7 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
             column = pd.Series(cells)
         if isinstance(bins := getattr(column.dtype, "categories", None), pd.IntervalIndex):
             # As pd.cut makes them. Only float ends leave room for a missing value.
-            column = column.astype(pd.IntervalDtype(float, bins.closed))
-        if isinstance(column.dtype, pd.IntervalDtype):
-            return column.array.left.to_numpy(), column.array.right.to_numpy()
+            return column_ends(name, column.astype(pd.IntervalDtype(float, bins.closed)))
         if column.isna().all():
             return (np.full(len(column), np.nan),) * 2
         if pd.api.types.is_numeric_dtype(column):
@@ -56,11 +56,12 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
         )
 
     dtypes = frame.dtypes.tolist()
-    if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf":
+    is_plain = dtypes and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf"
+    if is_plain and dtypes.count(dtypes[0]) == len(dtypes):
         return checked_ends(frame.to_numpy(), None, place=place)
     lo, hi = np.empty(frame.shape, order="F"), np.empty(frame.shape, order="F")
-    doubles = np.array([dtype == np.float64 for dtype in dtypes], bool)
-    if doubles.any():  # They come at once, as a column at a time takes 25 µs each.
+    doubles = np.array([dtype is np.dtype(float) for dtype in dtypes], bool)
+    if doubles.any():  # They come at once, as a column at a time takes 20 µs each.
         lo[:, doubles] = hi[:, doubles] = frame.iloc[:, doubles].to_numpy()
     others = frame.iloc[:, ~doubles] if doubles.any() else frame
     for j, (name, column) in zip(np.flatnonzero(~doubles), others.items(), strict=True):
