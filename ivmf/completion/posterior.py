@@ -80,7 +80,8 @@ class Posterior(ABC):
         """
 
         def statistic(centres: Floats, spreads: Floats, part: Cells) -> Floats:
-            self.tails.widen(part, centres, spreads, self._stretches)
+            if not np.isnan(self.tails.limits(part)).all():
+                self.tails.widen(part, centres, spreads, self._stretches)
             return _quantiles(centres, spreads, part, levels, threads)
 
         values, column = self.summarise(statistic, self.tails.cut(cells), threads), levels[:, None]

@@ -99,13 +99,13 @@ class Tails:
 
     def widen(self, cells: Cells, centres: Floats, spreads: Floats, stretches: Floats) -> None:
         """Stretch normal distributions, of shape (cells, draws), about the limits, in place."""
-        if (beyond := ~np.isnan(limits := self.limits(cells))).any():
-            anchors, factors = np.where(beyond, limits, 0)[:, None], stretches[cells.cols]
-            factors[~beyond] = 1
-            centres -= anchors
-            centres *= factors
-            centres += anchors
-            spreads *= factors
+        beyond = ~np.isnan(limits := self.limits(cells))
+        anchors, factors = np.where(beyond, limits, 0)[:, None], stretches[cells.cols]
+        factors[~beyond] = 1
+        centres -= anchors
+        centres *= factors
+        centres += anchors
+        spreads *= factors
 
 
 def choose_tails(cells: Cells, transform: Transform) -> tuple[Tails, str]:
