@@ -208,6 +208,7 @@ SUITES: dict[str, Callable[[Path], Trials]] = {
     "CMC, ratings": partial(ratings, make=CMC),
     "PMF, tables": partial(tables, kind=PMF, names=MISSING),
     "PMF, ratings": partial(ratings, make=PMF),
+    "PMF, own steps": partial(ratings, make=partial(PMF, learning_rate=0.05)),
     "top ten": top_ten,
 }
 
@@ -273,6 +274,7 @@ HEURISTICS: dict[str, tuple[list[str], dict[str, Any]]] = {
         {"penalised.path._suppresses": lambda *_: False, "penalised.annealed_sgd.STUCK": np.inf},
     ),
     "revival": (SMALL + LARGE, {"least_squares.REVIVAL": 0, "penalised.sgd.REVIVAL": 0}),
+    "early finish": (["PMF, own steps"], {"penalised.FINISHING_TOL": 0}),
     "ending at a turn": (["PMF, ratings"], {"penalised.sgd.SGD.turning": np.inf}),
     "damped popularity": (["top ten"], {"recommending.implicit_feedback.DAMPING": 0}),
     "tuned feedback": (

@@ -20,6 +20,9 @@ from ivmf.completion.penalised.path import NOISELESS, Descent, Path, Search
 from ivmf.completion.penalised.sgd import SGD
 from ivmf.completion.penalised.trace import Trace
 
+# After early stopping, all cells are trained on until an epoch gains less than this. A narrow
+# table, whose epochs are short and whose rows have few cells, goes on to `tol`.
+FINISHING_TOL = 5e-3
 # A model with no weight folds in a new row under this ridge, which only breaks ties.
 VANISHING_WEIGHT = 1e-8
 
@@ -138,6 +141,8 @@ def _fit_best(problem: Problem, choices: PenalisedChoices, method: Method) -> _O
             break
     _, candidate, path, search = min(searches, key=lambda found: found[0])
     solver = make(path, candidate.form)
+    if method.early_stopping and not choices.layout.is_narrow:
+        path = replace(path, tol=max(path.tol, FINISHING_TOL))
     target = search.best_alpha if alpha is None else alpha
     walk = path.descend("fitting", solver, search.best_point, search.best_alpha, target)
     reason = f"the best of {len(searches)} on held-out cells"
