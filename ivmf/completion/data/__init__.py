@@ -170,7 +170,9 @@ def read_new(
         check(X, X.shape)
         measurements, aside = _set_aside(X, columns.others)
         given = as_observations(measurements)
-        if cols.labels is not None and not columns.others and not X.columns.equals(cols.index):
+        # scikit-learn compares only labels that are text.
+        unchecked = cols.labels is not None and cols.index.inferred_type != "string"
+        if unchecked and not columns.others and not X.columns.equals(cols.index):
             raise ValueError(
                 "the columns differ from the fitted ones: use X.reindex(columns=model.col_labels_)"
             )
