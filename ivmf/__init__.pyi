@@ -24,7 +24,7 @@ from .decomposition.svd_estimator import ISVD as ISVD
 from .interval import IntervalArray as IntervalArray
 from .io.arrays import read_array as read_array
 from .io.errors import InputError as InputError
-from .io.long import read_observations as read_observations
+from .io.tables import read_observations as read_observations
 from .io.models import load as load
 from .io.tables import read_table as read_table
 from .io.writing import write_table as write_table

@@ -113,6 +113,10 @@ def _import_command(
 ) -> Callable[[Namespace], None]:
     if options.command == "info":
         return lambda _: ivmf.show_config()
+    if options.command == "inspect":
+        from ivmf.cli.inspect import inspect
+
+        return inspect
     if options.command == "predict":
         from ivmf.cli.predict import predict
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -21,11 +20,13 @@ from ivmf.cli.job import Job
 from ivmf.cli.messages import say
 from ivmf.cli.options import PCA_METHODS, flag
 from ivmf.cli.output import SUMMARY, Output
+from ivmf.cli.reading import warn_of_doubts
 from ivmf.io.files import file_digest
 
 _FILE_OPTIONS = (
     "input",
     "saved",
+    "samples",
     "floor",
     "ceiling",
     "below",
@@ -58,8 +59,7 @@ def run(
         writers = ranks.writers(job)
         output.earlier_results(writers)
         say(str(job.data.report))
-        if job.data.table and (empty := job.data.table.empty_columns):
-            warnings.warn(f"columns with no value are left as they are: {empty}", stacklevel=1)
+        warn_of_doubts(job.data, options)
 
         # A signal that comes after the last step lets the results be written.
         with _checkpoints(options, started):
@@ -122,6 +122,7 @@ def _record(job: Job, digests: Mapping[str, str | None]) -> dict[str, Any]:
         source["more_paths"] = more
     report = asdict(job.data.report)
     roles = report.pop("columns")
+    del report["remarks"]  # They are among the warnings.
     return {
         "command": command,
         "input": source | report,

@@ -14,8 +14,9 @@ import ivmf
 from ivmf._inputs.labels import first_few
 from ivmf._runtime import communicator
 from ivmf._runtime.memory import require_memory
-from ivmf.cli.job import Job, MakeTable, Writer, logs_line, reader_options
+from ivmf.cli.job import Job, MakeTable, Writer, logs_line
 from ivmf.cli.options import DEFAULT_LEVEL, flag, given
+from ivmf.cli.reading import read_input
 from ivmf.cli.saved import ROWS, write_rows
 from ivmf.completion.choices import BYTES_PER_CELL
 from ivmf.completion.choices.sampling import LEAST_DENSITY_FOR_OUTLIERS
@@ -24,13 +25,12 @@ from ivmf.completion.estimators.bayesian_mf import BayesianMF
 from ivmf.completion.estimators.cmc import CMC
 from ivmf.completion.estimators.imputer import BayesianImputer
 from ivmf.completion.estimators.pmf import PMF
-from ivmf.io import parts
 from ivmf.io.by_id import read_features
 from ivmf.io.cells.limits import per_column
-from ivmf.io.inputs import Input
+from ivmf.io.inputs import Input, read_any
 from ivmf.io.labels import positions
-from ivmf.io.tables import load_limit
-from ivmf.io.writing import write_table
+from ivmf.io.limit_files import load_limit
+from ivmf.io.writing import for_r, write_table
 from ivmf.observations import Observations
 
 _MODELS = {"imputer": BayesianImputer, "bayes": BayesianMF, "cmc": CMC, "pmf": PMF}
@@ -88,7 +88,8 @@ class CompletionJob(Job):
         self.limits = {name: _load_limit(name, options) for name in named}
 
     def read(self) -> None:  # noqa: D102
-        self.data = parts.read(reader_options(self.options))
+        form = "suited" if self.kind == "imputer" else "cells"
+        self.data = read_input(self.options, partial(read_any, form=form))
         if self.options.model is None and self.kind == "imputer" and not self._is_table():
             settings = self.model.get_params()
             shared = settings.keys() & BayesianMF().get_params().keys()
@@ -142,6 +143,8 @@ class CompletionJob(Job):
 
     def _is_table(self) -> bool:
         report = self.data.report
+        if self.data.table and report.layout == "long":
+            return True
         is_dense = report.missing <= (1 - LEAST_DENSITY_FOR_OUTLIERS) * math.prod(report.shape)
         return is_dense and not isinstance(self.data.cells, Observations)
 
@@ -171,7 +174,7 @@ class CompletionJob(Job):
         return writers
 
     def _write_draws(self, path: Path) -> None:
-        write_table(ivmf.analysis.stack_draws(self.model, self.options.draws), path, index=False)
+        write_table(for_r(ivmf.analysis.stack_draws(self.model, self.options.draws)), path)
 
     def write_report(self, path: Path, **settings: Any) -> None:  # noqa: D102
         super().write_report(path, level=self.level, **settings)

@@ -11,8 +11,9 @@ import pandas as pd
 
 import ivmf
 from ivmf._inputs.frames import interval_column
-from ivmf.cli.job import Job, MakeTable, logs_line, reader_options
+from ivmf.cli.job import Job, MakeTable, logs_line
 from ivmf.cli.options import PCA_METHODS
+from ivmf.cli.reading import reader_options
 from ivmf.decomposition.pca import IntervalPCA
 from ivmf.decomposition.svd_estimator import ISVD
 from ivmf.interval import IntervalArray, as_matrix

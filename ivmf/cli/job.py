@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,19 +14,12 @@ from ivmf._inputs.labels import first_few
 from ivmf._runtime.atomic import atomic_write
 from ivmf.cli.options import given
 from ivmf.io.inputs import Input
-from ivmf.io.options import Options
+from ivmf.io.labels import position
 from ivmf.io.writing import Fields, write_table
 
 Writer: TypeAlias = Callable[[Path], object]
 MakeTable: TypeAlias = Callable[[], pd.DataFrame | Fields]
 _MOST_NAMED = 12
-
-
-def reader_options(options: Namespace, files: list[str] | None = None) -> Options:
-    """Pick the options that say how to read the input, or these `files`."""
-    settings: Any = {field.name: getattr(options, field.name, None) for field in fields(Options)}
-    files = files or [options.input, *getattr(options, "more_files", ())]
-    return Options(**settings | {"path": files, "report": None})
 
 
 def logs_line(scales: "pd.Series[str]") -> str:
@@ -107,12 +99,9 @@ class Job(ABC):
         """Return the label that ``--by`` names. A model must know the groups to keep them apart."""
         if (name := self.options.by) is None:
             return None
-        roles = self.data.report.columns
-        label = next((label for label in roles if str(label) == name), None)
-        if label is None:
-            others = [label for label in roles if roles[label] != "measurement"]
-            raise ValueError(f"--by {name!r} names no column that describes the rows: {others}")
-        if roles[label] != "covariate":
+        labels = list(self.data.report.columns)
+        label = labels[position(name, labels, "by")]
+        if self.data.report.columns[label] != "covariate":
             raise ValueError(f"--by needs a covariate, and {name!r} is not: add it to --covariates")
         return label
 

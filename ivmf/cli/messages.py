@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from ivmf._runtime.advice import Advice
 from ivmf.cli.options import as_flags, flag
 from ivmf.io.errors import InputError
 
@@ -54,13 +55,12 @@ def in_options(message: str, options: Namespace) -> str:
 
 def explain(error: BaseException, options: Namespace, words: Sequence[str]) -> str:
     """Return the line for an error, or a file's problems and the command that settles them."""
-    if isinstance(error, InputError) and any(problem.choices for problem in error.problems):
-        if not error.options:
-            return error.describe(as_flags)
-        rest = "" if all(each.options for each in error.problems) else "the rest corrected and "
-        command = f"ivmf {shlex.join(words)} {as_flags(error.options)}"
-        lines = error.describe(as_flags), f"With {rest}the first choice of each remedy:"
-        return "\n".join([*lines, f"  {command}"])
+    if isinstance(error, InputError):
+        lines = [error.spelled(as_flags)]
+        if error.options and options.command not in ("predict", "recommend"):
+            command = f"ivmf {shlex.join(words)} {as_flags(error.options)}"
+            lines += ["With the first choice of each remedy:", f"  {command}"]
+        return "\n".join(lines)
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError) and "needs about" not in str(error):
@@ -99,7 +99,11 @@ def plain_warnings(options: Namespace) -> Iterator[list[str]]:
     shown: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (line := in_options(str(message), options)) not in shown:
+        text = message.args[0] if isinstance(message, Warning) and message.args else message
+        line = (
+            text.spelled(as_flags) if isinstance(text, Advice) else in_options(str(text), options)
+        )
+        if line not in shown:
             shown.append(line)
             tell(f"warning: {line}")
 

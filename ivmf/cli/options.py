@@ -18,6 +18,7 @@ ISVD_METHODS = ("joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp")
 PCA_METHODS = {"pca": "centers", "pca-vertices": "vertices", "pca-complete": "complete"}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RENAMED = {"n_components": "rank", "random_state": "seed"}
+_LAYOUTS = {"wide": "--table", "transposed": "--transposed", "long": "--long"}
 _OF_FITS = ("checkpoint", "checkpoint_every", "time_limit", "random_state", "max_iter")
 _MODEL = "the model.npz that `ivmf complete` wrote, or its folder"
 
@@ -31,8 +32,10 @@ def as_flags(options: Mapping[str, Any]) -> str:
     """Write the library's parameters as options for a shell. ``...`` is a value left open."""
     words = []
     for name, value in options.items():
-        if value is False:
-            words.append("--table" if name == "long" else flag(f"no_{name}"))
+        if name == "layout" and value is not ...:
+            words.append(_LAYOUTS[value])
+        elif value is False:
+            words.append(flag(f"no_{name}"))
         elif value is True or value is ...:
             words.append(flag(name))
         else:
@@ -90,10 +93,6 @@ def duration(text: str) -> float:
     raise ArgumentTypeError(f"expected a duration such as 90, 30m, 2h or 1:30:00, not {text!r}")
 
 
-def _lines(text: str) -> list[int]:
-    return [_COUNT(line) for line in text.split(",")]
-
-
 def _support(text: str) -> tuple[float, float]:
     with suppress(ValueError):
         lo, hi = text.split(",")
@@ -115,7 +114,7 @@ def _unambiguous(words: Sequence[str]) -> list[str]:
     return found
 
 
-def _add_layout(add: Callable[..., Any]) -> None:
+def _add_format(add: Callable[..., Any]) -> None:
     add("--header", action=BooleanOptionalAction, help="whether the file names its columns")
     add("--sep", help="the field separator, such as ';' or tab")
     add("--encoding", help="of a text file, if not UTF-8, UTF-16 or Windows-1252")
@@ -130,29 +129,59 @@ def _add_ids(add: Callable[..., Any]) -> None:
 def _add_reading(parser: ArgumentParser) -> None:
     parser.add_argument("input", metavar="FILE", help="CSV or similar, .xlsx, Parquet or an array")
     parser.add_argument("more_files", nargs="*", metavar="FILE", help="or a folder, or a pattern")
-    about = "COLS is names, positions from 0 or runs, such as Au:Zr,pH. These options can repeat."
-    add = parser.add_argument_group("the roles of columns", about).add_argument
+
+    def group(title: str, about: str | None = None) -> Callable[..., Any]:
+        return parser.add_argument_group(title, about).add_argument
+
+    add = group("the layout", "`ivmf inspect FILE` shows how a file is read.")
+    layouts = ("each line is a sample", "each line is an analyte", "each line is one result")
+    for (layout, option), about in zip(_LAYOUTS.items(), layouts, strict=True):
+        add(option, dest="layout", action="store_const", const=layout, help=about)
+    add("--samples", metavar="FILE", help="a sample sheet, whose columns become covariates")
+    add("--samples-in-order", action="store_const", const=True, help="join it by order, not by id")
+    add("--drop", action="append", metavar="COL=VALUE", help="leave out blanks or controls")
+    add("--lines", metavar="A-B", help="read only these lines")
+    add("--skip", action="append", metavar="N,A-B", help="lines to leave out")
+
+    about = "COLS is names, positions from 0, runs or patterns, such as Au:Zr,pH or 'LFQ *'."
+    add = group("the roles of columns", f"{about} These options can repeat.")
     add("--measurements", action="append", metavar="COLS", help="fit these, and no others")
     add("--covariates", action="append", metavar="COLS", help="may inform the fit; never filled")
     add("--ignore", action="append", metavar="COLS", help="only copy these to the results")
     add("--text", action="append", metavar="COLS", help="are text, whatever they look like")
-    add = parser.add_argument_group("reading the file").add_argument
-    add("--pairs", action=BooleanOptionalAction, help="neighbouring columns are a range's ends")
+    add("--flag", action="append", metavar="COLS", help="qualifiers; COL=X if X means censored")
+    add("--limit", action="append", metavar="COLS", help="detection limits")
+    add("--unit", action="append", metavar="COLS", help="units")
     add("--index-col", metavar="COLUMN", help="the row labels, by name or by position from 0")
     add("--no-index-col", dest="index_col", action="store_const", const=False, help="it has none")
-    add("--missing", action="append", metavar="CELL", help="means missing, as -999 (repeatable)")
-    add("--stand-in", action="append", metavar="CELL", help="means beyond the limit (repeatable)")
-    add(
-        "--below", metavar="LIMIT", help="the limit behind BDL or a stand-in: a number, file or min"
-    )
+    add("--pairs", action=BooleanOptionalAction, help="neighbouring columns are a range's ends")
+
+    add = group("long files")
+    _add_ids(add)
+    add("--value", metavar="COLUMN", help="the column of values")
+    rules = ["keep", "mean", "first", "last", "hull", "error"]
+    add("--duplicates", choices=rules, help="for repeated cells (default: keep each)")
+
+    add = group("cells")
+    add("--below", metavar="LIMIT", help="the limit behind BDL or a stand-in: number, file or min")
     add("--above", metavar="LIMIT", help="the same for an upper limit, with max")
+    add("--stand-in", action="append", metavar="CELL", help="means beyond the limit, as 0 or ''")
+    add("--missing", action="append", metavar="CELL", help="means missing, as -999")
+    add("--measured", action="append", metavar="FLAG", help="leaves its number a measurement")
+    add("--convert-units", action="store_const", const=True, help="to each analyte's commonest")
     add("--decimal", metavar="MARK", help="'.' or ','")
     add("--thousands", metavar="MARK", help="',' or '.', or '' for none")
-    _add_layout(add)
+
+    add = group("the file's format")
+    _add_format(add)
     add("--header-row", type=_COUNT, metavar="N", help="the line, from 1, that holds the names")
-    add("--skip", type=_lines, action="extend", metavar="N,N", help="lines to leave out")
     add("--gap-at", metavar="COLUMN", help="the column that rows lack if they end early")
     add("--variable", metavar="NAME", help="the array to read from a .npz or .mat file")
+
+
+def _add_inspect(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the table as CSV")
+    _add_reading(parser)
 
 
 def _add_running(parser: ArgumentParser) -> None:
@@ -220,14 +249,6 @@ def _add_complete(parser: ArgumentParser) -> None:
     add("--biases", action=BooleanOptionalAction, help="cmc, pmf: for each row and column")
     add("--learning-rate", type=_SIZE, metavar="RATE", help="the first step of SGD")
     _add_reading(parser)
-    add = parser.add_argument_group("long files, with one cell on each line").add_argument
-    add("--long", action="store_const", const=True, help="the file is one")
-    add("--table", dest="long", action="store_const", const=False, help="it only looks like one")
-    _add_ids(add)
-    add("--value", metavar="COLUMN", help="the column of values")
-    add("--convert-units", action="store_const", const=True, help="to each analyte's commonest")
-    rules = ["keep", "mean", "first", "last", "hull", "error"]
-    add("--duplicates", choices=rules, help="for repeated cells (default: keep each)")
     _add_running(parser)
 
 
@@ -242,7 +263,7 @@ def _add_predict(parser: ArgumentParser) -> None:
     add("--level", type=_LEVEL, help="of the intervals, if the model has them (default: 0.9)")
     add = parser.add_argument_group("reading the pairs").add_argument
     _add_ids(add)
-    _add_layout(add)
+    _add_format(add)
 
 
 def _add_recommend(parser: ArgumentParser) -> None:
@@ -259,7 +280,7 @@ def _add_recommend(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading --new and --seen").add_argument
     _add_ids(add)
     add("--value", metavar="COLUMN", help="the column of values")
-    _add_layout(add)
+    _add_format(add)
 
 
 def _add_transform(parser: ArgumentParser) -> None:
@@ -285,6 +306,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
             prog=f"ivmf {name}",
         )  # fmt: skip
 
+    _add_inspect(command("inspect", "show how a file is read", " FILE [-o tidy.csv] [...]"))
     _add_decompose(command("decompose", "factor a table of ranges", " FILE --rank R -o DIR [...]"))
     _add_complete(command("complete", "estimate bounded and missing cells", " FILE -o DIR [...]"))
     _add_predict(command("predict", "print a model's values for some cells", " MODEL PAIRS [...]"))

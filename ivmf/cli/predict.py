@@ -12,9 +12,9 @@ import pyarrow as pa
 from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.saved import open_model, restore_rows
 from ivmf.completion.estimators.bayesian import BayesianMixin
+from ivmf.io.by_id import read_pairs
 from ivmf.io.grammar import TEXT
 from ivmf.io.labels import guard
-from ivmf.io.long import read_pairs
 from ivmf.io.writing import Fields, write_table
 
 

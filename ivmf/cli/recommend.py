@@ -5,22 +5,25 @@ import warnings
 from argparse import Namespace
 from copy import copy
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ivmf.cli.job import reader_options
+import ivmf
 from ivmf.cli.messages import tell
 from ivmf.cli.options import flag
 from ivmf.cli.output import SUMMARY
 from ivmf.cli.predict import print_columns
+from ivmf.cli.reading import reader_options
 from ivmf.cli.saved import open_model, restore_rows
 from ivmf.completion.data.dataset import Axis
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.io import parts
 from ivmf.io.by_id import as_labels_like, read_ids
 from ivmf.io.files import file_digest
+from ivmf.io.inputs import read_any
 from ivmf.io.options import Options
 from ivmf.observations import Observations
 
@@ -84,6 +87,8 @@ def _training_input(model: Path) -> Options:
             if all(path.is_file() and file_digest(path) == sha for path, sha in files.items()):
                 tell(f"reading the seen cells from {start / source['path']}, the model's input")
                 settings: Any = {each.name: chosen.get(flag(each.name)) for each in fields(Options)}
+                if "--long" in chosen:  # as version 0.2.0 recorded the layout
+                    settings["layout"] = "long" if chosen["--long"] else "wide"
                 return Options(**settings | {"path": list(files), "report": None})
     except (OSError, ValueError, LookupError, TypeError):
         pass
@@ -95,7 +100,8 @@ def _training_input(model: Path) -> Options:
 
 def _cells(model: CompletionModel, how: Options) -> Any:
     """Read cells. Ids that are all digits in this file are still text if the model's are."""
-    data = parts.read(how).whole
+    form = "suited" if isinstance(model, ivmf.BayesianImputer) else "cells"
+    data = parts.read(how, partial(read_any, form=form)).whole
     if isinstance(data, Observations) and data.row_labels is not None:
         data = copy(data)
         if model._fit.rows.names.dtype == object:

@@ -9,12 +9,13 @@ from typing import Any
 import pandas as pd
 
 from ivmf.cli.complete import filled_tables
-from ivmf.cli.job import Job, MakeTable, Writer, reader_options
+from ivmf.cli.job import Job, MakeTable, Writer
 from ivmf.cli.options import DEFAULT_LEVEL
+from ivmf.cli.reading import reader_options
 from ivmf.cli.saved import open_model
 from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.io.inputs import read_any
-from ivmf.io.layout.source import STACK
+from ivmf.io.source import STACK
 from ivmf.observations import Observations
 
 
@@ -29,10 +30,8 @@ class TransformJob(Job):
 
     def read(self) -> None:
         """Read the table with the model's measurements, which a few new rows might not show."""
-        how = replace(reader_options(self.options), long=False)
-        if self.is_named and not how.measurements:
-            how = replace(how, measurements=list(self.model.col_labels_))
-        self.data = read_any(how)
+        expected = list(self.model.col_labels_) if self.is_named else None
+        self.data = read_any(replace(reader_options(self.options), expected=expected), "table")
         if isinstance(self.data.cells, Observations):
             raise ValueError(f"{self.options.input} is sparse: pass a table, with empty gaps")
 
@@ -51,6 +50,8 @@ class TransformJob(Job):
             frame = frame.reset_index()  # In a few rows, a covariate can look like their labels.
         # The names of stacked files may be a covariate, which a single new file lacks.
         needed = self.roles.index[self.roles != "ignored"].difference([STACK])
+        if self.data.report.layout == "long":  # It has no line for what was not measured.
+            needed = needed.difference(self.roles.index[self.roles == "measurement"])
         if len(absent := needed.difference(frame.columns)):
             raise ValueError(
                 f"{self.options.input} has no column {absent[0]!r}, which the model uses: add it, "
@@ -59,7 +60,9 @@ class TransformJob(Job):
         return frame.reindex(columns=self.roles.index)
 
     def _as_read(self, table: Any) -> Any:
-        return table[self.data.columns] if self.is_named and self.data.table else table
+        return (
+            table.reindex(columns=self.data.columns) if self.is_named and self.data.table else table
+        )
 
     def fit(self) -> None:
         """Fill in the rows."""

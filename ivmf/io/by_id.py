@@ -1,25 +1,32 @@
-"""Read a file whose lines start with an id: a list of ids, or their features."""
+"""Read a file whose lines start with ids: a list of them or of pairs, or their features."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from ivmf._inputs.roles import LEAST_NUMBERS
+from ivmf._typing import Labels
 from ivmf.io.arrays import is_array_file, read_array
 from ivmf.io.cells.notation import settle
 from ivmf.io.errors import refusal
 from ivmf.io.fields.sheets import open_sheets
 from ivmf.io.files import FilePath, naming
-from ivmf.io.grammar import NOTATIONS, PAIR, POINT, Kind
-from ivmf.io.labels import is_id_name
-from ivmf.io.layout.source import Source, lay_out
+from ivmf.io.grammar import NOTATIONS, PAIR, POINT, TEXT, Kind, parse
+from ivmf.io.labels import as_ids
+from ivmf.io.layout.sheet import lay_out
+from ivmf.io.long import ids_of
+from ivmf.io.names import is_id_name
 from ivmf.io.options import Options
+from ivmf.io.roles.long import Columns
+from ivmf.io.source import Source
 from ivmf.observations import Observations
 
 _INTEGER = r"[-+]?\d{1,18}"
@@ -42,7 +49,7 @@ def _open(options: Options, labels: NDArray[Any]) -> tuple[Source, int]:
     for line, (corner, *names) in sheets[0].head[:1]:
         if not corner and names and all(names):  # With one name, that could pass for a title.
             options = replace(options, header_row=line)
-    source = lay_out(sheets, options, long=True)
+    source = lay_out(sheets, options)
     known = set(map(str, labels.tolist()))
     first = source.header[0] if source.header else source.grid.cell(0, 0)
     if labels.dtype.kind in "iu":
@@ -52,7 +59,7 @@ def _open(options: Options, labels: NDArray[Any]) -> tuple[Source, int]:
     else:
         header = is_id_name(first) or len(source.names) > 1
     if header != (source.header is not None):
-        source = lay_out(sheets, replace(options, header=header), long=True)
+        source = lay_out(sheets, replace(options, header=header))
     if source.names[0] != "" or len(source.names) == 1:
         return source, 0
     # A first column with no name may be the line numbers that pandas and R write.
@@ -67,6 +74,69 @@ def read_ids(path: FilePath, labels: NDArray[Any]) -> NDArray[Any]:
         if len(source.names) > at + 1:
             raise ValueError(f"there are {len(source.names)} columns: give one id on each line")
         return as_labels_like(source.grid.texts(at).to_pylist(), labels)
+
+
+def read_pairs(
+    path: FilePath,
+    row_labels: ArrayLike | None = None,
+    col_labels: ArrayLike | None = None,
+    **how: Any,
+) -> tuple[Labels, Labels]:
+    r"""Read the (row, column) ids to predict, in the file's order. Other columns are ignored.
+
+    Parameters
+    ----------
+    path : str or path
+        A long file, with or without values.
+    row_labels, col_labels : array, optional
+        A model's labels, whose types the ids get. None stands for integer positions.
+    **how
+        `row`, `col`, `header`, `sep`, `encoding` and `sheet`, as in `read_observations`.
+
+    Returns
+    -------
+    rows, cols : ndarray
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pairs.csv")
+    ...     _ = path.write_text("user,item\n7,3\n")
+    ...     [ids.tolist() for ids in read_pairs(path, ["7", "007"], [1, 2, 3])]
+    [['7'], [3]]
+    """
+    known = [np.asarray([0] if labels is None else labels) for labels in (row_labels, col_labels)]
+    options = Options(path, **how)
+    with naming(path):
+        source = lay_out(sheets := open_sheets(options), options)
+        first = [source.grid.cell(0, at) for at in range(min(2, len(source.names)))]
+        if options.header is None and source.header is None and _is_heading(first, known):
+            source = lay_out(sheets, replace(options, header=True))
+        pairs = []
+        for chosen, labels in zip(Columns(source).ids(), known, strict=True):
+            codes, ids = ids_of(source, chosen, text=labels.dtype.kind not in "iu")
+            if labels.dtype.kind in "iu" and ids.dtype == object:
+                odd = np.array([as_ids(pa.array([id_], TEXT)).type == TEXT for id_ in ids])
+                at = int(odd[codes].argmax())
+                what = f"the id {ids[codes[at]]!r} is not a plain integer, but the model's ids are"
+                place = source.place(at, chosen[0])
+                raise refusal(what, "correct it, or pass {}", {"row": ..., "col": ...}, place=place)
+            pairs.append(ids[codes])
+    return pairs[0], pairs[1]
+
+
+def _is_heading(texts: Sequence[str], known: Sequence[Labels]) -> bool:
+    """Whether a first line of text, above more text, names the columns."""
+    pairs = list(zip(texts, known, strict=False))
+    if any(text in set(labels.astype(str)) for text, labels in pairs):
+        return False
+    if (parse(texts).kind != Kind.TEXT).any():
+        return False
+    if any(labels.dtype.kind in "iu" or is_id_name(text) for text, labels in pairs):
+        return True
+    what = f"the first line, {texts}, could be column names or ids that the model has not seen"
+    raise refusal(what, "pass {} or {}", {"header": True}, {"header": False})
 
 
 def _column(source: Source, at: int) -> NDArray[Any]:

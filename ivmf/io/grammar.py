@@ -99,7 +99,9 @@ _TO_SHAPE = bytes.maketrans(
 )
 _TO_FLOAT = bytes.maketrans(f",{STORED_POINT}".encode(), b"..")
 
-_LIMIT = r"(?:l?lo[dq]|uloq|[mr]?dl|ql|rl|limit)"
+_LIMIT = (
+    r"(?:[lu]?lo[dqr]|[mr]?dl|[mp]?[qr]l|(?:detection |reporting )?limit|detection|range|curve)"
+)
 # Measurements that we do not read. Only a known unit may touch its number: 12-3b is a code.
 _UNIT = (
     r"(?: ?[%$]| [a-z][a-z/]{0,7}\d?"
@@ -122,7 +124,7 @@ _WORDS = [
         (r"|na|n/a|#n/a|n\.a\.|<na>|-?nan|null|none|missing|[*?.]|-{1,3}", Kind.MISSING),
         (r"[+-]?inf(?:inity)?", Kind.INFINITE),
         (rf"<=? *[a-z][a-z. ]{{1,20}}|below {_LIMIT}|oor ?<", Kind.BELOW),
-        (r"b\.?d\.?l\.?|b\.d\.|blq|bql|blo[dq]?", Kind.BELOW),
+        (r"b\.?d\.?l\.?|b\.d\.|b[mr]dl|brl|blq|bql|bl?lo[dq]?", Kind.BELOW),
         (rf"(?:>=?|above) *{_LIMIT}|> ?max|alq|aql|tntc|oor ?>", Kind.ABOVE),
         (r"n[./]?d\.?|n\.n\.|n/f|not (?:detected|found)|non-?detect|undetected", Kind.UNDETECTED),
         (r"undetermined|undet\.?|no c[tq]", Kind.BEYOND),
@@ -158,10 +160,12 @@ def _forms(notation: int) -> list[re.Pattern[str]]:
         f"(?:<=?|=<) *{hi}",
         f"(?:>=?|=>) *{lo}",
         rf"{lo} *\+",
-        # A laboratory's flags: not detected, undetected and estimated.
+        # A laboratory's flags: not detected, undetected, and those that leave a number measured
+        # (estimated, found in the blank too, held too long).
         rf"{_NOT_FOUND} *(?:<=?|\(<?) *{hi}\)?",
         rf"<? *{hi} *uj?",
-        f"(?P<point>{number}) *j",
+        rf"{hi} +(?:u[bdhj]{{1,2}}|[bdhj]u|nd)",
+        f"(?P<point>{number})(?: *j| +(?:[bejh]|[bdejh]{{2,3}})|j[-+]| j[-+])",
         rf"(?:<=? *{hi}|>=? *{lo}|(?P<point>{number}))/(?P<second>{bare})",
         rf"{lo} *(?:-|to|\.\.\.?) *{hi}",
         rf"(?P<mid>{number}) *\+/?- *(?P<rad>(?![+-]){number})",

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,32 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivmf._inputs.labels import first_few
-from ivmf._inputs.roles import words_of
 from ivmf._typing import Mask
-from ivmf.io.errors import refusal
+from ivmf.io.errors import InputError, refusal
 from ivmf.io.grammar import STORED_POINT, TEXT, Kind, parse
+from ivmf.io.names import NO_SAMPLE
 
-_ID_WORDS = {"id", "ids", "index", "idx", "key", "code", "label", "name", "row", "rowname"}
-_ID_NAMES = re.compile(
-    r"(?:sample|subject|patient|specimen|station|user|item|movie|row|col|column)(?:id|no|number)?"
-    r"|unnamed0"
-)
-# The labels of rows that are no samples. Python and Arrow both read these patterns.
-TOTAL = r"(?:grand |sub-?)?totals?:?|sum:?"
-LIMIT = (
-    r"(?:l?lo[dq]|lor|m[dr]l|[pe]ql|(?:method |lower )?(?:detection|reporting) limits?"
-    r"|limit of (?:detection|quanti[a-z]+))(?: ?\(.*\))?:?"
-)
-SUMMARY = (
-    rf"{TOTAL}|{LIMIT}|(?:mean|average|avg|median|st(?:andard|d)?[. ]*dev(?:iation)?|std|%? ?rsd"
-    r"|(?:rsd|cv) ?%|% ?cv|guidelines?|criteri(?:a|on)"
-    r"|minimum|maximum|count|units?(?: symbol)?|(?:analysis )?method)[.:]?"
-)
-NOTE = (
-    r"(?:(?:data )?sources?|(?:foot)?notes?|n\.?b\.?|data|units?|key|legend) ?:.*"
-    r"|(?:data|adapted|taken) from .*|[*†‡©].* .*|# .*|\S+ ?[=:] .* .*|(?:[^ ]+ ){6,}.*"
-)
-NO_SAMPLE = f"{SUMMARY}|{NOTE}|sd|se|cv|dl|rl|min|max"
 # What a spreadsheet would run as a formula or turn into a date, or a reader would trim.
 FRAGILE = r"(?:[=+@\s]|-.*[^0-9.]).*|-|.*\s|(?:[1-9]|1[0-2])[-/](?:[1-9]|[12][0-9]|3[01])"
 
@@ -45,18 +25,17 @@ def matches(texts: Any, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(texts, f"(?is)^(?:{pattern})$"))
 
 
+def like(texts: Any, pattern: object) -> Mask:
+    """Which of them fit a user's `pattern`, in which `*` is any text and nothing else is special."""
+    return matches(texts, ".*".join(rf"\Q{part}\E" for part in tidy(pattern).split("*")))
+
+
 def changed(texts: pa.Array, where: Mask, change: Callable[[str], str]) -> pa.Array:
     """Apply a Python function to the few `texts` that need it."""
     if not where.any():
         return texts
     new = pa.array(list(map(change, texts.filter(where).to_pylist())), TEXT)
     return pc.replace_with_mask(texts, where, new)
-
-
-def is_id_name(name: object) -> bool:
-    """Whether a column of this name holds labels, whatever they look like."""
-    words = words_of(name)
-    return bool(words and (words[-1] in _ID_WORDS or _ID_NAMES.fullmatch("".join(words))))
 
 
 def _find(key: object, names: Sequence[object]) -> int | None:
@@ -70,6 +49,14 @@ def _find(key: object, names: Sequence[object]) -> int | None:
     return int(str(key)) if is_position else None
 
 
+def is_known(key: object, names: Sequence[object]) -> bool:
+    """Whether a key names any of these columns."""
+    try:
+        return bool(positions([key], names, ""))
+    except InputError:
+        return False
+
+
 def position(key: object, names: Sequence[object], option: str) -> int:
     """Find the column that an option names, by name in any case or else by position from 0."""
     if (at := _find(key, names)) is None:
@@ -79,17 +66,33 @@ def position(key: object, names: Sequence[object], option: str) -> int:
 
 
 def positions(keys: Sequence[object], names: Sequence[object], option: str) -> list[int]:
-    """Find several columns. A key can also be a list, `Au,Ag`, or a run, `Au:Zr`."""
+    """Find several columns. A key can also be a list, `Au,Ag`, a run, `Au:Zr`, or a pattern."""
     found: list[int] = []
     for key in keys:
-        if _find(key, names) is None and "," in str(key):
+        if (at := _find(key, names)) is not None:
+            found.append(at)
+        elif "*" in str(key) and (alike := like(pa.array(map(str, names), TEXT), key)).any():
+            found += np.flatnonzero(alike).tolist()
+        elif "," in str(key):
             found += positions(str(key).split(","), names, option)
-        elif _find(key, names) is None and str(key).count(":") == 1:
+        elif str(key).count(":") == 1:
             first, last = sorted(position(end, names, option) for end in str(key).split(":"))
             found += range(first, last + 1)
         else:
             found.append(position(key, names, option))
     return found
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Return the names, with a second `Au` as `Au.1`."""
+    seen, taken, distinct = Counter[str](), set(names), []
+    for name in names:
+        while seen[name] and f"{name}.{seen[name]}" in taken:
+            seen[name] += 1
+        repeated = seen[name] and name[:1] not in ("", "$")
+        distinct.append(f"{name}.{seen[name]}" if repeated else name)
+        seen[name] += 1
+    return distinct
 
 
 def tidy(cell: object) -> str:

@@ -1,217 +1,226 @@
-"""Read a long file, which has one line for each cell: row, column, value."""
+"""Read a long file, which has one line for each result: its sample, its analyte and its value."""
 
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike
 
+from ivmf._runtime.memory import require_memory
 from ivmf._typing import Integers, Labels
-from ivmf.io.cells.measure import Reading
-from ivmf.io.cells.units import unit_powers
+from ivmf.io.cells.block import Block
+from ivmf.io.cells.limits import Given
+from ivmf.io.cells.measure import Measured, measure
+from ivmf.io.checks import marks, piles
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import in_threads
-from ivmf.io.fields.sheets import open_sheets
-from ivmf.io.files import FilePath, Paths, naming
 from ivmf.io.grammar import TEXT, Kind, parse
-from ivmf.io.labels import as_ids, is_id_name, positions
-from ivmf.io.layout.source import Source, lay_out
-from ivmf.io.options import Column, Columns, Limit, Options, Tokens, listed, settling
+from ivmf.io.labels import as_ids, distinct_names, is_known
+from ivmf.io.names import ANALYTE, ITEM, OF_THE_LABORATORY, SAMPLE, USER, companion_role, says
+from ivmf.io.options import listed
 from ivmf.io.report import Report
-from ivmf.io.roles.companions import find_companions, named_as
-from ivmf.io.roles.long import choose
-from ivmf.io.roles.pairs import Variable
-from ivmf.io.tables import limits_of
+from ivmf.io.results import Column, Table, analyte_columns, declared, frame_of
+from ivmf.io.roles.companions import find_companions
+from ivmf.io.roles.long import Columns, Plan
+from ivmf.io.samples import covariate
+from ivmf.io.source import Source
+from ivmf.io.writing import separator_for
 from ivmf.observations import Observations
 
 _LOST = (Kind.MISSING, Kind.INFINITE, Kind.GARBLED)
 _MOST_TYPED_IDS = 10_000  # More are a machine's, and may well differ in case alone.
+_SMALL_TABLE, _LEAST_DENSITY = 250_000, 0.2  # A larger table that is sparser is left as its cells.
 
 
-def read_observations(
-    path: Paths,
-    *,
-    row: Columns = None,
-    col: Columns = None,
-    value: Column = None,
-    duplicates: str | None = None,
-    convert_units: bool = False,
-    ignore: Columns = None,
-    below: Limit = None,
-    above: Limit = None,
-    stand_in: Tokens = None,
-    missing: Tokens = None,
-    header: bool | None = None,
-    header_row: int | None = None,
-    skip: int | Iterable[int] | None = None,
-    gap_at: Column = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    thousands: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    report: Callable[[Report], object] | None = None,
-) -> Observations:
-    r"""Read a long file, such as ratings: a row id, a column id and a value on each line.
+@dataclass(frozen=True)
+class Lines:
+    """The `cells` of a long file, and the `columns` that they came from."""
 
-    Ids are integers if every one is written as a plain integer, and otherwise strings.
+    cells: Observations
+    report: Report
+    columns: Columns
+    plan: Plan
+    measured: Measured
+    samples: Integers  # each line's
+    unread: list[int]
 
-    Parameters
-    ----------
-    path : str, path or list of them
-        As in `read_table`. The names of stacked files are the row ids, unless a column has them.
-    row, col, value : str or int, optional
-        The columns to use, by name or by position from 0. By default, usual names such as
-        `user`, `item` and `rating` are recognised, and the rest is taken in this order. A list
-        of columns makes ids such as `"W1 | 2024-03-01"`.
-    duplicates : str, optional
-        The rule for a cell that is given more than once, as in `Observations`.
-    convert_units : bool, default False
-        Whether to bring each column id's values to its commonest unit, as from µg/l to mg/l.
-    ignore : column or list of columns, optional
-        Columns not to read, although they look like qualifiers, limits or units.
-    below, above, stand_in, missing, header, header_row, skip, gap_at
-        As in `read_table`. Limits for each column go by column id.
-    sep, decimal, thousands, encoding, sheet, report
-        As in `read_table`.
+    @property
+    def row_name(self) -> str:
+        """What the row ids are."""
+        return " | ".join(str(self.columns.names[at]) for at in self.plan.row)
 
-    Returns
-    -------
-    Observations
+    @property
+    def is_laboratory(self) -> bool:
+        """Whether these are samples' results that fill a table, and not ratings or a sparse screen."""
+        names, (n, m) = self.columns.names, self.cells.matrix_shape
+        row, col = names[self.plan.row[0]], names[self.plan.col[0]]
+        if says(row, f"{USER}|{ANALYTE[-1]}") or says(col, ITEM):
+            return False
+        is_named = says(row, SAMPLE) or says(col, "|".join(ANALYTE)) or self.measured.units
+        return bool(is_named) and (
+            n * m <= _SMALL_TABLE or len(self.cells) >= _LEAST_DENSITY * n * m
+        )
 
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "ratings.txt")
-    ...     _ = path.write_text("ann 7 4\nann 9 >=5\nbob 9 2-3\n")
-    ...     read_observations(path).matrix_shape
-    (2, 2)
-    """
-    observations, found, *_ = settling(
-        lambda options: observations_of(lay_out(open_sheets(options), options, long=True)),
-        Options(**locals()),
+
+def read_lines(columns: Columns, given: Given) -> Lines:
+    """Give the columns their roles, and read the cells."""
+    source, names = columns.source, columns.names
+    row, col, value = found = columns.plan()
+    (rows, row_labels), (cols, col_labels) = in_threads(ids_of, [(source, row), (source, col)])
+
+    used = {
+        at: f"{role}s from column {names[at]!r}"
+        for role, ids in (("row", row), ("col", col))
+        for at in ids
+    }
+    used |= dict.fromkeys(value[1:], f"values from column {value.name!r}")
+    others = [at for at in range(len(names)) if at not in used and at not in columns.ignored]
+    # A column of flags may well be empty at the top, so look at all that could be one.
+    top = source.top.cells.kind
+    maybe = [at for at in others if companion_role(names[at]) or Kind.VALUE not in top[at]]
+    maybe += [at for at in col if companion_role(names[at]) == "unit"]
+    companions = find_companions(
+        source, [value], [at for at in maybe if at not in source.added], "long"
     )
-    if report:
-        report(found)
-    return observations
-
-
-def observations_of(source: Source) -> tuple[Observations, Report, str, str]:
-    """Read the cells of `source`. Also returns the name of its row ids, and its decimal mark."""
-    names, options, roles = source.names, source.options, choose(source, ("row", "col", "value"))
-    (value,) = roles["value"]
-    jobs = [(source, roles["row"]), (source, roles["col"])]
-    (rows, row_labels), (cols, col_labels) = in_threads(_ids, jobs)
-
-    used: dict[int, str] = {}
-    for role in roles:
-        for each in roles[role]:
-            used |= dict.fromkeys(each[1:], f"{role}s from column {each.name!r}")
-    unread = {*used, *positions(listed(options.ignore), names, "ignore")}
-    # A qualifier column may well be empty at the top, so look at all that could be one.
-    top = source.top().parse().kind
-    maybe = {at for at, name in enumerate(names) if named_as(name) or Kind.VALUE not in top[at]}
-    companions = find_companions(source, [value], maybe - unread, long=True)
     for what, at, *_ in companions:
-        if what in ("qualifier", "limit"):
-            used[at] = f"{what}s from column {names[at]!r}"
-    ids = col_labels.tolist(), cols
-    reading = Reading(source, [value], companions, limits_of(options), ids=ids)
-    if units := [each.at for each in companions if each.what == "unit"]:
-        # The others are those of a depth, a limit or the like.
-        at = min(units, key=lambda at: (abs(at - value.lo), -at))
-        reading.scale = unit_powers(source, at, reading.ids, [each.name for each in roles["col"]])
-        used[at] = f"units from column {names[at]!r}"
-    lo, hi, decimal = reading.measure(source.parse(reading.used))
+        if what != "error":
+            used.setdefault(at, f"{what}s from column {names[at]!r}")
+    unasked = [names[at] for at in col if at not in columns.asked["col"]]
+    block = Block(source, [value], analytes=col_labels.tolist(), of_lines=cols, col=unasked)
+    lo, hi, *_ = measured = measure(block, source.parse(block.used), companions, given)
+    unread = [at for at in others if at not in used]
+    of_lines = (at for at in unread if not any(columns.keys.follows(at, ids) for ids in (row, col)))
+    marks.require_read(source, of_lines, np.isinf(lo[0]) != np.isinf(hi[0]))
+
     cells = Observations.from_positions(
-        rows, cols, lo[0], hi[0], row_labels=row_labels, col_labels=col_labels,
-        duplicates=options.duplicates,
-    )  # fmt: skip
-
-    notes = [*source.notes, *dict.fromkeys(used.values())]
-    set_aside = [name for at, name in enumerate(names) if at not in used and name != ""]
-    report = Report.of_cells(cells, roles=notes, set_aside=set_aside, skipped=source.skipped)
-    return cells, report, " | ".join(str(each.name) for each in roles["row"]), decimal
-
-
-def read_pairs(
-    path: FilePath,
-    row_labels: ArrayLike | None = None,
-    col_labels: ArrayLike | None = None,
-    **how: Any,
-) -> tuple[Labels, Labels]:
-    r"""Read the (row, column) ids to predict, in the file's order. Other columns are ignored.
-
-    Parameters
-    ----------
-    path : str or path
-        A long file, with or without values.
-    row_labels, col_labels : array, optional
-        A model's labels, whose types the ids get. None stands for integer positions.
-    **how
-        `row`, `col`, `header`, `sep`, `encoding` and `sheet`, as in `read_observations`.
-
-    Returns
-    -------
-    rows, cols : ndarray
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "pairs.csv")
-    ...     _ = path.write_text("user,item\n7,3\n")
-    ...     [ids.tolist() for ids in read_pairs(path, ["7", "007"], [1, 2, 3])]
-    [['7'], [3]]
-    """
-    known = [np.asarray([0] if labels is None else labels) for labels in (row_labels, col_labels)]
-    options = Options(path, **how)
-    with naming(path):
-        source = lay_out(sheets := open_sheets(options), options, long=True)
-        first = [source.grid.cell(0, at) for at in range(min(2, len(source.names)))]
-        if options.header is None and source.header is None and _is_heading(first, known):
-            source = lay_out(sheets, replace(options, header=True), long=True)
-        pairs = []
-        for chosen, labels in zip(choose(source, ("row", "col")).values(), known, strict=True):
-            codes, ids = _ids(source, chosen, text=labels.dtype.kind not in "iu")
-            if labels.dtype.kind in "iu" and ids.dtype == object:
-                odd = np.array([as_ids(pa.array([id_], TEXT)).type == TEXT for id_ in ids])
-                at = int(odd[codes].argmax())
-                what = f"the id {ids[codes[at]]!r} is not a plain integer, but the model's ids are"
-                place = source.place(at, chosen[0].lo)
-                raise refusal(what, "correct it, or pass {}", {"row": ..., "col": ...}, place=place)
-            pairs.append(ids[codes])
-    return pairs[0], pairs[1]
+        rows,
+        cols,
+        lo[0],
+        hi[0],
+        row_labels=row_labels,
+        col_labels=col_labels,
+        duplicates=source.options.duplicates,
+    )
+    report = Report.of_cells(
+        cells,
+        roles=[*source.notes, *dict.fromkeys(used.values())],
+        set_aside=[name for at, name in enumerate(names) if at not in used and name != ""],
+        skipped=source.omissions(),
+        layout="long",
+        units=measured.units,
+        remarks=measured.remarks,
+    )
+    return Lines(cells, report, columns, found, measured, rows, unread)
 
 
-def _is_heading(texts: Sequence[str], known: Sequence[Labels]) -> bool:
-    """Whether a first line of text, above more text, names the columns."""
-    pairs = list(zip(texts, known, strict=False))
-    if any(text in set(labels.astype(str)) for text, labels in pairs):
-        return False
-    if (parse(texts).kind != Kind.TEXT).any():
-        return False
-    if any(labels.dtype.kind in "iu" or is_id_name(text) for text, labels in pairs):
-        return True
-    what = f"the first line, {texts}, could be column names or ids that the model has not seen"
-    raise refusal(what, "pass {} or {}", {"header": True}, {"header": False})
+def tabulate(lines: Lines) -> Table:
+    """Make the table, in the file's order. A sample's replicates each get a row under its label, so none is merged."""
+    cells, source, (n, m) = lines.cells, lines.columns.source, lines.cells.matrix_shape
+    (rows, samples), (cols, analytes) = map(
+        pd.factorize, (cells.row_positions, cells.col_positions)
+    )
+    lower, upper = cells.lo, cells.hi
+    if cells.n_duplicates:
+        known = np.isfinite(lower) | np.isfinite(upper)
+        rows, cols, lower, upper = rows[known], cols[known], lower[known], upper[known]
+        replicate = pd.Series(rows).groupby(rows * np.int64(m) + cols).cumcount().to_numpy()
+        sizes = np.ones(n, np.int64)
+        np.maximum.at(sizes, rows, replicate + 1)
+        samples, rows = np.repeat(samples, sizes), (np.cumsum(sizes) - sizes)[rows] + replicate
+    what = f"a table of {len(samples):,} rows and {m:,} columns"
+    require_memory(40 * len(samples) * m, what, "read sparse data with read_observations")
+    lo, hi = np.full((m, len(samples)), -np.inf), np.full((m, len(samples)), np.inf)
+    lo[cols, rows], hi[cols, rows] = lower, upper
+
+    about, labels = _covariates(lines, samples), np.asarray(cells.col_labels)[analytes].tolist()
+    taken = distinct_names([*map(str, labels), *(str(each.name) for each in about)])[m:]
+    about = [each._replace(name=name) for each, name in zip(about, taken, strict=True)]
+    columns, options = about + analyte_columns(labels, lo, hi), source.options
+    names = [each.name for each in columns]
+    for at in source_columns(lines, options.covariates, names):
+        what = f"column {source.names[at]!r} differs between the lines of one sample"
+        raise refusal(what, "add it to {} if it tells samples apart", {"row": ...})
+    ignored = [key for key in listed(options.ignore) if not is_known(key, source.names)]
+    keys = {
+        "measurements": options.measurements,
+        "covariates": options.covariates,
+        "ignore": ignored,
+    }
+    columns = declared(columns, keys)
+    fitted = np.flatnonzero([each.role == "measurement" for each in columns[-m:]])
+    if not len(fitted):
+        raise refusal("no line holds a value", "name the column of values with {}", {"value": ...})
+    index = pd.Index(np.asarray(cells.row_labels)[samples].tolist(), name=lines.row_name)
+    frame, lo, hi = frame_of(columns, index, lines.measured.units), lo[fitted], hi[fitted]
+    roles = {name: role for name, role, _ in columns}
+    counted = Report.of((len(samples), len(fitted)), lo, hi)
+    report = replace(
+        lines.report,
+        **{kind: getattr(counted, kind) for kind in ("measured", "bounded", "ranged", "missing")},
+        shape=(n, len(fitted)),
+        columns=roles,
+        set_aside=list(
+            dict.fromkeys(
+                [*(name for name in roles if roles[name] != "measurement"), *lines.report.set_aside]
+            )
+        ),
+        units=frame.attrs.get("units", {}),
+        remarks=[*lines.report.remarks, *piles.unexplained([labels[k] for k in fitted], lo, hi)],
+    )
+    decimal = lines.measured.decimal
+    return Table(frame, report, decimal, separator_for(source.sep, decimal))
 
 
-def _ids(
-    source: Source, columns: Sequence[Variable], text: bool = False
-) -> tuple[Integers, Labels]:
+def source_columns(lines: Lines, keys: Any, names: Sequence[Any]) -> list[int]:
+    """The file's columns that `keys` name, and that are not among the table's `names`."""
+    lost = [key for key in listed(keys) if not is_known(key, names)]
+    return [
+        at for at in lines.unread if any(is_known(key, [lines.columns.names[at]]) for key in lost)
+    ]
+
+
+def _covariates(lines: Lines, samples: Integers) -> list[Column]:
+    """The columns that are the same on all lines of a sample, for the rows of these `samples`."""
+    source, keys, (row, col, _) = lines.columns.source, lines.columns.keys, lines.plan
+    asked = listed(source.options.covariates)
+    own = [at for at in row if row[1:] or any(is_known(key, [source.names[at]]) for key in asked)]
+    kept = [at for at in lines.unread if source.names[at] != "" and keys.follows(at, row)]
+    kept = [at for at in kept if keys.count(at) == 1 or not keys.follows(at, col)]
+    first = np.empty(lines.cells.matrix_shape[0], np.int64)
+    first[lines.samples] = np.arange(len(lines.samples))
+    about = replace(source, grid=source.grid.take(first[samples]))
+    columns, groupings = [], set()
+    for at in own + kept:
+        role, values = covariate(
+            about, at, "covariate" if at in own or at in source.added else "ignored"
+        )
+        grouping = pd.factorize(values)[0].tobytes()
+        if grouping in groupings or (at not in own and says(source.names[at], OF_THE_LABORATORY)):
+            role = "ignored"
+        groupings |= {grouping} if role == "covariate" else set()
+        if not pd.isna(values).all():
+            columns.append(Column(source.names[at], role, values))
+    return columns
+
+
+def ids_of(source: Source, columns: Sequence[int], text: bool = False) -> tuple[Integers, Labels]:
     """Each line's position among the sorted ids that some columns make, and those ids."""
-    codes, texts = source.grid.distinct(at := columns[0].lo)
+    codes, texts = source.grid.distinct(at := columns[0])
     for other in columns[1:]:
-        parts = texts.take(codes), source.grid.texts(other.lo), pa.scalar(" | ", TEXT)
+        more, words = source.grid.distinct(other)
+        codes, pairs = pd.factorize(codes * np.int64(len(words)) + more)
+        parts = (
+            texts.take(pairs // len(words)),
+            words.take(pairs % len(words)),
+            pa.scalar(" | ", TEXT),
+        )
         joined = pc.ascii_trim(pc.binary_join_element_wise(*parts), " |").dictionary_encode()
-        codes, texts = joined.indices.to_numpy(), joined.dictionary
+        codes, texts = joined.indices.to_numpy()[codes], joined.dictionary
     ids = texts if text else as_ids(texts)
     if ids.type == TEXT:
         # NA can be a name, but not among numbers.
@@ -222,10 +231,13 @@ def _ids(
             rows = np.flatnonzero(lost[codes])
             id_, lines = texts[codes[rows[0]]].as_py(), source.grid.lines[rows].tolist()
             raise refusal(
-                f"the id is {repr(id_) if id_ else 'empty'}", "correct it, or leave it out with {}",
+                f"the id is {repr(id_) if id_ else 'empty'}",
+                "correct it, or leave it out with {}",
                 {"skip": lines if len(lines) <= 50 and not source.stacked else ...},
-                place=source.place(rows[0], at), count=len(rows),
-            )  # fmt: skip
+                place=source.place(rows[0], at),
+                count=len(rows),
+                ask=True,
+            )
         _warn_of_twins(texts, source.names[at])
     order = pc.sort_indices(ids).to_numpy()
     return np.argsort(order).astype(np.int32)[codes], np.array(ids.take(order))

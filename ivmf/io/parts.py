@@ -1,6 +1,7 @@
 """Reading an input that comes in parts: several long files, or one part for each rank."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +15,14 @@ from ivmf._runtime import checkpoint, communicator
 from ivmf._typing import Integers, Labels
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.distributed import Partition, shared_cell, unite
+from ivmf.io.arrays import is_array_file
 from ivmf.io.errors import InputError
 from ivmf.io.files import expand, file_digest
-from ivmf.io.inputs import Input, is_long, read_any
-from ivmf.io.layout.source import NO_ROWS
-from ivmf.io.options import Options
+from ivmf.io.inputs import Input, read_any, read_dense
+from ivmf.io.options import Options, listed
 from ivmf.io.report import Report
 from ivmf.io.roles.long import ROLES
+from ivmf.io.source import NO_ROWS, STACK
 from ivmf.observations import Observations
 
 Reader = Callable[[Options], Input]
@@ -29,10 +31,10 @@ Reader = Callable[[Options], Input]
 def read(options: Options, reader: Reader = read_any) -> Input:
     """Return this rank's part of the input, with a report on the whole.
 
-    Several long files are parts. Other files are one sample each, and are stacked.
+    Several files of cells are parts. Other files are tables or samples, and are stacked.
     """
     group, files = communicator.current(), expand(options.path, parts=True)
-    if files[1:] and reader is read_any and is_long(replace(options, path=files[0])):
+    if files[1:] and reader is not read_dense and _are_parts(files[0], options, reader):
         return _read_files(files, options)
     if group.size == 1:
         return reader(options)
@@ -46,6 +48,22 @@ def read(options: Options, reader: Reader = read_any) -> Input:
     reports = group.gather(data.report)
     shape = sum(report.shape[0] for report in reports), data.report.shape[1]
     return Input(data.cells, _total(reports, shape), parts=digests)
+
+
+def _are_parts(first: str, options: Options, reader: Reader) -> bool:
+    """Whether a file holds cells with their own row and column ids, or may."""
+    if is_array_file(first):
+        return True
+    if options.layout in ("wide", "transposed") or STACK in listed(options.row):
+        return False
+    try:
+        with communicator.using(communicator.SERIAL), warnings.catch_warnings(action="ignore"):
+            cells = reader(
+                replace(options, path=first, duplicates=options.duplicates and "keep")
+            ).cells
+    except InputError as error:
+        return error.problems[0].what == NO_ROWS or error.options.get("layout") == "long"
+    return isinstance(cells, Observations)
 
 
 def _digests_of_ranks(cells: Any) -> dict[str, str | None]:
@@ -79,7 +97,7 @@ def _read_on_rank_0(options: Options, reader: Reader) -> Input:
 def _read_part(name: str, options: Options) -> Input | None:
     try:
         with communicator.using(communicator.SERIAL):
-            data = read_any(replace(options, path=name, duplicates="keep"))
+            data = read_any(replace(options, path=name, duplicates="keep"), "cells")
     except InputError as error:
         if error.problems[0].what == NO_ROWS:
             return None
@@ -145,7 +163,11 @@ def _joined(found: list[Input], digests: dict[str, str | None], rule: str | None
     )  # fmt: skip
     counted = _total(group.gather(Report.of_cells(cells)), held.shape)
     skipped = [line for report in reports for line in report.skipped]
-    notes: dict[str, Any] = {"roles": reports[0].roles, "set_aside": reports[0].set_aside}
+    notes: dict[str, Any] = {
+        "roles": reports[0].roles,
+        "set_aside": reports[0].set_aside,
+        "layout": reports[0].layout,
+    }
     return Input(cells, replace(counted, skipped=skipped, **notes), None, digests, row_name)
 
 

@@ -25,7 +25,7 @@ class Report:
     Attributes
     ----------
     shape : tuple of int
-        The rows and columns of measurements.
+        The samples and the analytes.
     measured, bounded, ranged, missing : int
         The cells that are points, have one finite end, have two, and have none or are absent.
     roles : sequence of str
@@ -38,6 +38,12 @@ class Report:
         The lines of a long file that name an earlier line's cell again.
     columns : mapping
         The role of each column of a table: ``"measurement"``, ``"covariate"`` or ``"ignored"``.
+    layout : str
+        ``"wide"``, ``"transposed"`` or ``"long"``. Empty for an array.
+    units : mapping
+        The unit of each analyte that has one.
+    remarks : sequence of str
+        What was read as measured, but may not be. Each is also a warning.
 
     Examples
     --------
@@ -56,6 +62,9 @@ class Report:
     skipped: Sequence[str] = ()
     repeats: int = 0
     columns: Mapping[str | int, Role] = field(default_factory=dict)
+    layout: str = ""
+    units: Mapping[Any, str] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
 
     @classmethod
     def of(cls, shape: Sequence[int], lo: Floats, hi: Floats, **notes: Any) -> Report:
@@ -89,7 +98,7 @@ class Report:
         ]
         roles = dict.fromkeys(self.set_aside, "ignored") | dict(self.columns)
         notes = {
-            "read": self.roles,
+            "read": [*[f"{self.layout} layout"] * (self.layout not in ("", "wide")), *self.roles],
             "measurements": [repr(name) for name in roles if roles[name] == "measurement"],
             "covariates": [repr(name) for name in roles if roles[name] == "covariate"],
             "ignored": [repr(name) for name in self.set_aside if roles[name] == "ignored"],
@@ -98,6 +107,8 @@ class Report:
         }
         for title, items in notes.items():
             if items:
-                more = f" and {len(items) - _MOST_SHOWN:,} more" * (len(items) > _MOST_SHOWN)
-                lines.append(f"{title}: {', '.join(items[:_MOST_SHOWN])}{more}")
+                # What was left out is always shown in full.
+                shown = items[:_MOST_SHOWN] if title == "measurements" else items
+                more = f" and {len(items) - len(shown):,} more" * (len(items) > len(shown))
+                lines.append(f"{title}: {', '.join(shown)}{more}")
         return "\n".join(lines)

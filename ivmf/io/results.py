@@ -1,133 +1,144 @@
-"""A table as it was read, and results in its own layout."""
+"""A table of samples by analytes as it was read, whatever the file's layout."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from ivmf._inputs.roles import Role
-from ivmf._typing import Floats, Mask
+from ivmf._inputs.roles import Role, named_for
+from ivmf._typing import Floats
 from ivmf.interval import as_matrix
-from ivmf.io.grammar import TEXT
-from ivmf.io.labels import changed, matches
-from ivmf.io.layout.source import Source
+from ivmf.io.labels import positions
+from ivmf.io.options import listed
 from ivmf.io.report import Report
-from ivmf.io.roles.pairs import Variable
-from ivmf.io.roles.table import Plan
-from ivmf.io.writing import Fields, in_notation, spelled
+from ivmf.io.rewriting import Original
+from ivmf.io.writing import Fields, fields_of
 
-_NUMBER = r"[-+]?\d*[%s]?\d+(?:e[-+]?\d+)?"
+ROLE_OPTIONS = dict(zip(("measurements", "covariates", "ignore"), get_args(Role), strict=True))
 
 
-def _inert(texts: pa.Array) -> pa.Array:
-    """Escape what a spreadsheet would run as a formula, and nothing else."""
-    runs = matches(texts, r"\s*[-+=@].*[^-].*") & ~matches(texts, r"\s*" + _NUMBER % ".,")
-    return changed(texts, runs, "'".__add__)
+class Column(NamedTuple):
+    """A column of the table."""
+
+    name: Any
+    role: Role
+    cells: Any
+
+
+def interval_columns(lo: Floats, hi: Floats) -> list[Any]:
+    """Return pandas' intervals for each row of the ends, in which NaN is missing."""
+    # One array is checked and then cut, since pandas takes far longer to check many short ones.
+    whole, n = pd.arrays.IntervalArray.from_arrays(lo.ravel(), hi.ravel(), "both"), lo.shape[1]
+    return [whole[start : start + n] for start in range(0, lo.size, n)]
+
+
+def with_nans(lo: Floats, hi: Floats) -> None:
+    """Give missing cells NaN for both ends, in place."""
+    for k in np.flatnonzero(hi.max(1) == np.inf):
+        absent = (lo[k] == -np.inf) & (hi[k] == np.inf)
+        lo[k, absent] = hi[k, absent] = np.nan
+
+
+def analyte_columns(names: Sequence[Any], lo: Floats, hi: Floats) -> list[Column]:
+    """Return a column for each analyte. One with no value at all is only carried along."""
+    with_nans(lo, hi)
+    roles: list[Any] = np.where(np.isnan(lo).all(1), "ignored", "measurement").tolist()
+    return list(map(Column, names, roles, interval_columns(lo, hi)))
+
+
+def declared(columns: list[Column], keys: Mapping[str, Any]) -> list[Column]:
+    """Give columns the roles that options name. With `measurements`, no other column is one."""
+    names, roles = [each.name for each in columns], dict[int, Role]()
+    if keys.get("measurements"):
+        roles = {at: "ignored" for at, each in enumerate(columns) if each.role == "measurement"}
+    for option, role in ROLE_OPTIONS.items():
+        roles |= dict.fromkeys(positions(listed(keys.get(option)), names, option), role)
+    return [each._replace(role=roles.get(at, each.role)) for at, each in enumerate(columns)]
+
+
+def frame_of(columns: Iterable[Column], index: Any, units: Mapping[Any, str]) -> pd.DataFrame:
+    """Make the DataFrame, with what the models have to know in its ``attrs``."""
+    columns = list(columns)
+    frame = pd.DataFrame({name: cells for name, _, cells in columns}, index=index, copy=False)
+    # A model that goes by names has to be told that a column named depth was measured after all.
+    roles = {
+        name: role for name, role, _ in columns if role != "measurement" or named_for(str(name))
+    }
+    frame.attrs["roles"] = roles
+    if units := {
+        name: units[name] for name, role, _ in columns if name in units and role == "measurement"
+    }:
+        frame.attrs["units"] = units
+    return frame
 
 
 @dataclass(frozen=True)
 class Table:
-    """The whole `frame`, and the ends of its `measurements`, with a row for each."""
+    """The whole `frame`, what was understood, and the means to write results as its author would.
+
+    Results take the layout of the `original` file, if there is one such.
+    """
 
     frame: pd.DataFrame
-    roles: dict[str | int, Role]
-    source: Source
-    plan: Plan
-    measurements: list[Variable]
-    lo: Floats
-    hi: Floats
+    report: Report
     decimal: str
-
-    @cached_property
-    def report(self) -> Report:
-        """What was understood."""
-        source, roles, names = self.source, self.roles, self.source.names
-        notes = [] if source.header else ["no header"]
-        if (labels := self.plan.labels) is not None:
-            notes.insert(0, f"row labels from column {names[labels] or 0!r}")
-            roles = {names[labels]: "ignored", **roles}
-        for what, at, owner, _ in self.plan.companions:
-            if owner and what in ("qualifier", "limit"):
-                notes.append(f"{what}s of {owner.name!r} from column {names[at]!r}")
-        return Report.of(
-            self.lo.shape[::-1], self.lo, self.hi, roles=source.notes + notes, columns=roles,
-            set_aside=[name for name, role in self.roles.items() if role != "measurement"],
-            skipped=source.skipped,
-        )  # fmt: skip
+    sep: str
+    original: Original | None = None
 
     @property
-    def empty_columns(self) -> list[str | int]:
+    def measurements(self) -> list[Any]:
+        """The names of the analytes."""
+        roles = self.frame.attrs["roles"]
+        return [
+            name
+            for name in self.frame.columns.tolist()
+            if roles.get(name, "measurement") == "measurement"
+        ]
+
+    @property
+    def empty_columns(self) -> list[Any]:
         """The names of the columns of numbers that have none."""
-        others = (name for name, _, _ in self.plan.numbers if self.roles[name] == "ignored")
-        return [name for name in others if self.frame[name].isna().all()]
+        others = self.frame[[name for name in self.report.set_aside if name in self.frame]]
+        return [
+            name
+            for name, cells in others.items()
+            if isinstance(cells.dtype, pd.IntervalDtype) and cells.isna().all()
+        ]
 
-    @cached_property
-    def _copied(self) -> dict[int, pa.Array]:
-        ends = {at for variable in self.measurements for at in (variable.lo, variable.hi)}
-        others = (at for at in range(len(self.source.names)) if at not in ends)
-        return {at: _inert(self.source.grid.written(at)) for at in others}
-
-    @cached_property
-    def _written(self) -> tuple[pa.Array, Mask]:
-        """The measurements' text, column after column, and which is just a number."""
-        columns = [self.source.grid.written(variable.lo) for variable in self.measurements]
-        texts = pc.ascii_trim_whitespace(pa.concat_arrays(columns))
-        return texts, matches(texts, _NUMBER % self.decimal)
-
-    def _by_column(self, values: Any) -> Floats:
+    def _values(self, values: Any) -> Floats:
         if isinstance(values, pd.DataFrame) and values.shape[1] > len(self.measurements):
-            values = values[[variable.name for variable in self.measurements]]
-        return np.asarray(values, np.float64).T
+            values = values[self.measurements]
+        return np.asarray(values, np.float64)
 
-    def _is_estimate(self, values: Floats) -> Mask:
-        return np.asarray(~np.isnan(values) & ((values != self.lo) | (values != self.hi)))
+    def _with(self, values: Floats) -> Fields:
+        numbers = pd.DataFrame(values, self.frame.index, self.measurements)
+        others = self.frame.drop(columns=self.measurements)
+        return fields_of(
+            pd.concat([others, numbers], axis=1)[self.frame.columns], self.sep, self.decimal
+        )
 
-    def _fields(self, header: list[str] | None, columns: list[pa.Array]) -> Fields:
-        names = header and _inert(pa.array(header, TEXT)).to_pylist()
-        return Fields(names, columns, ";" if self.decimal == "," else ",")
-
-    def _in_place(self, cells: pa.Array, columns: dict[int, pa.Array]) -> Fields:
-        n = len(self.frame)
-        for k, variable in enumerate(self.measurements):
-            columns |= dict.fromkeys((variable.lo, variable.hi), cells.slice(k * n, n))
-        return self._fields(self.source.header, [columns[at] for at in sorted(columns)])
+    def _is_estimate(self, values: Floats) -> Any:
+        cells = as_matrix(self.frame[self.measurements])
+        return ~np.isnan(values) & ((values != cells.lo) | (values != cells.hi))
 
     def filled(self, values: Any) -> Fields:
-        """The file with `values` in its measurement columns. Measured cells keep their digits."""
-        values = self._by_column(values)
-        (texts, is_number), estimate = self._written, self._is_estimate(values)
-        new = estimate.ravel() | (~is_number & ~np.isnan(values).ravel())
-        numbers = values.ravel()[new]
-        cells = pc.replace_with_mask(
-            texts, new, in_notation(spelled(numbers, numbers), self.decimal)
-        )
-        columns, row_of = dict(self._copied), {v.lo: k for k, v in enumerate(self.measurements)}
-        for what, at, owner, *_ in self.plan.companions:
-            if what == "qualifier" and owner and owner.lo in row_of:  # An estimate is no limit.
-                columns[at] = pc.if_else(estimate[row_of[owner.lo]], "", columns[at])
-        return self._in_place(cells, columns)
+        """The table with `values` for its measurements. Measured cells keep their digits."""
+        values = self._values(values)
+        if self.original is None:
+            return self._with(values)
+        return self.original.filled(values, self._is_estimate(values))
 
     def estimated(self, values: Any) -> Fields:
-        """The file with 1 where `values` holds an estimate, and 0 in the other measurements."""
-        marks = pa.array(self._is_estimate(self._by_column(values)).ravel().view(np.uint8))
-        return self._in_place(marks.cast(TEXT), dict(self._copied))
+        """The table with 1 where `values` holds an estimate, and 0 in the other measurements."""
+        is_estimate = self._is_estimate(self._values(values))
+        if self.original is None:
+            return self._with(is_estimate.astype(float))
+        return self.original.marked(is_estimate)
 
     def beside(self, results: pd.DataFrame) -> Fields:
-        """Results for each row, between its label and its other columns."""
-        ends, labels = as_matrix(results), self.plan.labels
-        header = self.source.header or list(map(str, self.source.names))
-        others = [at for at in self._copied if at != labels and header[at][:1] != "$"]
-        positions = pa.array(np.arange(len(results))).cast(TEXT)
-        corner, first = (
-            ("", positions) if labels is None else (header[labels], self._copied[labels])
-        )
-        spelt = map(spelled, ends.lo.T.astype(float), ends.hi.T.astype(float))
-        columns = [in_notation(texts, self.decimal) for texts in spelt]
-        return self._fields(
-            [corner, *results.columns, *(header[at] for at in others)],
-            [first, *columns, *(self._copied[at] for at in others)],
-        )
+        """Results for each sample, between its label and its other columns."""
+        others = self.frame.drop(columns=self.measurements)
+        whole = pd.concat([results.set_axis(self.frame.index), others], axis=1)
+        return fields_of(whole, self.sep, self.decimal)

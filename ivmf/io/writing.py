@@ -2,7 +2,7 @@
 
 import gzip
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,10 +19,13 @@ from ivmf._typing import Floats, Mask
 from ivmf.io.fields.grid import in_threads
 from ivmf.io.files import FilePath
 from ivmf.io.grammar import TEXT, Kind, parse
-from ivmf.io.labels import FRAGILE, NO_SAMPLE, changed, guard, is_id_name, matches, texts_of
-from ivmf.io.layout.header import is_element, is_end_word
+from ivmf.io.labels import FRAGILE, changed, guard, matches, texts_of
+from ivmf.io.layout.header import is_element
+from ivmf.io.layout.heading import is_end_word
+from ivmf.io.names import NO_SAMPLE, is_id_name
 from ivmf.io.roles.pairs import named_alike, pair_up, stray_ends
 
+NUMBER = r"[-+]?\d*[%s]?\d+(?:e[-+]?\d+)?"  # with a place for the decimal marks
 _CELLS_AT_A_TIME = 1 << 17
 
 
@@ -32,6 +35,7 @@ class Fields(NamedTuple):
     header: list[str] | None
     columns: Sequence[pa.Array]
     sep: str = ","
+    subheaders: Sequence[Sequence[str]] = ()
 
 
 def in_notation(texts: pa.Array, decimal: str) -> pa.Array:
@@ -41,10 +45,37 @@ def in_notation(texts: pa.Array, decimal: str) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(texts, ",", ";"), ".", ",")
 
 
-def with_commas(frame: pd.DataFrame) -> Fields:
-    """A table of numbers, for a spreadsheet that expects semicolons and decimal commas."""
-    header, (labels, *ends), _ = _fields(frame, ";")
-    return Fields(header, [labels, *(in_notation(spelled(*each), ",") for each in ends)], ";")
+def separator_for(sep: str, decimal: str) -> str:
+    """The separator of results: the input's, if spreadsheets know it."""
+    return sep if sep in ("\t", ";", "|") else ";" if decimal == "," else ","
+
+
+def inert(texts: pa.Array) -> pa.Array:
+    """Escape what a spreadsheet would run as a formula, and nothing else."""
+    runs = matches(texts, r"\s*[-+=@].*[^-].*")
+    runs[runs] = ~matches(texts.filter(runs), r"\s*" + NUMBER % ".,")
+    return changed(texts, runs, "'".__add__)
+
+
+def fields_of(frame: pd.DataFrame, sep: str, decimal: str) -> Fields:
+    """A table of results, in the input's notation."""
+    labels = texts_of(frame.index)
+    columns = (
+        in_notation(spelled(*column), decimal) if isinstance(column, tuple) else inert(column)
+        for column in _columns(frame, guarded=False)
+    )
+    return Fields(_header(frame, labels), [_as_labels(labels), *columns], sep)
+
+
+def for_r(frame: pd.DataFrame) -> Fields:
+    """A table as R's ``read.csv`` needs it, with NA for missing text and no apostrophe on numbers."""
+    columns = (
+        column
+        if isinstance(column, tuple)
+        else pc.if_else(pc.equal(column, ""), "NA", inert(column))
+        for column in _columns(frame, guarded=False)
+    )
+    return Fields([guard(str(name)) for name in frame.columns], list(columns))
 
 
 def write_table(
@@ -75,10 +106,32 @@ def write_table(
     a,"[1, 2]"
     '=1+1,>=5
     """
-    if not isinstance(path, (str, os.PathLike)):
+    if isinstance(path, (str, os.PathLike)):
+        _write(partial(_fields, frame, index=index), path)
+    else:
         pieces = _pieces(_fields(frame, ",", index), mark=False)
         path.writelines(str(piece, "utf-8") for piece in pieces)
-        return
+
+
+def write_with_rows(frame: pd.DataFrame, rows: Mapping[str, Sequence[str]], path: FilePath) -> None:
+    """Write a table as a laboratory would, with `<0.5`, and with labelled `rows` under the header."""
+
+    def fields(sep: str) -> Fields:
+        header, columns, *_ = _fields(frame, sep)
+        texts = [
+            pc.replace_substring_regex(spelled(*each), "^([<>])=", r"\1")
+            if isinstance(each, tuple)
+            else each
+            for each in columns
+        ]
+        return Fields(
+            header, texts, sep, [[label, *map(guard, cells)] for label, cells in rows.items()]
+        )
+
+    _write(fields, path)
+
+
+def _write(fields: Callable[[str], Fields], path: FilePath) -> None:
     suffixes = [suffix.lower() for suffix in Path(path).suffixes]
     if {".xlsx", ".xls", ".parquet"} & set(suffixes[-1:]):
         raise ValueError(f"{os.fspath(path)}: tables are written as text; end the name in .csv")
@@ -87,7 +140,7 @@ def write_table(
         if suffixes[-1:] == [".gz"]:
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
         sep = "\t" if ".tsv" in suffixes[-2:] else ","
-        for piece in _pieces(_fields(frame, sep, index), mark=True):
+        for piece in _pieces(fields(sep), mark=True):
             file.write(piece)
 
 
@@ -98,18 +151,21 @@ def _fields(frame: pd.DataFrame | Fields, sep: str, index: bool = True) -> Field
     if not index:
         return Fields([guard(str(name)) for name in frame.columns], list(_columns(frame)), sep)
     labels = texts_of(frame.index)
-    columns = [_guarded(labels, matches(labels, NO_SAMPLE)), *_columns(frame)]
-    return Fields(_header(frame, labels), columns, sep)
+    return Fields(_header(frame, labels), [_as_labels(labels), *_columns(frame)], sep)
+
+
+def _as_labels(texts: pa.Array) -> pa.Array:
+    return _guarded(texts, matches(texts, NO_SAMPLE))
 
 
 def _pieces(fields: Fields, *, mark: bool) -> Iterator[Any]:
     """The file's bytes. Only a byte-order `mark` makes Excel read `µg` as UTF-8."""
-    header, columns, sep = fields
-    names = pa.array(header or [], TEXT)
-    texts = pa.chunked_array([names, *(c for c in columns if isinstance(c, pa.Array))], TEXT)
+    header, columns, sep, subheaders = fields
+    heading = [pa.array(row, TEXT) for row in (header, *subheaders) if row]
+    texts = pa.chunked_array([*heading, *(c for c in columns if isinstance(c, pa.Array))], TEXT)
     if mark and not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         yield "\ufeff".encode()
-    if header:
+    for names in heading:
         yield (sep.join(_quoted(names, sep).to_pylist()) + "\n").encode()
     n = len(columns[0][0] if isinstance(columns[0], tuple) else columns[0])
     step = max(_CELLS_AT_A_TIME // len(columns), 32)
@@ -168,7 +224,7 @@ def _guarded(texts: pa.Array, always: Mask) -> pa.Array:
     return changed(texts, always, partial(guard, always=True))
 
 
-def _columns(frame: pd.DataFrame) -> Iterable[Any]:
+def _columns(frame: pd.DataFrame, *, guarded: bool = True) -> Iterable[Any]:
     # A float32 is also a float64, and the shortest text for that one reads back exactly.
     if all(dtype.kind == "f" for dtype in set(frame.dtypes)):
         yield from ((ends, ends) for ends in frame.to_numpy(np.float64, na_value=np.nan).T)
@@ -178,7 +234,7 @@ def _columns(frame: pd.DataFrame) -> Iterable[Any]:
             yield cells.left.to_numpy(np.float64), cells.right.to_numpy(np.float64)
         elif column.dtype.kind == "f":
             yield (column.to_numpy(np.float64, na_value=np.nan),) * 2
-        elif column.dtype.kind in "iu":
+        elif column.dtype.kind in "iu" or not guarded:
             yield texts_of(column)
         else:
             texts = texts_of(column)

@@ -16,7 +16,7 @@ import scipy.sparse
 
 from ivmf import read_observations, read_table
 from ivmf.io.arrays import is_array_file, read_array
-from ivmf.io.long import read_pairs
+from ivmf.io.by_id import read_pairs
 
 ROUNDS = int(os.environ.get("IVMF_FUZZ_ROUNDS", "60"))
 TABLE = b"Title\nid,x_lo,x_hi,y,y flag,z\n,g,g,%,,\n"

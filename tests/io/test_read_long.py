@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from ivmf import read_observations
-from ivmf.io.long import read_pairs
+from ivmf.io.by_id import read_pairs
 
 CELLS = [(1, 10, 4.5, 4.5), (1, 9, 5, inf), (2, 10, -inf, 1)]
 

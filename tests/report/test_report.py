@@ -135,7 +135,7 @@ def test_a_table_that_shows_next_to_nothing_still_has_a_report(cells):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--report", "--by", "Site"], "'site'"),
+        (["--report", "--by", "place"], "'site'"),
         (["--report", "--by", "pH"], "add it to --covariates"),
         (["--model", "cmc", "--draws", "5"], "--draws does not apply"),
     ],

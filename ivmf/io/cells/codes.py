@@ -7,11 +7,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from ivmf._typing import Mask
-from ivmf.io.cells.limits import NEGATIVE
 from ivmf.io.grammar import Cells, Kind
+from ivmf.io.options import Options, split_tokens
 
+NEGATIVE = "negative"  # as a stand-in: -5 means <5
 _SENTINEL = re.compile(r"-99+(?:\.9+)?|-999\.25|-888+|-32768")
 _NO_ANSWER = [77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 9998, 9999, 99999]
+
+
+def decode(cells: Cells, options: Options) -> None:
+    """Read the numbers that mean missing, and any that are negated limits, in place."""
+    lo, hi, kind, _ = cells
+    if missing := split_tokens(options.missing)[0]:
+        absent = (lo == hi) & np.isin(lo, missing) & (kind == Kind.VALUE)
+        lo[absent], hi[absent], kind[absent] = -np.inf, np.inf, Kind.MISSING
+    if NEGATIVE in options.words:
+        negative = (lo == hi) & (hi < 0)
+        lo[negative], hi[negative] = -np.inf, -hi[negative]
 
 
 def find_codes(cells: Cells) -> Iterator[tuple[Mask, str, dict[str, list[str]]]]:

@@ -1,105 +1,131 @@
-"""Cells that mean "beyond a limit" without saying which: words such as `BDL`, and stand-ins."""
+"""The limits that cells can be beyond: those that the user gives, and those that the file states."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from ivmf._typing import Floats, Integers
-from ivmf.io.errors import Problem, refusal
-from ivmf.io.grammar import Cells, Kind
+from ivmf._inputs.units import split_unit
+from ivmf._typing import Floats, Mask
+from ivmf.io.cells.block import Block
+from ivmf.io.cells.units import Units
+from ivmf.io.errors import refusal
 from ivmf.io.labels import tidy
-from ivmf.io.options import Options, split_tokens
+from ivmf.io.layout.rows import row_labels
+from ivmf.io.names import DETECTION_LIMIT, OTHER_LIMIT, UPPER_LIMIT, says
+from ivmf.io.roles.companions import Companion
 
-Loaded: TypeAlias = float | dict[str, float] | str  # one limit, limits by name, or min or max
-Fault: TypeAlias = Callable[..., Problem]  # takes a mask of cells, and then what Problem takes
-
-NEGATIVE = "negative"  # as a stand-in: -5 means <5
-_EXTREME = "pass {} to take each column's %s value as its limit, or {} with a number or a file"
-_FAULTS: dict[int, tuple[Any, ...]] = {
-    1: ("means below a limit", _EXTREME % "least positive", {"below": "min"}, {"below": ...}),
-    2: ("means beyond a limit", _EXTREME % "greatest", {"above": "max"}, {"above": ...}),
-    3: ("could be beyond either limit", "pass only {} or {}", {"below": ...}, {"above": ...}),
-}
+# One limit, limits by analyte, "min" or "max", or limits by analyte for each kind of sample.
+Loaded: TypeAlias = float | dict[str, float] | str | pd.DataFrame
 
 
-class Limits:
-    """The options `below`, `above`, `stand_in` and `missing`, and their effect on cells."""
+class Given(NamedTuple):
+    """The options `below` and `above`, and the conditions of `drop` that their files met."""
 
-    def __init__(self, options: Options, below: Loaded, above: Loaded) -> None:
-        self._sides = {"below": below, "above": above}
-        self._stand_ins = split_tokens(options.stand_in)[0]
-        self._negated = NEGATIVE in options.words
-        self._missing = split_tokens(options.missing)[0]
-        if self._stand_ins and options.below is None and options.above is None:
-            remedy = "{} needs the limit that it stands for; pass {} or {}"
-            raise refusal("", remedy, {"stand_in": ...}, {"below": ...}, {"above": ...})
+    below: Loaded = np.nan
+    above: Loaded = np.nan
+    dropped: Sequence[str] = ()
 
-    def decode(self, cells: Cells) -> None:
-        """Read the numbers that mean missing, and any that are negated limits, in place."""
-        lo, hi, kind, _ = cells
-        if self._missing:
-            absent = (lo == hi) & np.isin(lo, self._missing) & (kind == Kind.VALUE)
-            lo[absent], hi[absent], kind[absent] = -np.inf, np.inf, Kind.MISSING
-        if self._negated:
-            negative = (lo == hi) & (hi < 0)
-            lo[negative], hi[negative] = -np.inf, -hi[negative]
 
-    def apply(
-        self, cells: Cells, columns: Sequence[object], column_of: Integers,
-        stated: Callable[[], Floats], fault: Fault,
-    ) -> list[Problem]:  # fmt: skip
-        """Turn words and stand-ins into bounds, in place.
+class Stated(NamedTuple):
+    """Each cell's limits as the file states them, or NaN. Of several of one kind, the highest."""
 
-        `column_of` broadcasts to the cells and gives positions in `columns`. `stated` gives each
-        cell the lower limit that the file has for it, or NaN.
-        """
-        lo, hi, kind, _ = cells
-        chosen = (kind >= Kind.BELOW.value) & (kind <= Kind.BEYOND.value)  # Enums are slow here.
-        if self._stand_ins:
-            chosen |= (lo == hi) & np.isin(lo, self._stand_ins) & (kind == Kind.VALUE)
-        if not chosen.any():
-            return []
+    detection: Floats
+    reporting: Floats
+    upper: Floats
 
-        column_of = np.broadcast_to(column_of, kind.shape)
-        measured = np.where((lo == hi) & ~chosen, lo, np.nan)
-        by_column = (self._by_column(side, columns, column_of, measured) for side in self._sides)
-        below, above = (limits[column_of[chosen]] for limits in by_column)
-        own, takes_least = stated()[chosen], self._sides["below"] == "min"
-        below = np.where(np.isnan(below) | (takes_least & ~np.isnan(own)), own, below)
-        has_below, has_above = ~np.isnan(below), ~np.isnan(above)
-        word, value = kind[chosen], lo[chosen]
-        is_number = word == Kind.VALUE
-        down = has_below & (word != Kind.ABOVE)
-        down &= ~has_above | np.where(is_number, value <= below, word != Kind.BEYOND)
-        up = has_above & ~down & (word != Kind.BELOW)
-        up &= ~has_below | (word == Kind.ABOVE) | (is_number & (value >= above))
-        lo[chosen] = np.select([down, up], [-np.inf, above], value)
-        hi[chosen] = np.select([down, up], [below, np.inf], hi[chosen])
+    @property
+    def lower(self) -> Floats:
+        """The limit under which a non-detect surely lies."""
+        return np.asarray(np.fmax(self.detection, self.reporting))
 
-        unsettled = ~(down | up) & (~is_number | has_below | has_above)  # with no limit, 0 is 0
-        kind[chosen] = Kind.VALUE
-        faults = np.zeros(kind.shape, np.uint8)
-        bare = takes_least & ~has_below & ~has_above & (word != Kind.ABOVE)
-        if self._sides["above"] == "max":
-            bare |= ~has_above & (word != Kind.BELOW)
-        upward = (word == Kind.ABOVE) | (word == Kind.BEYOND)
-        faults[chosen] = unsettled * np.select([bare, has_below & has_above, upward], [4, 3, 2], 1)
-        if names := [columns[at] for at in np.unique(column_of[faults == 4])[:10]]:
-            message = "have no measured value to serve as their limit, so their words are missing"
-            warnings.warn(f"the columns {names} {message}", stacklevel=1)
-        return [fault(faults == k, *_FAULTS[k]) for k in _FAULTS if (faults == k).any()]
 
-    def _by_column(
-        self, side: str, columns: Sequence[object], column_of: Any, measured: Any
-    ) -> Any:
-        if not isinstance(limit := self._sides[side], str):
-            return per_column(side, limit, columns)
-        extremes = np.full(len(columns), np.nan)
-        usable = measured > (0 if limit == "min" else -np.inf)
-        (np.fmin if limit == "min" else np.fmax).at(extremes, column_of[usable], measured[usable])
-        return extremes
+def kind_of_limit(text: object) -> str:
+    """Which of `Stated`'s limits a name or a mark speaks of. Empty if it does not say."""
+    if says(text, UPPER_LIMIT):
+        return "upper"
+    if says(text, OTHER_LIMIT):
+        return "reporting"
+    return "detection" if says(text, f"{DETECTION_LIMIT}|bdl|blod") else ""
+
+
+def stated_limits(
+    block: Block, companions: Sequence[Companion], units: Units, notation: int, signed: Mask
+) -> Stated | None:
+    """Read the columns and the rows of limits. 0 is none, except in an analyte that is `signed`."""
+    source, columns = block.source, [each for each in companions if each.what == "limit"]
+    if not columns and not source.limits:
+        return None
+    stated = Stated(*np.full((3, *block.shape), np.nan))
+
+    def state(name: object, cells: Any, limits: Floats) -> None:
+        limits = np.broadcast_to(
+            np.where(np.isfinite(limits) & ((limits > 0) | signed), limits, np.nan), block.shape
+        )
+        known = getattr(stated, kind_of_limit(name) or "reporting")
+        known[cells] = np.fmax(known[cells], limits[cells])
+
+    def numbers(grid: Any, use: Sequence[int]) -> Floats:
+        lo, hi, *_ = grid.parse(use, notation=notation)
+        return np.where(hi < np.inf, hi, lo)
+
+    for _, at, owner, _ in columns:
+        limits = np.full(block.shape, np.nan)
+        limits[block.rows_of(owner)] = numbers(source.grid, [at])
+        state(source.names[at], block.rows_of(owner), units.of_limits(limits, source.unit(at), at))
+    if rows := source.limits:
+        labels = row_labels(rows.select(range(source.stacked, len(rows.columns)))).to_pylist()
+        for row, (label, limits) in enumerate(
+            zip(labels, numbers(rows, block.used).T, strict=True)
+        ):
+            lines = (
+                np.asarray(source.grid.texts(0), object) == rows.cell(row, 0)
+                if source.stacked
+                else slice(None)
+            )
+            state(
+                label, (slice(None), lines), units.of_limits(limits[:, None], split_unit(label)[1])
+            )
+    return stated
+
+
+def of_cells(option: str, limit: Loaded, block: Block, measured: Floats, cells: Mask) -> Floats:
+    """The limit that an option gives each of some `cells`, or NaN."""
+    analyte = np.broadcast_to(block.analyte, block.shape)
+    if isinstance(limit, pd.DataFrame):
+        names = dict(zip(limit.columns, range(limit.shape[1]), strict=True))
+        at = per_column(option, names, block.analytes)[analyte[cells]]
+        padded = np.column_stack([limit.to_numpy(), np.full(len(limit), np.nan)])
+        kinds = np.broadcast_to(_kinds_of_lines(option, limit, block), block.shape)[cells]
+        return np.asarray(padded[kinds, np.nan_to_num(at, nan=-1).astype(int)])
+    if not isinstance(limit, str):
+        return per_column(option, limit, block.analytes)[analyte[cells]]
+    extremes = np.full(len(block.analytes), np.nan)
+    usable = measured > (0 if limit == "min" else -np.inf)
+    (np.fmin if limit == "min" else np.fmax).at(extremes, analyte[usable], measured[usable])
+    return extremes[analyte[cells]]
+
+
+def _kinds_of_lines(option: str, limits: pd.DataFrame, block: Block) -> Any:
+    """Each line's row among `limits`, by the columns that their file and this one both have."""
+    source, levels = block.source, limits.index.to_frame(index=False)
+    shared = [name for name in levels if name in source.names]
+    if not shared or levels[shared].duplicated().any():
+        others = [name for name in levels if name not in shared]
+        raise refusal(
+            "the file of limits has several rows for one kind of sample",
+            "tell them apart by a column that both files have, or leave some out, as with {}",
+            {"drop": [f"{others[0]}={levels[others[0]].iloc[-1]}"] if others else ...},
+            ask=True,
+        )
+    texts = [source.grid.texts(source.names.index(name)).to_pylist() for name in shared]
+    kinds = pd.MultiIndex.from_frame(levels[shared]).get_indexer(pd.MultiIndex.from_arrays(texts))
+    if (kinds < 0).any():
+        row = int(kinds.argmin())
+        what = f"the file of limits has no row for {texts[0][row]!r}"
+        raise refusal(what, "add one to {}", {option: ...}, place=f"line {source.grid.lines[row]}")
+    return kinds
 
 
 def per_column(
@@ -118,6 +144,7 @@ def per_column(
     if strays and (lacking := [name for name in names if name.casefold() not in folded]):
         raise refusal(
             f"there is a limit for {strays[0]!r}, which is no column, and none for {lacking[0]!r}",
-            "correct the name in {}, or give that column a limit of 0 for none", {option: ...},
-        )  # fmt: skip
+            "correct the name in {}, or give that column a limit of 0 for none",
+            {option: ...},
+        )
     return limits

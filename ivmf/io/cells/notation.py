@@ -23,6 +23,23 @@ def allowed_notations(decimal: str | None, thousands: str | None) -> int:
     return allowed
 
 
+def _typed_limits(cells: Cells) -> Mask:
+    """Bounds such as `<0.1`, which people type with a point among their decimal commas."""
+    return np.asarray(
+        (cells.marks == POINT | PAIR | HAS_POINT) & (np.isinf(cells.lo) | np.isinf(cells.hi))
+    )
+
+
+def reread(cells: Cells, notation: int, reparse: Callable[[int], Cells]) -> Cells:
+    """Return the cells in their notation, given as `POINT` reads them."""
+    if notation == POINT:
+        return cells
+    again, typed = reparse(notation), _typed_limits(cells)
+    for new, old in zip(again, cells, strict=True):
+        new[typed] = old[typed]
+    return again
+
+
 def settle(
     cells: Cells,
     allowed: int,
@@ -36,7 +53,11 @@ def settle(
     Fields are separated by `semicolons` in the countries that write 1.234,5. `quote` gives the
     place and text of the first cell in a mask.
     """
-    marks = cells.marks
+    marks = (
+        np.where(_typed_limits(cells), NOTATIONS, cells.marks).astype(np.uint8)
+        if (cells.marks >= HAS_COMMA).any()
+        else cells.marks
+    )
     if allowed in (POINT, COMMA, PAIR):
         return allowed
     seen = int(np.bitwise_or.reduce(marks, axis=None))
@@ -45,7 +66,9 @@ def settle(
     if not seen & HAS_COMMA:
         if semicolons and seen & HAS_POINT and fitting & COMMA and fitting & POINT:
             what = "could have a decimal point or a thousands point"
-            raise refusal(f"{quote(marks & HAS_POINT > 0)} {what}", "pass {} or {}", *either[::-1])
+            raise refusal(
+                f"{quote(marks & HAS_POINT > 0)} {what}", "pass {} or {}", *either[::-1], ask=True
+            )
         return POINT if allowed & POINT else PAIR
 
     commas = marks & HAS_COMMA > 0
@@ -55,9 +78,11 @@ def settle(
         odd = marks & (COMMA if usual else POINT) == 0
         raise refusal(
             f"{quote(odd if odd.any() else commas)} does not fit the way the other numbers are "
-            "written", "correct it, or pass {} or {}",
+            "written",
+            "correct it, or pass {} or {}",
             *(either if usual else ({"decimal": ".", "thousands": ","}, either[0])),
-        )  # fmt: skip
+            ask=True,
+        )
     if fitting == PAIR:
         return PAIR
     if semicolons and fitting & COMMA:
@@ -76,4 +101,5 @@ def settle(
         PAIR: ("{} for a range", {"decimal": "."} | ({"thousands": ""} if fitting & POINT else {})),
     }
     remedies, options = zip(*(each for key, each in choices.items() if fitting & key), strict=True)
-    raise refusal(f"{quote(commas)} is ambiguous", "pass " + ", or ".join(remedies), *options)
+    what, remedy = f"{quote(commas)} is ambiguous", "pass " + ", or ".join(remedies)
+    raise refusal(what, remedy, *options, ask=bool(fitting & POINT))

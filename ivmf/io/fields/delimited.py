@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
@@ -16,12 +16,12 @@ from ivmf._runtime.threads import thread_count
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import Grid, Record, grid_of, in_threads
 from ivmf.io.grammar import TEXT
-from ivmf.io.labels import NOTE
-from ivmf.io.options import Options, listed
+from ivmf.io.options import Options
 
 _SPLIT_RANGE = re.compile(r"(?:^|\n)([\[(] *[-+.\deinf]+)\n([-+.\deinf]+ *[\])])(?:\n|$)")
 _PIECE_SIZES = 1 << 21, 1 << 27  # the least and the most bytes that a thread takes at a time
 _MOST_SKIPPED = 20
+_MOST_PADDING = 2_000_000  # cells
 
 
 def with_delimiter(data: bytes, sep: str) -> tuple[bytes, str]:
@@ -82,7 +82,7 @@ def load(data: bytes, delimiter: str, options: Options, skip: int, width: int) -
             else:
                 columns = [each.chunk(0) for each in chunked]
             return Grid(columns, np.arange(skip + 1, skip + 1 + len(columns[0])))
-    return _checked(list(records(data, delimiter, skip)), width, options)
+    return _padded(list(records(data, delimiter, skip)), width, options)
 
 
 def _split(data: bytes, start: int, stop: int, delimiter: str, width: int) -> pa.Table | None:
@@ -104,29 +104,38 @@ def _split(data: bytes, start: int, stop: int, delimiter: str, width: int) -> pa
     return table if len(table) == lines and closed else None
 
 
-def _checked(rows: list[Record], width: int, options: Options) -> Grid:
-    """Refuse rows with too few or too many fields. Those to skip and notes go in a later stage."""
-    require_memory(24 * width * len(rows), "reading the table", "correct its short lines")
-    skip = set(listed(options.skip))
-    misfits = [
+def refuse_ragged(misfits: Sequence[Record], width: int) -> None:
+    """Refuse rows with too few or too many fields. Only the owner knows which cells they lack."""
+    if not misfits:
+        return
+    line, fields = misfits[0]
+    refuse_split_range(misfits[0])
+    choices: dict[str, Any] = {}
+    if all(width / 2 < len(row.fields) < width for row in misfits):
+        choices["pass {} if they end in missing cells"] = {"gap_at": width - 1}
+    if len(misfits) <= _MOST_SKIPPED:
+        choices["pass {} to leave them out"] = {"skip": [row.line for row in misfits]}
+    choices["name the table's lines with {}"] = {"lines": ...}
+    choices["the separator with {}"] = {"sep": ...}
+    raise refusal(
+        f"line {line} has {len(fields)} field(s), starting {fields[0][:30]!r}, where the table "
+        f"has {width}",
+        ", or ".join(["correct such lines", *choices]),
+        *choices.values(),
+        count=len(misfits),
+        ask="gap_at" not in next(iter(choices.values())),
+    )
+
+
+def _padded(rows: list[Record], width: int, options: Options) -> Grid:
+    """Ragged rows may prove to be notes or another table's, so they are refused later."""
+    ragged = [
         row
         for row in rows
         if (len(row.fields) < width and options.gap_at is None)
         or any(map(str.strip, row.fields[width:]))
-        if row.line not in skip and (row.fields[1:] or not re.fullmatch(NOTE, row.fields[0], re.I))
     ]
-    if misfits:
-        line, fields = misfits[0]
-        refuse_split_range(misfits[0])
-        choices: dict[str, Any] = {}
-        if all(width / 2 < len(row.fields) < width for row in misfits):
-            choices["pass {} if they end in missing cells"] = {"gap_at": width - 1}
-        if len(misfits) <= _MOST_SKIPPED:
-            choices["pass {} to leave them out"] = {"skip": [row.line for row in misfits]}
-        choices["name the separator with {}"] = {"sep": ...}
-        raise refusal(
-            f"line {line} has {len(fields)} field(s), starting {fields[0][:30]!r}, where the "
-            f"table has {width}", ", or ".join(["correct such lines", *choices]),
-            *choices.values(), count=len(misfits),
-        )  # fmt: skip
-    return grid_of(rows, width)
+    if width * len(ragged) > _MOST_PADDING:
+        refuse_ragged([row for row in ragged if not options.skips(row.line)], width)
+    require_memory(24 * width * len(rows), "reading the table", "correct its short lines")
+    return grid_of(rows, width, ragged)

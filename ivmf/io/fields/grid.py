@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ivmf._runtime.threads import thread_count
-from ivmf._typing import Integers
+from ivmf._typing import Integers, Mask
 from ivmf.io.grammar import POINT, STORED_POINT, TEXT, Cells, Kind, parse_into
 from ivmf.io.labels import read_texts, tidy
 
@@ -36,16 +36,33 @@ class Grid:
 
     columns: list[pa.Array]
     lines: Integers
+    ragged: Sequence[Record] = ()  # rows that had too few or too many fields
+    _distinct: dict[int, tuple[Integers, pa.Array]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def take(self, rows: Any) -> Grid:
-        """Keep a slice of the rows, or those of a mask."""
+        """Keep some rows: a slice, a mask or positions."""
         if isinstance(rows, slice):
-            return Grid([column[rows] for column in self.columns], self.lines[rows])
-        mask = pa.array(rows)
-        return Grid([column.filter(mask) for column in self.columns], self.lines[rows])
+            return Grid([column[rows] for column in self.columns], self.lines[rows], self.ragged)
+        at = pa.array(np.flatnonzero(rows) if rows.dtype == bool else rows)
+        return Grid([column.take(at) for column in self.columns], self.lines[rows], self.ragged)
+
+    def select(self, columns: Iterable[int]) -> Grid:
+        """Keep some columns."""
+        return Grid([self.columns[at] for at in columns], self.lines, self.ragged)
+
+    def is_empty(self, at: int) -> Mask:
+        """Which cells of a column hold nothing."""
+        if (column := self.columns[at]).type != TEXT:
+            return np.asarray(column.is_null())
+        return ~np.asarray(pc.binary_length(column), bool)
+
+    def row(self, row: int) -> list[str]:
+        """One row's text."""
+        cells = (column[row].as_py() for column in self.columns)
+        return ["" if cell is None else tidy(cell) for cell in cells]
 
     def written(self, at: int) -> pa.Array:
         """A column as the file has it."""
@@ -57,27 +74,52 @@ class Grid:
 
     def distinct(self, at: int) -> tuple[Integers, pa.Array]:
         """Each row's position among a column's distinct labels, and those."""
-        raw = self.columns[at].dictionary_encode(null_encoding="encode")
-        tidied = read_texts(_as_text(raw.dictionary)).dictionary_encode()
-        return tidied.indices.to_numpy()[raw.indices.to_numpy()], tidied.dictionary
+        if at not in self._distinct:
+            raw = self.columns[at].dictionary_encode(null_encoding="encode")
+            tidied = read_texts(_as_text(raw.dictionary)).dictionary_encode()
+            codes = tidied.indices.to_numpy()[raw.indices.to_numpy()]
+            self._distinct[at] = codes, tidied.dictionary
+        return self._distinct[at]
 
     def cell(self, row: int, at: int) -> str:
         """One cell's text."""
         return tidy(_as_text(self.columns[at][row : row + 1])[0].as_py())
 
-    def parse(self, use: Sequence[int], words: Mapping[str, Kind], notation: int = POINT) -> Cells:
-        """Parse some columns, into arrays of shape (columns, rows)."""
+    def parse(
+        self,
+        use: Sequence[int],
+        words: Mapping[str, Kind] = {},
+        notation: int = POINT,
+        flags: Sequence[object] = (),
+    ) -> Cells:
+        """Parse some columns, without any `flags` on their numbers, in the shape (columns, rows)."""
         cells, jobs, start = Cells.empty(len(use) * len(self)), [], 0
         step = max(1, _CELLS_AT_A_TIME // max(len(self), 1))  # Short columns go together.
         for _, run in groupby(range(len(use)), lambda k: (k // step, self.columns[use[k]].type)):
             columns = [self.columns[use[k]] for k in run]
             joined = pa.concat_arrays(columns) if columns[1:] else columns[0]
+            for flag in flags if joined.type == TEXT else ():
+                around = rf"(?i)^\s*\Q{flag}\E\s*(\d.*)$|^(.*\d)\s*\Q{flag}\E\s*$"
+                joined = pc.replace_substring_regex(joined, around, r"\1\2")
             for cut in range(0, len(joined), _CELLS_AT_A_TIME):
                 texts = joined[cut : cut + _CELLS_AT_A_TIME]
                 jobs.append((cells.take(np.s_[start : start + len(texts)]), texts, notation, words))
                 start += len(texts)
         in_threads(parse_into, jobs)
         return cells.reshape((len(use), len(self)))
+
+
+def stacked(
+    names: Sequence[str], grids: Sequence[Grid], headers: Sequence[Any]
+) -> tuple[Grid, Any]:
+    """Join grids by their `headers`, behind a column of their `names`. Also return the header."""
+    tables = []
+    for name, grid, header in zip(names, grids, headers, strict=True):
+        columns = [pa.repeat(name, len(grid)), *grid.columns]
+        tables.append(pa.table([c.cast(TEXT) for c in columns], ["\0", *map(str, header)]))
+    table = pa.concat_tables(tables, promote_options="default")
+    columns = [column.combine_chunks().fill_null("") for column in table.columns]
+    return Grid(columns, np.concatenate([grid.lines for grid in grids])), table.column_names[1:]
 
 
 def in_threads(function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
@@ -106,11 +148,11 @@ def padded(records: Sequence[Record], width: int) -> NDArray[np.object_]:
     return grid
 
 
-def grid_of(records: Sequence[Record], width: int) -> Grid:
+def grid_of(records: Sequence[Record], width: int, ragged: Sequence[Record] = ()) -> Grid:
     """Make a grid of rows that Python has split."""
     flat, n = pa.array(padded(records, width).T.ravel(), TEXT), len(records)
     lines = np.array([record.line for record in records], np.int64)
-    return Grid([flat.slice(at * n, n) for at in range(width)], lines)
+    return Grid([flat.slice(at * n, n) for at in range(width)], lines, ragged)
 
 
 @dataclass
@@ -122,6 +164,7 @@ class Sheet:
     name: str = ""
     sep: str = ""
     notes: list[str] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    skipped: dict[int, str] = field(default_factory=dict)  # why, by line
+    left_out: list[str] = field(default_factory=list)  # anything else that was not read
     names: list[str] | None = None  # if the format stores them, and not as a row
     indexed: bool = False  # likewise that the first column is labels

@@ -59,6 +59,8 @@ def find_separator(start: bytes) -> str:
 
     if _COMMA_AT_FIELD_EDGE.search(start) and rivals(","):
         return ","
+    if rivals("\t", lead=1):  # Lists within cells can split into more numbers, but not evenly.
+        return "\t"
     rarer = [sep for sep in _SEPARATORS if sep not in _COMMON_IN_CELLS and rivals(sep)]
     if best in _COMMON_IN_CELLS and rarer:
         return rarer[0]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ivmf.io.fields import delimited, workbook
 from ivmf.io.fields.grid import HEAD, Grid, Sheet
@@ -44,20 +45,25 @@ def open_sheets(options: Options) -> list[Sheet]:
 
 def _open_text(path: str, options: Options) -> Sheet:
     data, encoding = read_bytes(path, options.encoding)
+    if options.lines:  # The lines above the block stay, empty, so that each keeps its number.
+        above, block = options.block.start - 1, io.BytesIO(data).readlines()
+        data = b"\n" * min(above, len(block)) + b"".join(block[above : options.block.stop - 1])
     # The last of the comments at the top may be the header.
     comments = sum(1 for _ in takewhile(lambda line: line[:1] == b"#", io.BytesIO(data)))
     above = max(0, (options.header_row or comments) - 1)
-    lines = (line for line in islice(io.BytesIO(data), above, None) if line.strip())
+    numbered = islice(enumerate(io.BytesIO(data), 1), above, None)
+    lines = (line for number, line in numbered if line.strip() and not options.skips(number))
     start = list(islice(lines, _LEAST_HEAD))
     count = min(HEAD, max(_LEAST_HEAD, _HEAD_BYTES // max(map(len, start), default=1)))
     sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(options.sep or "", options.sep)
     sep = sep or find_separator(b"".join([*start, *islice(lines, count - _LEAST_HEAD)]))
     data, delimiter = delimited.with_delimiter(data, sep)
-    head = list(islice(delimited.records(data, delimiter, above), count))
+    rows = (row for row in delimited.records(data, delimiter, above) if not options.skips(row.line))
+    head = list(islice(rows, count))
     for record in head if sep == "," else ():
         delimited.refuse_split_range(record)
     notes = [] if re.match("(?i)utf.?8", encoding) else [f"text in the encoding {encoding}"]
-    skipped = [f"lines 1 to {above} (title)" if above > 1 else "line 1 (title)"] * bool(above)
+    skipped = dict.fromkeys(range(options.block.start, above + 1) if head else (), "title")
     return Sheet(head, partial(delimited.load, data, delimiter, options), "", sep, notes, skipped)
 
 
@@ -70,9 +76,7 @@ def _open_parquet(path: str) -> Sheet:
             rows = max(part.metadata.num_rows, sum(group.num_rows for group in part.row_groups))
             require_size(part.path, rows * part.metadata.num_columns, "cells")
         # Integers stay Arrow's: with a null among them they would become floats, and ids merge.
-        frame = dataset.read().to_pandas(
-            types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
-        )
+        frame = dataset.read().to_pandas(types_mapper=_kept_type)
         indexed = not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None
         if indexed:
             levels = [name or "" for name in frame.index.names]
@@ -81,7 +85,13 @@ def _open_parquet(path: str) -> Sheet:
     return Sheet([], lambda *_: grid, names=list(map(tidy, frame.columns)), indexed=indexed)
 
 
+def _kept_type(kind: pa.DataType) -> pd.ArrowDtype | None:
+    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_decimal(kind) else None
+
+
 def _column(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_decimal(column.dtype.pyarrow_dtype):
+        return pc.replace_substring(texts_of(column), ".", STORED_POINT)
     if column.dtype.kind == "f":
         return pa.array(column.to_numpy(np.float64, na_value=np.nan), from_pandas=True)
     if column.dtype.kind in "iu":

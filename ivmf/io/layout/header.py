@@ -1,8 +1,8 @@
-"""Find the header among a file's first rows, and the titles and units around it."""
+"""Find the heading among a file's first rows: the rows above the data that describe its columns."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,26 +11,21 @@ from ivmf._typing import Floats, Mask
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import Record, padded, usual_width
 from ivmf.io.grammar import NOTATIONS, Kind, is_measurement, parse
-from ivmf.io.labels import is_id_name, tidy
+from ivmf.io.labels import tidy
+from ivmf.io.layout.heading import Heading, is_part, join_heading
+from ivmf.io.names import ANALYTE, is_id_name, says_only
 from ivmf.io.options import Options
 
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*(?:[^\W\d]\d?/\d*[^\W\d]|[%‰°µμ℃€$]).*|units?|pp[mbt]"
-    r"|[kcmnu]?[gmls]|[nmu]mol|nm|kpa|hpa|min|h|days?|years?|eur|usd|count|\d+[sdn]",  # as in RDB
-    re.IGNORECASE,
-)
-_END = re.compile(r"min|max|lo|hi|low|high|lower|upper|lb|ub|minimum|maximum", re.IGNORECASE)
-_Texts = NDArray[np.object_]
+_TALLEST = 40  # rows of a heading that has numbers in it
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
     """Where the table lies among the records."""
 
-    names: list[str] | None
+    heading: Heading | None
     width: int
     above: int  # the last line before the data
-    skipped: list[str]
-    indexed: bool = False  # the header says that the first column is labels
+    titles: Sequence[Record] = ()
 
 
 class _Top:
@@ -45,77 +40,98 @@ class _Top:
         self.grid = padded(self.head, self.width)
         self.cells = cells = parse(self.grid, words=words)
         measured, text = is_measurement(cells), cells.kind >= Kind.QUALIFIER
-        later = slice(len(head) // 2, None)
-        self.numeric = (measured[later].sum(0) >= text[later].sum(0)) & (self.grid != "").any(0)
         self.is_value = (cells.kind == Kind.VALUE) | (measured & (cells.marks > NOTATIONS))
+        later = np.arange(len(head)) >= len(head) // 2
+        later = later & self.is_value.any(1) if self.is_value[later].any() else later
+        self.numeric = (measured[later].sum(0) >= text[later].sum(0)) & (self.grid != "").any(0)
 
 
-def find_layout(head: Sequence[Record], options: Options, *, long: bool) -> Layout:
-    """Tell titles, header and units from data: a header has words above columns of numbers."""
+def find_header(head: Sequence[Record], options: Options, *, long: bool) -> Header:
+    """Tell titles, heading and data apart: a heading has words above columns of numbers."""
     top = _Top(head, options.words)
-    titles, candidates = _above_data(top, long)
+    titles, wordy = _above_data(top, long)
     if options.header_row:
-        return _with_header(top, 0, candidates)
-    if candidates and options.header is not False:
-        return _with_header(top, max(candidates, key=candidates.__getitem__), candidates)
+        return _with_heading(top, [0, *wordy], long, names=0)
+    if wordy and options.header is not False:
+        return _with_heading(top, wordy, long)
     at, header = min(titles, len(head) - 1), options.header
     if header is None:
         header = len(head[at].fields) == top.width - 1 or _names_columns(top, at, long)
         if at and not header:
             _refuse_misfit(top.head[at - 1], top.width)
     if header:
-        return _with_header(top, at, candidates)
-    above = head[at - 1].line if at else head[0].line - 1
-    return Layout(None, top.width, above, _describe(head[:at], "title"))
+        return _with_heading(top, [at], long, names=at)
+    return Header(None, top.width, head[at - 1].line if at else head[0].line - 1, head[:at])
 
 
-def _above_data(top: _Top, long: bool) -> tuple[int, dict[int, tuple[bool, int]]]:
-    """How many rows are surely titles, and a score for each row that could be the header."""
+def _above_data(top: _Top, long: bool) -> tuple[int, list[int]]:
+    """How many rows are surely titles, and which rows have words where the data have numbers."""
     kind, numeric, width, element = top.cells.kind, top.numeric, top.width, is_element(top.grid)
     n_values = top.is_value[:, numeric].sum(1)
     n_words = ((kind == Kind.TEXT) | element)[:, numeric].sum(1)
-    n_texts = ((kind >= Kind.GARBLED) & ~top.is_value)[:, numeric].sum(1)
-    wordy = np.where(n_values, (n_words > n_values) & (not long), (n_words > 0) | (n_texts > 1))
+    n_texts = ((kind >= Kind.COMBINED) & ~top.is_value)[:, numeric].sum(1)
+    has_words = np.where(n_values, (n_words > n_values) & (not long), (n_words > 0) | (n_texts > 1))
     has_text = (kind >= Kind.QUALIFIER) | element
-    titles, candidates = 0, {}
+    titles, wordy, of_data = 0, list[int](), list[int]()
     for at, (_, fields) in enumerate(top.head):
         filled = [field for field in map(tidy, fields) if field]
         fits = len(fields) >= width - 1 and not any(map(tidy, fields[width:]))
         is_full = fits and len(filled) >= min(3, width)
-        if wordy[at] and fits and 2 * len(filled) > numeric[1:].sum() and len(filled) > (width > 2):
-            candidates[at] = (not filled[0].endswith(":"), len(set(filled)))
-        elif (filled and not has_text[at].any()) or (is_full and not wordy[at]):
-            break
-        if titles == at and (not fits or len(filled) <= 1 < width):
+        is_wide = 2 * len(filled) > numeric[1:].sum() and len(filled) > (width > 2)
+        if of_data and fits and is_wide and not n_values[at] and _ends_heading(top, at, wordy):
+            wordy, of_data = [*wordy, at], []
+        elif has_words[at] and fits and is_wide:
+            wordy += [] if of_data else [at]
+        elif (filled and not has_text[at].any()) or (is_full and not has_words[at]):
+            if long or at > _TALLEST or len(of_data) > 2:
+                break
+            of_data.append(at)
+        if titles == at and not of_data and (not fits or len(filled) <= 1 < width):
             titles += 1
-    return titles, candidates
+    return titles, wordy
 
 
-def _with_header(top: _Top, at: int, candidates: Container[int]) -> Layout:
-    """Join row `at` with any second row of names, and pass the rows below that are no data."""
-    head, grid, numeric = top.head, top.grid, top.numeric
-    names = single = _names(head[at].fields, grid[at + 1 :])
-    titles, start = at, at + 1
-    if start in candidates and _are_groups(grid[at, numeric], grid[start, numeric]):
-        names = single = _names(np.where(grid[start] != "", grid[start], grid[at]).tolist(), grid)
-        titles, start = start, start + 1
-    elif at and _is_ends(names) and tidy(grid[at - 1, [*map(is_end_word, names)].index(True)]):
-        names, titles = _join_ends(grid[at - 1], names), at - 1
-    elif start < len(head) and _is_ends(grid[start]):
-        names, start = _join_ends(names, grid[start]), start + 1
-    skipped = _describe(head[:titles], "title")
-    if indexed := names != single and start < len(head) - 1 and _names_labels(grid[start], names):
-        names = [name or tidy(cell) for name, cell in zip(names, grid[start], strict=True)]
-        skipped += _describe([head[start]], "name of the row labels")
-        start += 1
-    if start < len(head) - 1 and _is_units(top, start):
-        skipped += _describe([head[start]], "units")
-        start += 1
-    return Layout(names, top.width, head[start - 1].line, skipped, indexed)
+def _ends_heading(top: _Top, at: int, wordy: Sequence[int]) -> bool:
+    """Whether a row of words is plainly a header, so that the numbers above it describe samples.
+
+    A laboratory's report gives each sample's number, date and depth above `Analyte, Result`.
+    """
+    row = [tidy(cell) for cell in top.grid[at, :200]]
+    if row[0] and row[0] in (tidy(top.grid[above, 0]) for above in wordy):
+        return False  # It heads another table.
+    return sum(map(is_part, row)) > 1 or any(says_only(cell, ANALYTE[0]) for cell in row[:3])
 
 
-def _describe(records: Sequence[Record], what: str) -> list[str]:
-    return [f"line {record.line} ({what})" for record in records]
+def _with_heading(top: _Top, wordy: Sequence[int], long: bool, names: int | None = None) -> Header:
+    """The heading starts at the first row above `wordy` that has a cell above the numbers."""
+    first, last = wordy[0], wordy[-1]
+    body = np.arange(top.width) >= top.numeric[1:].argmax() + 1 if top.width > 1 else top.numeric
+    while names is None and first and any(map(tidy, top.grid[first - 1, body])):
+        first -= 1
+    stop = min(last + 2, max(last + 1, len(top.head) - 1))  # The next row may hold units, as % is.
+    kind = top.cells.kind[:, top.numeric]
+    has_results = (
+        (kind >= Kind.VALUE) & (kind <= Kind.BEYOND) & ~is_element(top.grid[:, top.numeric])
+    ).any(1)
+    while stop > max(wordy[0], names or 0) + 1 and has_results[stop - 1]:
+        stop -= 1
+    records = [_aligned(top, at) for at in range(first, stop)]
+    rows = [at - first for at in wordy if at < stop]
+    heading = join_heading(
+        records, top.numeric, rows, None if names is None else names - first, long=long
+    )
+    return Header(heading, top.width, heading.rows[-1].line, top.head[:first])
+
+
+def _aligned(top: _Top, at: int) -> Record:
+    """A header that is one name short lacks that of the row labels, as R writes it."""
+    line, fields = top.head[at]
+    if all(re.fullmatch("'.+'", name) for name in fields):
+        fields = [name[1:-1] for name in fields]
+    names = [name if name.startswith("'") else tidy(name) for name in fields[: top.width]]
+    blanks = [""] * (top.width - len(names))
+    lacks_first = len(blanks) == 1 and any(map(tidy, top.grid[at + 1 :, -1]))
+    return Record(line, blanks + names if lacks_first else names + blanks)
 
 
 def _refuse_misfit(record: Record, width: int) -> None:
@@ -129,59 +145,9 @@ def _refuse_misfit(record: Record, width: int) -> None:
         )  # fmt: skip
 
 
-def _names(fields: Sequence[str], below: _Texts) -> list[str]:
-    """A header that is one name short lacks that of the row labels, as R writes it."""
-    width = below.shape[1]
-    if all(re.fullmatch("'.+'", name) for name in fields):
-        fields = [name[1:-1] for name in fields]
-    names = [name if name.startswith("'") else tidy(name) for name in fields[:width]]
-    blanks = [""] * (width - len(names))
-    return blanks + names if any(map(tidy, below[:, -1])) else names + blanks
-
-
-def is_element(names: _Texts) -> Mask:
+def is_element(names: NDArray[np.object_]) -> Mask:
     """Which are sodium and neodymium, and not NA and ND."""
     return np.asarray((names == "Na") | (names == "Nd"))
-
-
-def is_end_word(cell: object) -> bool:
-    """Whether a header cell says only which end of a range its column holds."""
-    return bool(_END.fullmatch(tidy(cell)))
-
-
-def _are_groups(upper: _Texts, lower: _Texts) -> bool:
-    """Whether names span columns that each have their own below: Metals, over Cu and Zn."""
-    units = list(filter(_UNIT.fullmatch, lower))
-    is_own = all(lower) and len(set(lower)) == len(lower) and not any(map(is_end_word, lower))
-    return is_own and not all(upper) and 2 * len(units) < len(lower)
-
-
-def _is_ends(row: Any) -> bool:
-    """Whether a row is `min, max, min, max`, under names that each span two columns."""
-    return sum(map(is_end_word, row)) >= max(2, len(row) // 2)
-
-
-def _join_ends(upper: Any, lower: Any) -> list[str]:
-    names, spanning = [], ""
-    for name, end in zip(map(tidy, upper), map(tidy, lower), strict=True):
-        spanning = name or spanning
-        names.append(f"{spanning} {end}".strip() if is_end_word(end) else name or end)
-    return names
-
-
-def _names_labels(row: _Texts, names: Sequence[str]) -> bool:
-    """Whether a row fills only the gaps of the header, as pandas writes one below two others."""
-    return not any(name and tidy(cell) for name, cell in zip(names, row, strict=True))
-
-
-def _is_units(top: _Top, at: int) -> bool:
-    """Other words under the header are left as data, to be refused there and not lost."""
-    row, kind, numeric = top.grid[at], top.cells.kind[at], top.numeric
-    if (top.is_value[at] | ((kind >= Kind.VALUE) & (kind <= Kind.BEYOND)))[numeric].any():
-        return False
-    if not numeric[0] and tidy(row[0]).casefold() in ("", "-", "unit", "units"):
-        return True
-    return any(_UNIT.fullmatch(tidy(cell)) for cell in row[numeric & (kind >= Kind.GARBLED)])
 
 
 def _names_columns(top: _Top, at: int, long: bool) -> bool:

@@ -79,12 +79,16 @@ def pair_neighbours(
     return sorted([each for each in variables if each.lo not in used] + pairs, key=lambda v: v.lo)
 
 
-def refuse_unpaired(names: Sequence[str], variables: Sequence[Variable], lo: Floats) -> None:
+def refuse_unpaired(
+    names: Sequence[str], variables: Sequence[Variable], lo: Floats, hi: Floats
+) -> None:
     """Refuse neighbours that are named alike and ordered in every row, as a range's ends are."""
     k, ordered = {each.lo: k for k, each in enumerate(variables)}, []
     for pair in named_alike(names, variables):
-        gaps = lo[k[pair.hi]] - lo[k[pair.lo]]
-        ordered += [pair] * bool((gaps > 0).any() and not (gaps < 0).any())
+        ends = [k[pair.lo], k[pair.hi]]
+        if not (lo[ends] < hi[ends]).any():  # The end of a range is no bound itself.
+            gaps = lo[ends[1]] - lo[ends[0]]
+            ordered += [pair] * bool((gaps > 0).any() and not (gaps < 0).any())
     if ordered:
         what = "columns {!r} and {!r} are named alike and ordered in every row"
         remedy = "pass {} if such neighbours are the ends of a range, or {}"

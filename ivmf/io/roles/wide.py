@@ -1,8 +1,8 @@
-"""Sort a table's columns into the row labels, the numbers and the text."""
+"""Sort a wide table's columns into the row labels, the numbers and the text."""
 
 import re
 from collections import Counter
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,24 +11,18 @@ from ivmf._inputs.roles import Role, named_for, purposes, role_of_labels, words_
 from ivmf._typing import Floats
 from ivmf.io.errors import refusal
 from ivmf.io.grammar import NOTATIONS, Cells, Kind, is_measurement
-from ivmf.io.labels import is_id_name, position, positions
-from ivmf.io.layout.rows import is_empty
-from ivmf.io.layout.source import Source
+from ivmf.io.labels import position, positions
+from ivmf.io.names import ANALYTE, ITEM, SAMPLE, USER, companion_role, is_id_name, says_only
 from ivmf.io.options import listed
-from ivmf.io.roles.companions import (
-    Companion,
-    find_companions,
-    flags_of_fills,
-    named_as,
-    read_flags,
-)
-from ivmf.io.roles.long import has_role
+from ivmf.io.roles.companions import Companion, find_companions
+from ivmf.io.roles.flags import flags_of_fills, read_flags
 from ivmf.io.roles.pairs import Variable, pair_neighbours, pair_up, refuse_strays
+from ivmf.io.source import Source
 
 _RSDA_BLOCKS = ("$S", "$M", "$H")  # a set, a distribution and a histogram
 _SAYS_WHEN = re.compile("date|time|day|month|year|hour|period|season", re.IGNORECASE)
 _SAYS_GROUP = re.compile(
-    "(?:site|station|location|region|plot|batch|species|group|class|type|treatment)(?:id)?"
+    "(?:site|well|station|location|region|plot|batch|species|group|class|type|treatment)(?:id)?"
 )
 _HIGHEST_CLASS = 30
 _ROLE_OPTIONS = "measurements", "covariates", "ignore"
@@ -44,14 +38,14 @@ class Plan(NamedTuple):
     roles: dict[int, Role]
 
 
-def plan(source: Source, cells: Cells) -> Plan:
+def plan(source: Source) -> Plan:
     """Decide what can be decided before the numbers are read."""
     header, names, options = source.distinct_header, source.names, source.options
-    roles = _declared(source)
-    texts = {at for at, role in roles.items() if role == "ignored"}
-    texts |= set(positions(listed(options.text), names, "text"))
+    roles, cells = _declared(source), source.cells
+    texts = {at for at, role in roles.items() if role == "ignored" and "role" not in source.stated}
+    texts |= {*source.named("text"), *source.added}
     unnamed = (at for at, name in enumerate(names) if name == "")
-    unused = texts | {at for at in unnamed if is_empty(source.grid.columns[at]).all()}
+    unused = texts | {at for at in unnamed if source.grid.is_empty(at).all()}
     free = [at for at in range(len(names)) if at not in unused]
     labels, by_name = None, options.pairs is not False
     if options.index_col is not None and options.index_col is not False:
@@ -71,9 +65,12 @@ def plan(source: Source, cells: Cells) -> Plan:
     numbers, words = [], set[int]()
     for variable in (each for each in variables if each.lo != labels):
         name, ends = str(variable.name), variable[1:]
-        if all(wordy[at] and _is_text(source, cells, at, roles.get(at)) for at in ends):
+        may_be_text = all(wordy[at] for at in ends) or name[-2:].lower() == "id"
+        if may_be_text and all(_is_text(source, cells, at, roles.get(at)) for at in ends):
             words.update(ends)
-        elif options.measurements and not (ends[0] in roles or named_for(name) or named_as(name)):
+        elif options.measurements and not (
+            ends[0] in roles or named_for(name) or companion_role(name)
+        ):
             roles |= dict.fromkeys(ends, "ignored")
             texts.update(ends)
         else:
@@ -81,9 +78,10 @@ def plan(source: Source, cells: Cells) -> Plan:
     roles = {at: role for at, role in roles.items() if at not in words or role != "measurement"}
 
     measured = [each for each in numbers if roles.get(each.lo, "measurement") == "measurement"]
-    companions = find_companions(source, measured, words - roles.keys())
+    companions = find_companions(source, measured, words - roles.keys(), "wide")
     companions = [each for each in companions if each.flags or each.at not in roles]
-    companions += [each for each in flags_of_fills(source, cells, measured) if each.at not in roles]
+    fills = (Companion("qualifier", *found) for found in flags_of_fills(source, measured))
+    companions += [each for each in fills if each.at not in roles]
     about: dict[int, Role] = {each.at: "ignored" for each in companions}
     texts = (texts | words | set(about)) - {labels, *(each.at for each in companions if each.flags)}
     numbers = [each for each in numbers if each.lo not in about]
@@ -104,9 +102,24 @@ def plan(source: Source, cells: Cells) -> Plan:
     return Plan(labels, numbers, others, companions, roles | about)
 
 
+def spared(found: Plan) -> set[int]:
+    """The columns of numbers that are no measurements or may be none, so that a 0 in them is 0."""
+    return {
+        at
+        for name, *ends in found.numbers
+        for at in ends
+        if found.roles.get(
+            at, "measurement" if named_for(str(name)) in (None, "axis") else "ignored"
+        )
+        != "measurement"
+    }
+
+
 def _declared(source: Source) -> dict[int, Role]:
     """The roles that the file or the user gives. A later option wins, so a run can have holes."""
-    roles: dict[int, Role] = {}
+    roles: dict[int, Any] = {
+        at: role for at, role in enumerate(source.stated.get("role", ())) if at and role
+    }
     in_block = False
     for at, name in enumerate(source.header or ()):
         if in_block := name in _RSDA_BLOCKS or (in_block and name not in ("$I", "$C")):
@@ -128,7 +141,9 @@ def _is_text(source: Source, cells: Cells, at: int, role: Role | None = None) ->
     name, (lo, hi, kind, marks) = str(source.names[at]), cells.take(at)
     unreadable = (lo > hi) | ((kind >= Kind.COMBINED) & (marks == NOTATIONS))
     has_bounds = ((kind <= Kind.COMBINED) & (np.isinf(lo) ^ np.isinf(hi))).any()
-    said = named_for(name) == "setting" or (named_for(name) == "code" and (lo == lo.round()).all())
+    if is_code := named_for(name) == "code":  # 023-458 is no range.
+        unreadable |= (kind == Kind.VALUE) & (lo < hi)
+    said = named_for(name) == "setting" or (is_code and (lo == lo.round()).mean() > 0.9)
     said |= bool(_SAYS_WHEN.search(name) and 2 * unreadable.sum() > np.count_nonzero(kind))
     if role == "covariate" or (role is None and said and not has_bounds):
         return bool(unreadable.any())
@@ -164,7 +179,7 @@ def _holds_groups(source: Source, cells: Cells) -> bool:
     if (source.indexed and not source.stacked) or not (source.header and source.header[0]):
         return False
     name = str(source.names[0])
-    is_id = is_id_name(name) or has_role(name, "row") or has_role(name, "col")
+    is_id = is_id_name(name) or says_only(name, "|".join([SAMPLE, USER, ITEM, *ANALYTE]))
     if is_id and not any(map(_SAYS_GROUP.fullmatch, words_of(name))):
         return False
     if named_for(name) != "code" and not _is_text(source, cells, 0):
@@ -188,6 +203,13 @@ def roles_of_numbers(source: Source, found: Plan, lo: Floats, hi: Floats) -> lis
     purpose = purposes(names, lambda k: (lo[k], hi[k]))
     for k in _classes_beside_ranges(lo, hi):
         purpose.setdefault(k, "code")
+    for k in _among_labels(found, lo, hi):
+        purpose.setdefault(k, "setting")
+    # One range all the way down, such as a depth of 0-5, says how the samples were taken.
+    ranged = np.flatnonzero(np.isfinite(lo[:, 0]) & np.isfinite(hi[:, 0]) & (lo[:, 0] < hi[:, 0]))
+    for k in ranged if lo.shape[1] > 2 and 2 * len(ranged) < len(lo) else ():
+        if (lo[k] == lo[k, 0]).all() and (hi[k] == hi[k, 0]).all():
+            purpose[k] = "code"
     usual: Role = "ignored" if source.options.measurements else "measurement"
     roles = ["ignored" if np.isnan(ends[0]) and np.isnan(ends).all() else usual for ends in lo]
     for k, what in purpose.items():
@@ -207,3 +229,13 @@ def _classes_beside_ranges(lo: Floats, hi: Floats) -> list[int]:
     codes = lo[points[0]]
     few = 3 * len(np.unique(codes)) <= 2 * len(codes)
     return points if few and np.isin(codes, range(-1, _HIGHEST_CLASS)).all() else []
+
+
+def _among_labels(found: Plan, lo: Floats, hi: Floats) -> list[int]:
+    """Whole numbers, such as a dose, among the text to the left of an unbroken run of most others."""
+    about = {each.at for each in found.companions if each.owner}
+    texts = [at for _, at, _ in found.texts if at not in about]
+    n_before = np.searchsorted([each.lo for each in found.numbers], texts)
+    last = int(n_before[n_before < len(lo)].max(initial=0))
+    before = range(last if 4 * last <= len(lo) else 0)
+    return [k for k in before if not (lo[k] < hi[k]).any() and not (lo[k] % 1 > 0).any()]
