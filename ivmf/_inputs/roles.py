@@ -40,7 +40,7 @@ _OF_SETTING = re.compile(
 _CODE = re.compile(
     r"(?:sample|serial|lab|subject|patient|specimen|isolate|record|row|obs|case|site|station|well"
     r"|hole|plot|batch|plate|run|rep|replicate|class|category|group|cluster|label|type|region"
-    r"|zone|sex|gender|species|treatment|object|visit)(?:id|no|nr|num|number)?"
+    r"|zone|sex|gender|species|treatment|object|visit|donor|animal|participant|injection)(?:id|no|nr|num|number)?"
     r"|id|fid|seqn?|idx|index|unnamed|zip|zipcode|postcode|fips|phone"
 )
 _OF_CODE = re.compile(r"no|nr|num|number|name|utm|0")

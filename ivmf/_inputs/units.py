@@ -15,7 +15,8 @@ _SCALED = re.compile(
 _ALONE = r"pp[mbt]v?|%|‰|per ?mil|[fpnum]m|[°º][cf]|deg ?[cf]|[nf][tn]u|psu|k?g|[mun]g|[mu]l|[ck]?m"
 _RATIO = rf"(?:{_PREFIX}(?:{_AMOUNT}|m\d?|l|ekv)|cfu|mpn|cells|copies|counts?|n?)"
 _UNIT = re.compile(
-    rf"(?:(?:wt\.? ?)?(?:{_ALONE})|{_RATIO}(?:[ -]?[a-z]{{1,3}}\d?)? ?/ ?\d* ?(?:{_PREFIX}[lgms]\d?)"
+    rf"(?:(?:wt\.? ?)?(?:{_ALONE})"
+    rf"|{_RATIO}(?:[ -]?[a-z]{{1,3}}\d?)? ?/ ?\d* ?(?:{_PREFIX}[lgms]\d?)"
     rf"|{_RATIO}[ .]{_PREFIX}[lgm]-[123])(?:[ -](?:as .*|[dwfl]\.?[wms]\.?|dry.*|wet.*|[nspc]))?"
 )
 _AT_THE_END = re.compile(r"[(\[]([^()\[\]]+)[)\]]\s*$|[ _,.]([^ _,(\[]+)$")

@@ -18,7 +18,7 @@ def reader_options(options: Namespace, files: list[str] | None = None) -> Option
 
 
 def read_input(options: Namespace, reader: parts.Reader) -> Input:
-    """Read the input of a fit. The groups that ``--by`` names become a covariate, if they are none."""
+    """Read the input of a fit. The labels that ``--by`` names become a covariate."""
     data = parts.read(how := reader_options(options), reader)
     roles = {str(name).casefold(): role for name, role in data.report.columns.items()}
     if options.by is None or roles.get(options.by.casefold(), "ignored") != "ignored":

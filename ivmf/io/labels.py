@@ -26,7 +26,7 @@ def matches(texts: Any, pattern: str) -> Mask:
 
 
 def like(texts: Any, pattern: object) -> Mask:
-    """Which of them fit a user's `pattern`, in which `*` is any text and nothing else is special."""
+    """Which of them fit a user's `pattern`, in which only `*` is special."""
     return matches(texts, ".*".join(rf"\Q{part}\E" for part in tidy(pattern).split("*")))
 
 

@@ -56,7 +56,7 @@ class Lines:
 
     @property
     def is_laboratory(self) -> bool:
-        """Whether these are samples' results that fill a table, and not ratings or a sparse screen."""
+        """Whether these are samples' results, and not ratings or a large, sparse screen."""
         names, (n, m) = self.columns.names, self.cells.matrix_shape
         row, col = names[self.plan.row[0]], names[self.plan.col[0]]
         if says(row, f"{USER}|{ANALYTE[-1]}") or says(col, ITEM):
@@ -119,7 +119,7 @@ def read_lines(columns: Columns, given: Given) -> Lines:
 
 
 def tabulate(lines: Lines) -> Table:
-    """Make the table, in the file's order. A sample's replicates each get a row under its label, so none is merged."""
+    """Make the table, in the file's order. Each replicate gets a row, under its sample's label."""
     cells, source, (n, m) = lines.cells, lines.columns.source, lines.cells.matrix_shape
     (rows, samples), (cols, analytes) = map(
         pd.factorize, (cells.row_positions, cells.col_positions)

@@ -55,7 +55,7 @@ def _with_proposals(options: Options, problems: Iterable[Problem]) -> Options:
     for name, value in (item for problem in problems for item in problem.options.items()):
         is_list = isinstance(value, list)
         proposed[name] = list(dict.fromkeys(proposed.get(name, []) + value)) if is_list else value
-    together = {
+    together: dict[str, Any] = {
         name: listed(getattr(options, name)) + value if isinstance(value, list) else value
         for name, value in proposed.items()
     }

@@ -1,4 +1,4 @@
-"""What is known about the samples beside their results: a sample sheet, sections, and rows to drop."""
+"""What is known about the samples beside their results, and which of them to drop."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import Role, named_for, role_of_labels
-from ivmf._typing import Integers, Mask
+from ivmf._typing import Mask
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import Grid
 from ivmf.io.fields.sheets import open_sheets
@@ -57,7 +57,7 @@ def with_sheet(source: Source) -> Source:
     with naming(path):
         sheet = lay_out(open_sheets(how), how)
     if source.options.samples_in_order:
-        key, rows = None, np.arange(len(source.grid))
+        key, rows = -1, np.arange(len(source.grid))
         if len(sheet.grid) != len(source.grid):
             what = f"the sample sheet has {len(sheet.grid):,} rows for {len(source.grid):,} samples"
             raise refusal(
@@ -78,7 +78,7 @@ def _stems(texts: Sequence[str]) -> list[str]:
     ]
 
 
-def _match(source: Source, sheet: Source) -> tuple[int, Integers]:
+def _match(source: Source, sheet: Source) -> tuple[int, Any]:
     """The sheet's column of ids, and each row's place in it."""
     best: tuple[Any, ...] = (-1,)
     for key in range(min(len(sheet.names), _MOST_TRIED)):
@@ -146,7 +146,7 @@ def without_dropped(source: Source, conditions: Sequence[str]) -> tuple[Source, 
 
 
 def annotated(source: Source, conditions: Sequence[str]) -> tuple[Source, list[str]]:
-    """Add the sections and the sample sheet, and drop rows. A dropped one need not be in the sheet."""
+    """Add the sections and the sample sheet, and drop rows, which need not be in the sheet."""
     source, conditions = without_dropped(with_sections(source), conditions)
     return without_dropped(with_sheet(source), conditions)
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Source:
     notes: Sequence[str] = ()
     indexed: bool = False  # the file itself says that the first column is labels
     stacked: bool = False
-    added: Container[int] = ()  # columns about the rows that come from elsewhere
+    added: Collection[int] = ()  # columns about the rows that come from elsewhere
 
     @cached_property
     def distinct_header(self) -> list[str] | None:
@@ -91,13 +91,15 @@ class Source:
         return replace(self, grid=self.grid.take(kept), skipped={**self.skipped, **reasons})
 
     def omissions(self) -> list[str]:
-        """Say what was not read, with runs of lines together."""
-        said = []
-        numbered = enumerate(sorted(self.skipped.items()))
-        for (_, why), run in groupby(numbered, lambda item: (item[1][0] - item[0], item[1][1])):
-            lines = [line for _, (line, _) in run]
+        """Say what was not read. Many lines with one reason are said together."""
+        said, by_reason = {}, defaultdict[str, list[int]](list)
+        for line, why in sorted(self.skipped.items()):
+            by_reason[why].append(line)
+        for why, lines in by_reason.items():
+            runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
+            spans = (f"{run[0]}" + f" to {run[-1]}" * (len(run) > 1) for run in runs)
             if lines[2:]:
-                said.append(f"lines {lines[0]} to {lines[-1]} ({why})")
+                said[lines[0]] = f"lines {', '.join(spans)} ({why})"
             else:
-                said += [f"line {line} ({why})" for line in lines]
-        return [*said, *self.left_out]
+                said |= {line: f"line {line} ({why})" for line in lines}
+        return [*(said[line] for line in sorted(said)), *self.left_out]

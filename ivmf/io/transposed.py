@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.roles import Role
 from ivmf._inputs.units import power_between
 from ivmf.io.cells.block import Block, as_slice
 from ivmf.io.cells.limits import Given
@@ -120,7 +122,8 @@ def read_transposed(source: Source, given: Given) -> Table:
 
 def concatenated(names: Sequence[str], tables: Sequence[Table]) -> Table:
     """Put the samples of several transposed files together, behind a column of the files' names."""
-    first, units, roles = tables[0], {}, {STACK: "covariate"}
+    first, units = tables[0], dict[Any, str]()
+    roles: dict[Any, Role] = {STACK: "covariate"}
     for name, table in zip(names, tables, strict=True):
         for analyte, unit in table.report.units.items():
             if power_between(unit, units.setdefault(analyte, unit)) != 0:
@@ -139,7 +142,7 @@ def concatenated(names: Sequence[str], tables: Sequence[Table]) -> Table:
         units,
     )
     shape = len(frame), sum(role == "measurement" for role in roles.values())
-    counts = {
+    counts: dict[str, Any] = {
         kind: sum(getattr(t.report, kind) for t in tables)
         for kind in ("measured", "bounded", "ranged")
     }

@@ -68,7 +68,7 @@ def fields_of(frame: pd.DataFrame, sep: str, decimal: str) -> Fields:
 
 
 def for_r(frame: pd.DataFrame) -> Fields:
-    """A table as R's ``read.csv`` needs it, with NA for missing text and no apostrophe on numbers."""
+    """A table for R's ``read.csv``, with NA for missing text and no apostrophe on numbers."""
     columns = (
         column
         if isinstance(column, tuple)
@@ -114,7 +114,7 @@ def write_table(
 
 
 def write_with_rows(frame: pd.DataFrame, rows: Mapping[str, Sequence[str]], path: FilePath) -> None:
-    """Write a table as a laboratory would, with `<0.5`, and with labelled `rows` under the header."""
+    """Write a table as a laboratory would: with `<0.5`, and labelled `rows` under the header."""
 
     def fields(sep: str) -> Fields:
         header, columns, *_ = _fields(frame, sep)

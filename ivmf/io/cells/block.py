@@ -15,8 +15,8 @@ class Block:
     """The columns of some variables. Its arrays have a row for each, and a cell for each line.
 
     In a wide file each variable is an analyte. Otherwise `analytes` are given, with each line's
-    position among them as `of_lines`; in a long file `col` lists the columns of them that we chose. Those that
-    are `spared`, such as depths, have no limits.
+    position among them as `of_lines`, and `col` has any columns of a long file that we chose for
+    them. Columns that are `spared`, such as depths, have no limits.
     """
 
     def __init__(

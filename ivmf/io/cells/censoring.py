@@ -77,8 +77,8 @@ class Censoring:
             sideless[lower] |= flags.on(-1) & flags.sideless
             is_fill[lower] |= flags.on(-1) & flags.marks_fill
             of_truth[lower] |= flags.is_truth
-            named = np.array([_KINDS.index(kind_of_limit(text)) for text in flags.texts], np.uint8)
-            self.names_limit[lower] = np.maximum(self.names_limit[lower], named[flags.codes])
+            kinds = np.array([_KINDS.index(kind_of_limit(text)) for text in flags.texts], np.uint8)
+            self.names_limit[lower] = np.maximum(self.names_limit[lower], kinds[flags.codes])
         plain = np.where(below | above | unknown, np.nan, values)
         if (unknown := unknown & ~below & ~above).any():
             are_measured = marks.are_measured(values, self.analyte, unknown)

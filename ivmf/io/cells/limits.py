@@ -1,4 +1,4 @@
-"""The limits that cells can be beyond: those that the user gives, and those that the file states."""
+"""The limits behind words and flags: those that the user gives, and those that the file states."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -68,7 +68,7 @@ def stated_limits(
 
     def numbers(grid: Any, use: Sequence[int]) -> Floats:
         lo, hi, *_ = grid.parse(use, notation=notation)
-        return np.where(hi < np.inf, hi, lo)
+        return np.asarray(np.where(hi < np.inf, hi, lo))
 
     for _, at, owner, _ in columns:
         limits = np.full(block.shape, np.nan)

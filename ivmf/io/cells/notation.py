@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ivmf._typing import Mask
 from ivmf.io.errors import refusal
@@ -23,18 +24,16 @@ def allowed_notations(decimal: str | None, thousands: str | None) -> int:
     return allowed
 
 
-def _typed_limits(cells: Cells) -> Mask:
-    """Bounds such as `<0.1`, which people type with a point among their decimal commas."""
-    return np.asarray(
-        (cells.marks == POINT | PAIR | HAS_POINT) & (np.isinf(cells.lo) | np.isinf(cells.hi))
-    )
+def _typed_points(marks: NDArray[np.uint8]) -> Mask:
+    """Cells such as `<0.1`, typed among decimal commas, unless a point may mark thousands."""
+    return np.asarray((marks == POINT | PAIR | HAS_POINT) & (marks != NOTATIONS | HAS_POINT).all())
 
 
 def reread(cells: Cells, notation: int, reparse: Callable[[int], Cells]) -> Cells:
     """Return the cells in their notation, given as `POINT` reads them."""
     if notation == POINT:
         return cells
-    again, typed = reparse(notation), _typed_limits(cells)
+    again, typed = reparse(notation), _typed_points(cells.marks)
     for new, old in zip(again, cells, strict=True):
         new[typed] = old[typed]
     return again
@@ -53,11 +52,7 @@ def settle(
     Fields are separated by `semicolons` in the countries that write 1.234,5. `quote` gives the
     place and text of the first cell in a mask.
     """
-    marks = (
-        np.where(_typed_limits(cells), NOTATIONS, cells.marks).astype(np.uint8)
-        if (cells.marks >= HAS_COMMA).any()
-        else cells.marks
-    )
+    marks = cells.marks
     if allowed in (POINT, COMMA, PAIR):
         return allowed
     seen = int(np.bitwise_or.reduce(marks, axis=None))
@@ -72,6 +67,10 @@ def settle(
         return POINT if allowed & POINT else PAIR
 
     commas = marks & HAS_COMMA > 0
+    # A stray point is no objection in a limit, or if only a decimal comma explains the commas.
+    is_sure = np.bitwise_and.reduce(marks[commas]) & NOTATIONS == COMMA
+    stray = _typed_points(marks) & (is_sure | np.isinf(cells.lo) | np.isinf(cells.hi))
+    fitting = allowed & int(np.bitwise_and.reduce(marks[~stray]))
     only_ranges = bool((marks[commas] & allowed == PAIR).any())
     if not fitting or (fitting == PAIR and allowed & COMMA and not only_ranges):
         usual = np.count_nonzero(marks & COMMA) > np.count_nonzero(marks & POINT)

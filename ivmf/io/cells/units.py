@@ -20,7 +20,7 @@ def _scaled(values: Floats, powers: Any) -> Floats:
 
 
 class Units:
-    """The unit of each analyte of a block: its commonest. Cells in another are refused or converted."""
+    """Each analyte's commonest unit in a block. Cells in another are refused or converted."""
 
     def __init__(self, block: Block, companions: Sequence[Companion]) -> None:
         self._block, source = block, block.source
@@ -34,12 +34,9 @@ class Units:
         given = np.array([self._code(source.unit(at)) for at in block.used])[:, None]
         if columns:
             given = np.repeat(given, len(source.grid), 1)
-        # Where several could be meant, the others are those of a depth, a weight or the like.
-        columns.sort(key=lambda each: abs(each.at - (each.owner or block.variables[0]).lo - 0.5))
-        for owner in sorted({each.owner for each in columns}, key=lambda owner: owner is None):
-            cells = given[block.rows_of(owner)]
-            nearest = next(each.at for each in columns if each.owner == owner)
-            np.copyto(cells, self._of_lines(nearest), where=cells == 0)
+        for each in sorted(columns, key=lambda each: each.owner is None):
+            cells = given[block.rows_of(each.owner)]
+            np.copyto(cells, self._of_lines(each.at), where=cells == 0)
         given, analyte = np.broadcast_arrays(given, block.analyte)
         self._usual = np.zeros(len(block.analytes), np.int64)
         if given.any():

@@ -38,11 +38,10 @@ def require_one(source: Source, layout: str) -> None:
     headers = [] if layout == "long" else np.flatnonzero(wordy_rows(source)).tolist()
     headers = [row for row in headers[: 100 * _MOST_LISTED] if _is_header(source, row, layout)]
     starts = np.union1d(np.searchsorted(grid.lines, list(source.sections)), headers).astype(int)
-    is_data = np.isin(np.arange(len(grid)), headers, invert=True) if headers else True
-    blocks = [
-        rows[is_data[rows]] if headers else rows
-        for rows in (np.split(np.arange(len(grid)), starts) if len(starts) else ())
-    ]
+    if not len(starts):
+        return
+    is_data = np.isin(np.arange(len(grid)), headers, invert=True)
+    blocks = [rows[is_data[rows]] for rows in np.split(np.arange(len(grid)), starts)]
     blocks = [rows for rows in blocks if len(rows)]
     titles = source.sections.values()
     units = {unit for title in titles if (unit := split_unit(title)[1])}

@@ -1,4 +1,4 @@
-"""Limits fit the values: a limit lies at the edge of the measured ones, on the side that we chose."""
+"""Limits fit the values: a limit lies at their edge, on the side that we chose."""
 
 import numpy as np
 import pandas as pd

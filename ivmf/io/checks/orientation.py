@@ -66,8 +66,7 @@ def is_transposed(source: Source) -> bool:
     numeric = is_measurement(top.cells).sum(1) > (kind > Kind.GARBLED).sum(1)
     if header is None or "role" in source.stated or numeric[1:].sum() < 2:
         return False
-    columns = np.flatnonzero(numeric)
-    columns = columns[np.linspace(0, len(columns) - 1, min(len(columns), HEAD), dtype=int)]
+    columns = np.flatnonzero(numeric)[:: max(1, numeric.sum() // HEAD)].tolist()
     names, lead = [header[at] for at in columns], range(min(int(numeric[1:].argmax()) + 1, 10))
     texts = [at for at in lead if not numeric[at] and kind[at].any()]
     labels = [top.grid.distinct(at)[1].to_pylist() for at in texts]
@@ -141,7 +140,9 @@ def require_samples(names: Sequence[str], lo: Floats, hi: Floats) -> None:
             f"each row seems to be an analyte, but {what}, so not every column may be a sample",
             "name the samples' columns, as with " + "{} or " * len(choices) + "{} for all of them, "
             "or pass {} if each row is a sample",
-            *(*choices, {"measurements": ["*"]}, {"layout": "wide"}),
+            *choices,
+            {"measurements": ["*"]},
+            {"layout": "wide"},
             ask=True,
         )
 

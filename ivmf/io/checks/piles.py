@@ -35,7 +35,7 @@ def under_their_limit(count: int, place: str) -> list[Advice]:
 
 
 def unexplained(names: Sequence[object], lo: Floats, hi: Floats) -> list[Advice]:
-    """Point out many zeros, and analytes with a pile at their least value. Arrays are by analyte."""
+    """Point out many zeros, and piles at an analyte's least value. Arrays are by analyte."""
     points = np.where(lo[:, :_MOST_ROWS] == hi[:, :_MOST_ROWS], lo[:, :_MOST_ROWS], np.nan)
     counts, least = np.isfinite(points).sum(1), np.fmin.reduce(points, 1)
     piled = (points == least[:, None]).sum(1)
@@ -52,7 +52,9 @@ def unexplained(names: Sequence[object], lo: Floats, hi: Floats) -> list[Advice]
             )
         )
     # In a column of steps, such as grades or doubling dilutions, every value is a pile.
-    large = np.flatnonzero((least > 0) & (piled >= np.maximum(5, 2 * _LARGE_SHARE * counts)))
+    large = np.flatnonzero(
+        (least > 0) & (piled >= np.maximum(5, 2 * _LARGE_SHARE * counts))
+    ).tolist()
     times = {k: np.unique(points[k, points[k] > least[k]], return_counts=True)[1] for k in large}
     if found := [names[k] for k in large if len(times[k]) > 4 and piled[k] > 3 * times[k].max()]:
         what = f"many values of {first_few(found)} are the least one, and are read as measured"

@@ -101,7 +101,7 @@ def _is_statistic(source: Source, row: int, above: list[int], *, is_named: bool)
         ]
         varies = np.nanstd(values, 1) > 10 * _ROUNDING * np.abs(stated)
     if not is_named:
-        return max(np.count_nonzero(fit & varies) for fit in fits) >= max(2, 0.8 * varies.sum())
+        return any((fit & varies).sum() >= max(2, 0.8 * varies.sum()) for fit in fits)
     return bool(len(stated) and max(2 * np.count_nonzero(fit) for fit in fits) >= len(stated))
 
 

@@ -92,7 +92,7 @@ class Grid:
         notation: int = POINT,
         flags: Sequence[object] = (),
     ) -> Cells:
-        """Parse some columns, without any `flags` on their numbers, in the shape (columns, rows)."""
+        """Parse some columns into the shape (columns, rows), without any `flags` on numbers."""
         cells, jobs, start = Cells.empty(len(use) * len(self)), [], 0
         step = max(1, _CELLS_AT_A_TIME // max(len(self), 1))  # Short columns go together.
         for _, run in groupby(range(len(use)), lambda k: (k // step, self.columns[use[k]].type)):

@@ -102,7 +102,7 @@ class _Page:
             if cell.comment:
                 comments.append(cell)
         for merged in page.merged_cells.ranges:
-            if text := texts.get((merged.min_row, merged.min_col)):
+            if text := texts.get((merged.min_row, merged.min_col), ""):
                 require_size(path, merged.size["rows"] * merged.size["columns"], "cells")
                 across = is_measurement(parse([text]))[
                     0

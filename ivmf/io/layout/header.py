@@ -112,7 +112,7 @@ def _with_heading(top: _Top, wordy: Sequence[int], long: bool, names: int | None
     kind = top.cells.kind[:, top.numeric]
     has_results = (
         (kind >= Kind.VALUE) & (kind <= Kind.BEYOND) & ~is_element(top.grid[:, top.numeric])
-    ).any(1)
+    ).max(1, initial=False)
     while stop > max(wordy[0], names or 0) + 1 and has_results[stop - 1]:
         stop -= 1
     records = [_aligned(top, at) for at in range(first, stop)]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate, compress, takewhile
+from itertools import compress, takewhile
 from typing import NamedTuple, get_args
 
 from ivmf._inputs.roles import Role
@@ -94,7 +94,7 @@ def join_heading(
 
 
 def _names_row(records: Sequence[Record], numeric: Mask, wordy: Sequence[int]) -> int:
-    """The first row that names nearly as many columns as any, in the last run of lines that has one."""
+    """The first row that names nearly as many columns as any, in the last run of such lines."""
     if len(records) == 1:
         return 0
     counts, is_full = {}, {}
@@ -143,14 +143,18 @@ def _use_of(above: Sequence[Record], cells: Sequence[str], numeric: Mask) -> str
     return "description" if is_telling and not means_no_result(words) else ""
 
 
-def _spanning(cells: Sequence[str]) -> list[str]:
-    return list(accumulate(cells, lambda last, cell: cell or last))
+def spanning(cells: Sequence[str]) -> list[str]:
+    """Repeat each cell over the empty ones to its right."""
+    spans = list(cells)
+    for k in range(1, len(spans)):
+        spans[k] = spans[k] or spans[k - 1]
+    return spans
 
 
 def _joined(names: Sequence[str], cells: Sequence[str], *, is_below: bool) -> list[str]:
     """Join two rows where the upper one spans several columns, and the lower tells them apart."""
     upper, lower = (names, cells) if is_below else (cells, names)
-    spans, times = _spanning(["", *upper[1:]]), Counter(names)
+    spans, times = spanning(["", *upper[1:]]), Counter(names)
     pairs = Counter(zip(spans, lower, strict=True))
     joined = list(names)
     for k, (span, cell) in enumerate(zip(spans, lower, strict=True)):

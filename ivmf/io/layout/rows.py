@@ -46,10 +46,8 @@ def labelled(labels: pa.Array, pattern: str) -> Mask:
 def unlike_the_rest(labels: pa.Array, rows: Iterable[int]) -> list[int]:
     """Those of `rows` whose labels do not have the shape of any other row's."""
     rows = list(rows)
-    others = (
-        np.setdiff1d(np.linspace(0, len(labels) - 1, 5 * HEAD, dtype=int), rows) if rows else []
-    )
-    usual = set(map(shape_of, labels.take(np.asarray(others, int)).to_pylist()))
+    some = np.linspace(0, len(labels) - 1, 5 * HEAD if rows else 0, dtype=int)
+    usual = set(map(shape_of, labels.take(np.setdiff1d(some, rows)).to_pylist()))
     return [row for row in rows if shape_of(labels[row].as_py()) not in usual]
 
 
@@ -58,7 +56,7 @@ def other_rows(grid: Grid, heading: Sequence[Record], form: str) -> dict[int, st
 
     A sample without results is told from a title by its label, which is like the other samples'.
     """
-    labels, n, found = row_labels(grid), len(grid), {}
+    labels, n, found = row_labels(grid), len(grid), dict[int, str]()
     for _, cells in heading:
         first = next(filter(None, cells), "")
         for row in np.flatnonzero(pc.equal(labels, first)).tolist():
@@ -67,7 +65,7 @@ def other_rows(grid: Grid, heading: Sequence[Record], form: str) -> dict[int, st
         found |= dict.fromkeys(np.flatnonzero(labelled(labels, LIMIT_ROW)).tolist(), "limits")
 
     tail = grid.take(np.s_[-_LAST_ROWS:])
-    has_results = is_measurement(tail.parse(range(min(len(grid.columns), HEAD)))).any(0)
+    has_results = is_measurement(tail.parse(range(min(len(grid.columns), HEAD)))).max(0)
     end = n - int(has_results[::-1].argmax())
     lone = np.flatnonzero(count_filled(grid) == 1) if grid.columns[1:] else np.empty(0, int)
     rows = np.union1d(lone, np.arange(end, n)) if form == "table" and grid.columns[1:] else lone

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def require_even_rows(source: Source) -> None:
     """Refuse the ragged rows that are still taken for data."""
     grid = source.grid
     is_data = np.isin([record.line for record in grid.ragged], grid.lines if grid.ragged else [])
-    refuse_ragged([grid.ragged[at] for at in np.flatnonzero(is_data)], len(grid.columns))
+    refuse_ragged(list(compress(grid.ragged, is_data)), len(grid.columns))
 
 
 def lay_out(sheets: Sequence[Sheet], options: Options) -> Source:

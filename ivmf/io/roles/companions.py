@@ -10,7 +10,7 @@ import numpy as np
 from ivmf._inputs.units import is_unit
 from ivmf.io.errors import refusal
 from ivmf.io.grammar import Kind, is_measurement
-from ivmf.io.names import COMPANIONS, companion_role, spaced
+from ivmf.io.names import COMPANIONS, companion_role, says, spaced
 from ivmf.io.roles.flags import Flags, asked_flags, read_flags
 from ivmf.io.roles.pairs import Variable
 from ivmf.io.source import Source
@@ -79,7 +79,14 @@ def find_companions(
     found = [*asked.values(), *(each for each in proposed if each and each.what not in replaced)]
     found.sort(key=lambda each: each.at)
     if layout == "long":
-        return [each._replace(owner=numbers[0]) for each in found]
+        # Of several columns of units, the others are those of a depth, a weight or the like.
+        units = [
+            at
+            for what, at, *_ in found
+            if what == "unit" and not says(names[at], COMPANIONS["limit"])
+        ]
+        farther = sorted(units, key=lambda at: abs(at - numbers[0].lo - 0.5))[1:]
+        return [each._replace(owner=numbers[0]) for each in found if each.at not in farther]
 
     owners, kept = _owners(names, numbers, found, flagged) if found else {}, []
     for what, at, _, flags in found:

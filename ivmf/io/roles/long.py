@@ -1,4 +1,4 @@
-"""Which columns of a long file hold the sample, the analyte and the value, and whether it is one."""
+"""Which columns of a long file hold the sample, the analyte and the value, if it is one."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -112,7 +112,7 @@ class Columns:
 
     @cached_property
     def _kinds(self) -> tuple[list[int], list[int]]:
-        """The free columns that could hold ids, and those that could hold values, by the top rows."""
+        """The free columns that could hold ids, and those that could hold values."""
         lo, hi, kind, _ = top = self.source.top.cells
         measured = is_measurement(top) & (kind != Kind.COMBINED)
         is_numeric, is_whole = (
@@ -137,7 +137,7 @@ class Columns:
         return [at for at in among if self.keys.count(at) > 1]
 
     def _analytes(self) -> list[int]:
-        """The column with the surest name. Of two that say the same, the shorter name, and no code."""
+        """The column with the surest name. Of two that agree, that with shorter names, not codes."""
         labels = [
             at for at in self._kinds[0] if not says(self.names[at], f"{WHEN}|group|class|type")
         ]
@@ -188,7 +188,7 @@ class Columns:
         return found + [at for at in dates[:1] if col and not keys.follows(at, found)]
 
     def _values(self, ids: Sequence[int]) -> list[int]:
-        """The columns that may hold the values: those with the surest name, or else all that vary."""
+        """The columns that may hold the values: those with the surest name, or else all."""
         numbers = [at for at in self._kinds[1] if at not in ids]
         for test, pattern in ((says_only, VALUE[0]), (says, VALUE[0]), (says, VALUE[1])):
             if named := [at for at in numbers if test(self._name(at), pattern)]:

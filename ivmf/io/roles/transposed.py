@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import Record, grid_of
 from ivmf.io.grammar import Kind, is_measurement
 from ivmf.io.labels import distinct_names, is_known, position, positions
-from ivmf.io.layout.heading import is_part
+from ivmf.io.layout.heading import is_part, spanning
 from ivmf.io.names import (
     ANALYTE,
     ANNOTATION,
@@ -98,7 +98,7 @@ def own_columns(source: Source, option: str) -> list[int]:
 
 
 def _labels(source: Source, is_text: Mask) -> int:
-    """The column that names the analytes: by its own name, or as the first that tells most apart."""
+    """The column that names the analytes: by its name, or as the first that tells most apart."""
     if (asked := source.options.index_col) is not None and asked is not False:
         return position(asked, source.names, "index_col")
     texts = np.flatnonzero(is_text[:_MOST_LEADING]).tolist()
@@ -148,7 +148,7 @@ def _about(
             label = ""  # These name the columns on the left, and not the row.
         texts = [cells[at] or cells[flag_of.get(at, at)] for _, at, _ in samples]
         if not label and k < len(source.heading) - 1:  # A group is written once, over its samples.
-            texts = list(accumulate(texts, lambda last, text: text or last))
+            texts = spanning(texts)
         if not all(is_part(text) or is_unit(text) for text in set(texts) - {""}):
             described.append((label.rstrip(": ") or "group", texts))
 

@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ivmf._inputs.roles import Role, named_for, purposes, role_of_labels, words_of
+from ivmf._inputs.units import is_unit
 from ivmf._typing import Floats
 from ivmf.io.errors import refusal
+from ivmf.io.fields.grid import HEAD
 from ivmf.io.grammar import NOTATIONS, Cells, Kind, is_measurement
-from ivmf.io.labels import position, positions
+from ivmf.io.labels import matches, position, positions
 from ivmf.io.names import ANALYTE, ITEM, SAMPLE, USER, companion_role, is_id_name, says_only
 from ivmf.io.options import listed
 from ivmf.io.roles.companions import Companion, find_companions
@@ -145,10 +147,17 @@ def _is_text(source: Source, cells: Cells, at: int, role: Role | None = None) ->
         unreadable |= (kind == Kind.VALUE) & (lo < hi)
     said = named_for(name) == "setting" or (is_code and (lo == lo.round()).mean() > 0.9)
     said |= bool(_SAYS_WHEN.search(name) and 2 * unreadable.sum() > np.count_nonzero(kind))
+    # Where a row gives most columns a unit, one without is no measurement unless it reads as one.
+    units = source.stated.get("unit", ())
+    said |= 2 * sum(map(is_unit, units[:HEAD])) > len(units[:HEAD]) and not is_unit(units[at])
     if role == "covariate" or (role is None and said and not has_bounds):
         return bool(unreadable.any())
     # Labels may well be 1, 2a and 2b. Elsewhere those are flagged or mistyped numbers.
-    measured = is_measurement(cells.take(at)) | ((kind == Kind.CODE) & (at > 0))
+    measured = is_measurement(cells.take(at))
+    if at > 0 and (
+        measured.any() or not matches(source.top.grid.texts(at), r"(?:\d+-\d+-[\d-]+)?").all()
+    ):
+        measured |= kind == Kind.CODE
     is_word = (kind >= Kind.QUALIFIER) & ~measured
     if not measured.any() or not is_word.any():
         return bool(is_word.any())
@@ -203,11 +212,11 @@ def roles_of_numbers(source: Source, found: Plan, lo: Floats, hi: Floats) -> lis
     purpose = purposes(names, lambda k: (lo[k], hi[k]))
     for k in _classes_beside_ranges(lo, hi):
         purpose.setdefault(k, "code")
-    for k in _among_labels(found, lo, hi):
+    for k in _among_labels(source, found, lo, hi):
         purpose.setdefault(k, "setting")
     # One range all the way down, such as a depth of 0-5, says how the samples were taken.
     ranged = np.flatnonzero(np.isfinite(lo[:, 0]) & np.isfinite(hi[:, 0]) & (lo[:, 0] < hi[:, 0]))
-    for k in ranged if lo.shape[1] > 2 and 2 * len(ranged) < len(lo) else ():
+    for k in ranged.tolist() if lo.shape[1] > 2 and 2 * len(ranged) < len(lo) else ():
         if (lo[k] == lo[k, 0]).all() and (hi[k] == hi[k, 0]).all():
             purpose[k] = "code"
     usual: Role = "ignored" if source.options.measurements else "measurement"
@@ -231,11 +240,24 @@ def _classes_beside_ranges(lo: Floats, hi: Floats) -> list[int]:
     return points if few and np.isin(codes, range(-1, _HIGHEST_CLASS)).all() else []
 
 
-def _among_labels(found: Plan, lo: Floats, hi: Floats) -> list[int]:
-    """Whole numbers, such as a dose, among the text to the left of an unbroken run of most others."""
+def _among_labels(source: Source, found: Plan, lo: Floats, hi: Floats) -> list[int]:
+    """Numbers such as a dose, among the text to the left of an unbroken run of most others.
+
+    They are whole, or have no unit where those others have.
+    """
     about = {each.at for each in found.companions if each.owner}
     texts = [at for _, at, _ in found.texts if at not in about]
     n_before = np.searchsorted([each.lo for each in found.numbers], texts)
     last = int(n_before[n_before < len(lo)].max(initial=0))
     before = range(last if 4 * last <= len(lo) else 0)
-    return [k for k in before if not (lo[k] < hi[k]).any() and not (lo[k] % 1 > 0).any()]
+    has_units = bool(before) and all(
+        source.unit(each.lo) for each in found.numbers[-len(lo) // 2 :]
+    )
+    points = (
+        k for k in before if not (lo[k] < hi[k]).any() and not source.unit(found.numbers[k].lo)
+    )
+    return [
+        k
+        for k in points
+        if not (lo[k] % 1 > 0).any() or (has_units and found.numbers[k].name != "pH")
+    ]
