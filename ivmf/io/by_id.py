@@ -20,12 +20,13 @@ from ivmf.io.errors import refusal
 from ivmf.io.fields.sheets import open_sheets
 from ivmf.io.files import FilePath, naming
 from ivmf.io.grammar import NOTATIONS, PAIR, POINT, TEXT, Kind, parse
+from ivmf.io.ids import ids_of
 from ivmf.io.labels import as_ids
 from ivmf.io.layout.sheet import lay_out
-from ivmf.io.long import ids_of
 from ivmf.io.names import is_id_name
 from ivmf.io.options import Options
-from ivmf.io.roles.long import Columns
+from ivmf.io.roles import long
+from ivmf.io.roles.fields import LongFile
 from ivmf.io.source import Source
 from ivmf.observations import Observations
 
@@ -114,13 +115,13 @@ def read_pairs(
         if options.header is None and source.header is None and _is_heading(first, known):
             source = lay_out(sheets, replace(options, header=True))
         pairs = []
-        for chosen, labels in zip(Columns(source).ids(), known, strict=True):
+        for chosen, labels in zip(long.ids(LongFile(source)), known, strict=True):
             codes, ids = ids_of(source, chosen, text=labels.dtype.kind not in "iu")
             if labels.dtype.kind in "iu" and ids.dtype == object:
                 odd = np.array([as_ids(pa.array([id_], TEXT)).type == TEXT for id_ in ids])
                 at = int(odd[codes].argmax())
                 what = f"the id {ids[codes[at]]!r} is not a plain integer, but the model's ids are"
-                place = source.place(at, chosen[0])
+                place = source.place(at, chosen[0].lo)
                 raise refusal(what, "correct it, or pass {}", {"row": ..., "col": ...}, place=place)
             pairs.append(ids[codes])
     return pairs[0], pairs[1]

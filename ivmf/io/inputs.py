@@ -1,6 +1,6 @@
 """From a file of any kind to a matrix: a table, a long file or an array."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,15 +14,17 @@ from ivmf.interval import IntervalArray
 from ivmf.io.arrays import is_array_file, read_array
 from ivmf.io.fields.grid import Grid
 from ivmf.io.files import expand
-from ivmf.io.long import Lines, tabulate
+from ivmf.io.long import Lines
 from ivmf.io.options import Options, listed
+from ivmf.io.pivot import tabulate
 from ivmf.io.reading import read_file
 from ivmf.io.remedies import settling
 from ivmf.io.report import Report
 from ivmf.io.results import Table
-from ivmf.io.roles.long import ROLES, refuse_if_long
+from ivmf.io.roles.fields import ROLES
+from ivmf.io.roles.looks_long import refuse_if_long
 from ivmf.io.source import Source
-from ivmf.io.writing import Fields, fields_of, separator_for
+from ivmf.io.writing import Fields, Style, fields_of
 from ivmf.observations import Observations
 
 _OF_ARRAYS = ("variable", *ROLES, "duplicates")
@@ -41,8 +43,7 @@ class Input:
     table: Table | None = None
     parts: dict[str, str | None] | None = None
     row_name: str | None = None  # of a long file's row ids
-    decimal: str = "."  # likewise its decimal mark
-    sep: str = ","
+    style: Style = field(default_factory=Style)  # likewise of its text
 
     @property
     def whole(self) -> pd.DataFrame | IntervalArray | Observations:
@@ -64,11 +65,7 @@ class Input:
         labels = getattr(self.cells, "row_labels", None)
         index = None if labels is None else pd.Index(labels, name=self.row_name)
         frame = pd.DataFrame(np.asarray(values), index, self.columns, copy=False)
-        return (
-            frame
-            if (self.sep, self.decimal) == (",", ".")
-            else fields_of(frame, self.sep, self.decimal)
-        )
+        return frame if self.style == Style() else fields_of(frame, self.style)
 
     def estimated(self, values: Any) -> pd.DataFrame | Fields:
         """Likewise, which of those values are estimates."""
@@ -120,11 +117,7 @@ def _read(options: Options, form: str) -> Input:
     if isinstance(found, Lines):
         is_wanted = options.given(_OF_SAMPLES) or (form == "suited" and found.is_laboratory)
         if form != "table" and not is_wanted:
-            decimal = found.measured.decimal
-            sep = separator_for(found.columns.source.sep, decimal)
-            return Input(
-                found.cells, found.report, row_name=found.row_name, decimal=decimal, sep=sep
-            )
+            return Input(found.cells, found.report, row_name=found.row_name, style=found.style)
         found = tabulate(found)
     return Input(found.frame[found.measurements], found.report, found)
 

@@ -36,6 +36,7 @@ ANALYTE = (
     "compounds?|chemical|molecule",
 )
 ITEM = "col|column|item|movie|film|product|book|song"
+ANY_ANALYTE = "|".join([ITEM, *ANALYTE])
 SAMPLE = "sample|specimen|activity|isolate"
 USER = "row|user|customer|reviewer"
 SOURCE = "site|station|location|loc|well|borehole|subject|patient|participant|animal|donor"

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from ivmf._inputs.roles import Role
 from ivmf.io.errors import refusal
 from ivmf.io.files import FilePath, Paths
 from ivmf.io.grammar import Kind, parse
@@ -22,6 +23,11 @@ Limit: TypeAlias = float | Mapping[Any, float] | FilePath | None
 Tokens: TypeAlias = float | str | Iterable[float | str] | None
 Conditions: TypeAlias = str | Iterable[str] | Mapping[Any, Any] | None
 
+ROLE_OPTIONS: dict[str, Role] = {
+    "measurements": "measurement",
+    "covariates": "covariate",
+    "ignore": "ignored",
+}
 _REPEATABLE = (
     *("measurements", "covariates", "ignore", "text", "flag", "limit", "unit", "drop"),
     *("stand_in", "missing", "measured", "skip"),

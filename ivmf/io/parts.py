@@ -21,7 +21,7 @@ from ivmf.io.files import expand, file_digest
 from ivmf.io.inputs import Input, read_any, read_dense
 from ivmf.io.options import Options, listed
 from ivmf.io.report import Report
-from ivmf.io.roles.long import ROLES
+from ivmf.io.roles.fields import ROLES
 from ivmf.io.source import NO_ROWS, STACK
 from ivmf.observations import Observations
 

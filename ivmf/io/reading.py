@@ -14,7 +14,8 @@ from ivmf.io.limit_files import given_limits
 from ivmf.io.long import Lines, read_lines
 from ivmf.io.options import Options, listed
 from ivmf.io.results import Table
-from ivmf.io.roles.long import ROLES, Columns, may_be_long, refuse_if_long
+from ivmf.io.roles.fields import ROLES, LongFile
+from ivmf.io.roles.looks_long import is_long, may_be_long, refuse_if_long
 from ivmf.io.samples import annotated, require_met
 from ivmf.io.source import Source
 from ivmf.io.transposed import concatenated, read_transposed
@@ -37,10 +38,10 @@ def read_file(options: Options, *, ask_if_long: bool = False) -> Table | Lines:
     names = [sheet.name for sheet in sheets]
     if layout == "long" or (layout is None and _proposes_long(sheets[0], options)):
         sources = _sources(sheets, options, "long")
-        columns = Columns(stack(names, sources))
-        if layout or columns.is_long():
+        file = LongFile(stack(names, sources))
+        if layout or is_long(file):
             source = _whole(names, sources, "long", given.dropped)
-            return read_lines(columns if source is columns.source else Columns(source), given)
+            return read_lines(file if source is file.source else LongFile(source), given)
 
     sources = _sources(sheets, options, "table")
     if options.expected and not set(options.expected).isdisjoint(sources[0].names):
@@ -59,10 +60,9 @@ def read_file(options: Options, *, ask_if_long: bool = False) -> Table | Lines:
 
 def _proposes_long(sheet: Sheet, options: Options) -> bool:
     with suppress(InputError):  # Reading it as a table will say what is wrong.
-        heading = header_of(sheet, options, long=True).heading
-        return not options.given(_OF_TABLES) and bool(
-            heading and "role" not in heading.stated and may_be_long(heading.names)
-        )
+        if heading := header_of(sheet, options, long=True).heading:
+            is_table = options.given(_OF_TABLES) or "role" in heading.stated
+            return not is_table and may_be_long(heading.names)
     return False
 
 

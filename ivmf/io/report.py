@@ -52,11 +52,11 @@ class Report:
     1 rows x 2 columns: 1 measured, 1 bounded, 0 ranged, 0 missing
     """
 
-    shape: tuple[int, int]
-    measured: int
-    bounded: int
-    ranged: int
-    missing: int
+    shape: tuple[int, int] = (0, 0)
+    measured: int = 0
+    bounded: int = 0
+    ranged: int = 0
+    missing: int = 0
     roles: Sequence[str] = ()
     set_aside: Sequence[str | int] = ()
     skipped: Sequence[str] = ()

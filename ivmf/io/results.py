@@ -1,22 +1,25 @@
 """A table of samples by analytes as it was read, whatever the file's layout."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_args
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ivmf._inputs.roles import Role, named_for
-from ivmf._typing import Floats
+from ivmf._typing import Floats, Integers
 from ivmf.interval import as_matrix
+from ivmf.io.checks import piles
+from ivmf.io.errors import refusal
 from ivmf.io.labels import positions
-from ivmf.io.options import listed
+from ivmf.io.options import ROLE_OPTIONS, Options, listed
 from ivmf.io.report import Report
 from ivmf.io.rewriting import Original
-from ivmf.io.writing import Fields, fields_of
-
-ROLE_OPTIONS = dict(zip(("measurements", "covariates", "ignore"), get_args(Role), strict=True))
+from ivmf.io.writing import Fields, Style, fields_of
 
 
 class Column(NamedTuple):
@@ -48,30 +51,61 @@ def analyte_columns(names: Sequence[Any], lo: Floats, hi: Floats) -> list[Column
     return list(map(Column, names, roles, interval_columns(lo, hi)))
 
 
-def declared(columns: list[Column], keys: Mapping[str, Any]) -> list[Column]:
+def declared(columns: list[Column], options: Options) -> list[Column]:
     """Give columns the roles that options name. With `measurements`, no other column is one."""
     names, roles = [each.name for each in columns], dict[int, Role]()
-    if keys.get("measurements"):
+    if options.measurements:
         roles = {at: "ignored" for at, each in enumerate(columns) if each.role == "measurement"}
     for option, role in ROLE_OPTIONS.items():
-        roles |= dict.fromkeys(positions(listed(keys.get(option)), names, option), role)
+        roles |= dict.fromkeys(positions(listed(getattr(options, option)), names, option), role)
+    for at, role in roles.items():
+        if role == "measurement" and not isinstance(columns[at].cells, pd.arrays.IntervalArray):
+            roles[at] = columns[at].role  # A run or a pattern may take in text.
     return [each._replace(role=roles.get(at, each.role)) for at, each in enumerate(columns)]
 
 
-def frame_of(columns: Iterable[Column], index: Any, units: Mapping[Any, str]) -> pd.DataFrame:
-    """Make the DataFrame, with what the models have to know in its ``attrs``."""
-    columns = list(columns)
+def measured_rows(columns: Sequence[Column], n_analytes: int) -> Integers:
+    """Which of the analytes, which are the last of the `columns`, are measurements."""
+    fitted = np.flatnonzero([each.role == "measurement" for each in columns[-n_analytes:]])
+    if not len(fitted):
+        raise refusal(
+            "no analyte has a value",
+            "name the columns that hold them with {} or {}",
+            {"measurements": ...},
+            {"value": ...},
+        )
+    return fitted
+
+
+def table_of(
+    columns: Sequence[Column], index: Any, lo: Floats, hi: Floats, notes: Report, style: Style
+) -> Table:
+    """Make the table, and complete the `notes` on it. `lo` and `hi` are its measurements'."""
+    roles = {name: role for name, role, _ in columns}
+    analytes = [name for name in roles if roles[name] == "measurement"]
+    units = {name: notes.units[name] for name in analytes if name in notes.units}
+
     frame = pd.DataFrame({name: cells for name, _, cells in columns}, index=index, copy=False)
     # A model that goes by names has to be told that a column named depth was measured after all.
-    roles = {
-        name: role for name, role, _ in columns if role != "measurement" or named_for(str(name))
-    }
-    frame.attrs["roles"] = roles
-    if units := {
-        name: units[name] for name, role, _ in columns if name in units and role == "measurement"
-    }:
-        frame.attrs["units"] = units
-    return frame
+    told = (name for name in roles if roles[name] != "measurement" or named_for(str(name)))
+    frame.attrs = {"roles": {name: roles[name] for name in told}} | (
+        {"units": units} if units else {}
+    )
+    others = [name for name in roles if roles[name] != "measurement"]
+    report = Report.of(
+        lo.shape[::-1],
+        lo,
+        hi,
+        roles=notes.roles,
+        set_aside=list(dict.fromkeys([*others, *notes.set_aside])),
+        skipped=notes.skipped,
+        repeats=notes.repeats,
+        columns={**notes.columns, **roles},
+        layout=notes.layout,
+        units=units,
+        remarks=[*notes.remarks, *piles.unexplained(analytes, lo, hi)],
+    )
+    return Table(frame, report, style)
 
 
 @dataclass(frozen=True)
@@ -83,29 +117,21 @@ class Table:
 
     frame: pd.DataFrame
     report: Report
-    decimal: str
-    sep: str
+    style: Style
     original: Original | None = None
 
-    @property
+    @cached_property
     def measurements(self) -> list[Any]:
         """The names of the analytes."""
-        roles = self.frame.attrs["roles"]
-        return [
-            name
-            for name in self.frame.columns.tolist()
-            if roles.get(name, "measurement") == "measurement"
-        ]
+        return [name for name, role in self.report.columns.items() if role == "measurement"]
 
     @property
     def empty_columns(self) -> list[Any]:
         """The names of the columns of numbers that have none."""
-        others = self.frame[[name for name in self.report.set_aside if name in self.frame]]
-        return [
-            name
-            for name, cells in others.items()
-            if isinstance(cells.dtype, pd.IntervalDtype) and cells.isna().all()
-        ]
+        numbers = self.frame.drop(columns=self.measurements).select_dtypes(
+            pd.IntervalDtype(float, "both")
+        )
+        return [name for name, cells in numbers.items() if cells.isna().all()]
 
     def _values(self, values: Any) -> Floats:
         if isinstance(values, pd.DataFrame) and values.shape[1] > len(self.measurements):
@@ -115,9 +141,7 @@ class Table:
     def _with(self, values: Floats) -> Fields:
         numbers = pd.DataFrame(values, self.frame.index, self.measurements)
         others = self.frame.drop(columns=self.measurements)
-        return fields_of(
-            pd.concat([others, numbers], axis=1)[self.frame.columns], self.sep, self.decimal
-        )
+        return fields_of(pd.concat([others, numbers], axis=1)[self.frame.columns], self.style)
 
     def _is_estimate(self, values: Floats) -> Any:
         cells = as_matrix(self.frame[self.measurements])
@@ -141,4 +165,4 @@ class Table:
         """Results for each sample, between its label and its other columns."""
         others = self.frame.drop(columns=self.measurements)
         whole = pd.concat([results.set_axis(self.frame.index), others], axis=1)
-        return fields_of(whole, self.sep, self.decimal)
+        return fields_of(whole, self.style)

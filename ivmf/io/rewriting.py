@@ -1,6 +1,6 @@
 """Results in the layout of the file that was read, with all its other cells as they were."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from ivmf.io.labels import matches
 from ivmf.io.roles.companions import Companion
 from ivmf.io.roles.pairs import Variable
 from ivmf.io.source import Source
-from ivmf.io.writing import NUMBER, Fields, in_notation, inert, spelled
+from ivmf.io.writing import NUMBER, Fields, Style, in_notation, inert, spelled
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,9 @@ class Original:
     source: Source
     variables: Sequence[Variable]
     companions: Sequence[Companion]
-    decimal: str
-    sep: str
+    style: Style
     rows: Integers | None = None
-    dropped: Sequence[int] = ()  # columns
+    dropped: Container[int] = ()  # columns
 
     def _as_in_file(self, table: Any, absent: Any) -> Any:
         """From samples by analytes to variables by lines."""
@@ -49,7 +48,7 @@ class Original:
         """The variables' text, column after column, and which is just a number."""
         columns = [self.source.grid.written(variable.lo) for variable in self.variables]
         texts = pc.ascii_trim_whitespace(pa.concat_arrays(columns))
-        return inert(texts), matches(texts, NUMBER % self.decimal)
+        return inert(texts), matches(texts, NUMBER % self.style.decimal)
 
     def _fields(self, cells: pa.Array, columns: dict[int, pa.Array]) -> Fields:
         n = len(self.source.grid)
@@ -59,7 +58,9 @@ class Original:
         if self.rows is not None:  # The rows about the samples are data too.
             heading = [list(record.fields) for record in self.source.heading] or heading
         rows = [inert(pa.array([row[at] for at in order], TEXT)).to_pylist() for row in heading]
-        return Fields(rows[0] if rows else None, [columns[at] for at in order], self.sep, rows[1:])
+        return Fields(
+            rows[0] if rows else None, [columns[at] for at in order], self.style.sep, rows[1:]
+        )
 
     def filled(self, values: Floats, is_estimate: Mask) -> Fields:
         """The file with `values` in its measurements. Measured cells keep their digits."""
@@ -68,7 +69,7 @@ class Original:
         new = is_estimate.ravel() | (~is_number & ~np.isnan(values).ravel())
         numbers = values.ravel()[new]
         cells = pc.replace_with_mask(
-            texts, new, in_notation(spelled(numbers, numbers), self.decimal)
+            texts, new, in_notation(spelled(numbers, numbers), self.style.decimal)
         )
         columns, row_of = dict(self._copied), {v.lo: k for k, v in enumerate(self.variables)}
         for what, at, owner, _ in self.companions:

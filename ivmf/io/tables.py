@@ -6,8 +6,9 @@ import pandas as pd
 
 from ivmf._runtime.warn import warn
 from ivmf.io.files import FilePath, Paths
-from ivmf.io.long import Lines, tabulate
+from ivmf.io.long import Lines
 from ivmf.io.options import Column, Columns, Conditions, Layout, Limit, Options, Runs, Tokens
+from ivmf.io.pivot import tabulate
 from ivmf.io.reading import read_file
 from ivmf.io.remedies import settling
 from ivmf.io.report import Report

@@ -7,157 +7,112 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.frames import frame_ends
 from ivmf._inputs.roles import Role
-from ivmf._inputs.units import power_between
 from ivmf.io.cells.block import Block, as_slice
 from ivmf.io.cells.limits import Given
 from ivmf.io.cells.measure import measure
-from ivmf.io.checks import orientation, piles
-from ivmf.io.errors import refusal
+from ivmf.io.checks import blocks, orientation
 from ivmf.io.labels import as_ids, distinct_names, is_known
-from ivmf.io.options import listed
+from ivmf.io.options import Options, listed
 from ivmf.io.report import Report
-from ivmf.io.results import ROLE_OPTIONS, Column, Table, analyte_columns, declared, frame_of
+from ivmf.io.results import Column, Table, analyte_columns, declared, measured_rows, table_of
 from ivmf.io.rewriting import Original
-from ivmf.io.roles.transposed import own_columns, plan
+from ivmf.io.roles.transposed import Plan, own_columns, plan
 from ivmf.io.samples import annotated, covariate, require_met, without_dropped
 from ivmf.io.source import STACK, Source
-from ivmf.io.writing import separator_for
+from ivmf.io.writing import style_for
 
 
 def read_transposed(source: Source, given: Given) -> Table:
     """Read the cells where they are, and turn the result."""
-    options = source.options
-    source, conditions = without_dropped(source, listed(options.drop))
-    found = plan(source)
-    about, conditions = annotated(found.about, conditions)
-    require_met(conditions, given.dropped, [*source.names[:8], *about.names])
-    samples = [found.samples[line - 1] for line in about.grid.lines]
-    companions = [each for each in found.companions if each.owner is None or each.owner in samples]
+    source, conditions = without_dropped(source, listed(source.options.drop))
+    everything = plan(source)
+    about, conditions = annotated(everything.about, conditions)
+    require_met(conditions, given.dropped, [*about.names, *source.names])
+    found = everything.of_samples(about)
 
-    rows, labels = found.analytes, found.labels
-    texts = rows.grid.texts(labels).to_pylist()
-    texts = [text or f"line {line}" for text, line in zip(texts, rows.grid.lines, strict=True)]
-    names = distinct_names([*map(str, about.names), *texts])[len(about.names) :]
-    block = Block(rows, samples, labels, analytes=names, of_lines=np.arange(len(names)))
+    rows, names = found.analytes, _analytes(found)
+    block = Block(rows, found.samples, found.labels, analytes=names, of_lines=np.arange(len(names)))
     cells = rows.cells.take(as_slice(block.used))
     if not own_columns(source, "measurements"):
         orientation.require_samples(
             [str(source.names[at]) for at in block.used], cells.lo, cells.hi
         )
-    lo, hi, units, decimal, remarks = measure(block, cells, companions, given)
-
+    lo, hi, units, decimal, remarks = measure(block, cells, found.companions, given)
     lo, hi = np.ascontiguousarray(lo.T), np.ascontiguousarray(hi.T)
-    columns = [
-        Column(about.names[at], *covariate(about, at, "covariate"))
-        for at in range(1, len(about.names))
-    ]
-    keys = {
-        o: [
-            key
-            for key in listed(getattr(options, o))
-            if o == "covariates" or not is_known(key, source.names)
-        ]
-        for o in ROLE_OPTIONS
-    }
-    columns = declared(columns + analyte_columns(names, lo, hi), keys)
-    fitted = np.flatnonzero([each.role == "measurement" for each in columns[-len(names) :]])
-    if not len(fitted):
-        raise refusal(
-            "no row holds measurements", "name the samples' columns with {}", {"measurements": ...}
-        )
-    index = pd.Index(as_ids(about.grid.texts(0)).to_pandas(), name=about.names[0])
-    frame, lo, hi = frame_of(columns, index, units), lo[as_slice(fitted)], hi[as_slice(fitted)]
 
-    unwanted = {each.lo for each in found.samples} - {each.lo for each in samples}
-    unwanted |= {each.at for each in found.companions if each not in companions}
-    read = {
-        labels,
-        *block.used,
-        *unwanted,
-        *(each.at for each in companions if each.what != "error"),
+    described = [
+        Column(name, *covariate(about, at, "covariate"))
+        for at, name in enumerate(about.names)
+        if at
+    ]
+    columns = declared(described + analyte_columns(names, lo, hi), _of_rows(source))
+    fitted = measured_rows(columns, len(names))
+    index = pd.Index(as_ids(about.grid.texts(0)).to_pandas(), name=about.names[0])
+    notes = replace(_notes(source, everything, found), units=units, remarks=remarks)
+    style = style_for(source.sep, decimal)
+    table = table_of(columns, index, lo[as_slice(fitted)], hi[as_slice(fitted)], notes, style)
+    lines, dropped = np.flatnonzero(found.is_analyte)[fitted], everything.columns - found.columns
+    return replace(
+        table, original=Original(source, found.samples, found.companions, style, lines, dropped)
+    )
+
+
+def _analytes(found: Plan) -> list[str]:
+    grid, taken = found.analytes.grid, list(map(str, found.about.names))
+    texts = zip(grid.texts(found.labels).to_pylist(), grid.lines, strict=True)
+    return distinct_names([*taken, *(text or f"line {line}" for text, line in texts)])[len(taken) :]
+
+
+def _of_rows(source: Source) -> Options:
+    """The options for roles, without the keys that have chosen among the file's columns."""
+    others: dict[str, Any] = {
+        option: [
+            key
+            for key in listed(getattr(source.options, option))
+            if not is_known(key, source.names)
+        ]
+        for option in ("measurements", "ignore")
     }
-    unread = [
-        at for at in range(len(source.names)) if at not in read and not rows.grid.is_empty(at).all()
-    ]
-    notes = [
-        *about.notes,
-        *source.notes,
-        f"analytes from column {source.names[labels] or labels!r}",
-    ]
+    return replace(source.options, **others)
+
+
+def _notes(source: Source, everything: Plan, found: Plan) -> Report:
+    names = [name or at for at, name in enumerate(source.names)]
+    notes = [*found.about.notes, *source.notes, f"analytes from column {names[found.labels]!r}"]
     for what in ("qualifier", "limit", "unit"):
-        if used := [source.names[each.at] or each.at for each in companions if each.what == what]:
-            notes.append(
-                f"{what}s from "
-                + (
-                    f"{len(used)} columns"
-                    if used[2:]
-                    else f"column {' and '.join(map(repr, used))}"
-                )
-            )
-    described = {record.line for record in source.heading}
-    source = replace(
-        source, skipped={line: why for line, why in source.skipped.items() if line not in described}
-    )
-    report = Report.of(
-        lo.shape[::-1],
-        lo,
-        hi,
-        roles=notes,
-        columns={name: role for name, role, _ in columns},
-        set_aside=[name for name, role, _ in columns if role != "measurement"],
-        skipped=[
-            *source.omissions(),
-            *about.left_out,
-            *(f"column {source.names[at] or at!r}" for at in unread),
-        ],
-        layout="transposed",
-        units=frame.attrs.get("units", {}),
-        remarks=remarks + piles.unexplained([names[k] for k in fitted], lo, hi),
-    )
-    sep, lines = separator_for(source.sep, decimal), np.flatnonzero(found.is_analyte)[fitted]
-    original = Original(source, samples, companions, decimal, sep, lines, sorted(unwanted))
-    return Table(frame, report, decimal, sep, original)
+        used = [f"column {names[each.at]!r}" for each in found.companions if each.what == what]
+        notes += [
+            f"{what}s from {each}" for each in ([f"{len(used)} columns"] if used[2:] else used)
+        ]
+    heading = {record.line for record in source.heading}
+    skipped = {line: why for line, why in source.skipped.items() if line not in heading}
+    unread = (at for at in range(len(names)) if at not in everything.columns)
+    omissions = [
+        *replace(source, skipped=skipped).omissions(),
+        *found.about.left_out,
+        *(f"column {names[at]!r}" for at in unread if not found.analytes.grid.is_empty(at).all()),
+    ]
+    return Report(roles=notes, skipped=omissions, layout="transposed")
 
 
 def concatenated(names: Sequence[str], tables: Sequence[Table]) -> Table:
     """Put the samples of several transposed files together, behind a column of the files' names."""
-    first, units = tables[0], dict[Any, str]()
-    roles: dict[Any, Role] = {STACK: "covariate"}
-    for name, table in zip(names, tables, strict=True):
-        for analyte, unit in table.report.units.items():
-            if power_between(unit, units.setdefault(analyte, unit)) != 0:
-                what = f"{analyte!r} is in {unit!r} in {name}, and in {units[analyte]!r} elsewhere"
-                raise refusal(what, "convert one of them, or read each file by itself")
-        roles |= {
-            label: role
-            for label, role in table.report.columns.items()
-            if roles.get(label, "ignored") == "ignored"
-        }
+    reports = dict(zip(names, (table.report for table in tables), strict=True))
+    roles: dict[Any, Role] = {}
+    for label, role in (item for report in reports.values() for item in report.columns.items()):
+        roles[label] = role if roles.get(label, "ignored") == "ignored" else roles[label]
     whole = pd.concat([table.frame for table in tables])
-    whole[STACK] = np.repeat(names, [len(table.frame) for table in tables])
-    frame = frame_of(
-        (Column(label, role, whole[label].array) for label, role in roles.items()),
-        whole.index,
-        units,
+    files = pd.array(np.repeat(names, [len(table.frame) for table in tables]), "str")
+    columns = [Column(STACK, "covariate", files)]
+    columns += [Column(label, role, whole[label].array) for label, role in roles.items()]
+    lo, hi = frame_ends(whole[[label for label in roles if roles[label] == "measurement"]])
+    notes = Report(
+        roles=[f"{len(names)} files or sheets stacked", *tables[0].report.roles],
+        skipped=[f"{name}, {line}" for name in names for line in reports[name].skipped],
+        layout="transposed",
+        units=blocks.shared_units({name: reports[name].units for name in names}),
+        remarks=[remark for report in reports.values() for remark in report.remarks],
     )
-    shape = len(frame), sum(role == "measurement" for role in roles.values())
-    counts: dict[str, Any] = {
-        kind: sum(getattr(t.report, kind) for t in tables)
-        for kind in ("measured", "bounded", "ranged")
-    }
-    report = replace(
-        first.report,
-        shape=shape,
-        **counts,
-        missing=shape[0] * shape[1] - sum(counts.values()),
-        roles=[f"{len(names)} files or sheets stacked", *first.report.roles],
-        columns=roles,
-        set_aside=[label for label in roles if roles[label] != "measurement"],
-        skipped=[
-            f"{n}, {line}" for n, t in zip(names, tables, strict=True) for line in t.report.skipped
-        ],
-        units=units,
-        remarks=[remark for table in tables for remark in table.report.remarks],
-    )
-    return Table(frame, report, first.decimal, first.sep)
+    return table_of(columns, whole.index, lo.T, hi.T, notes, tables[0].style)

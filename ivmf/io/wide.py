@@ -1,5 +1,6 @@
 """Read a wide file, which has a row for each sample and a column for each analyte."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,17 +10,17 @@ from ivmf._typing import Floats
 from ivmf.io.cells.block import Block, as_slice
 from ivmf.io.cells.limits import Given
 from ivmf.io.cells.measure import measure
-from ivmf.io.checks import blocks, orientation, piles
+from ivmf.io.checks import blocks, orientation
 from ivmf.io.errors import refusal
 from ivmf.io.labels import as_ids
 from ivmf.io.report import Report
-from ivmf.io.results import Column, Table, frame_of, interval_columns, with_nans
+from ivmf.io.results import Column, Table, interval_columns, table_of, with_nans
 from ivmf.io.rewriting import Original
 from ivmf.io.roles.pairs import refuse_unpaired
 from ivmf.io.roles.wide import Plan, plan, roles_of_numbers, spared
 from ivmf.io.samples import as_text, covariate, role_of_text
 from ivmf.io.source import Source
-from ivmf.io.writing import separator_for
+from ivmf.io.writing import style_for
 
 
 def read_wide(source: Source, given: Given) -> Table:
@@ -32,46 +33,45 @@ def read_wide(source: Source, given: Given) -> Table:
     cells = source.cells.take(as_slice(block.used))
     lo, hi, units, decimal, remarks = measure(block, cells, found.companions, given)
     with_nans(lo, hi)
-    of_numbers = roles_of_numbers(source, found, lo, hi)
-    if not (fitted := [k for k, role in enumerate(of_numbers) if role == "measurement"]):
+    roles = roles_of_numbers(source, found, lo, hi)
+    if not (fitted := [k for k, role in enumerate(roles) if role == "measurement"]):
         raise refusal("no column holds measurements", "name them with {}", {"measurements": ...})
-    columns = _columns(source, found, of_numbers, lo, hi)
-    variables = [found.numbers[k] for k in fitted]
-    lo, hi, names = lo[as_slice(fitted)], hi[as_slice(fitted)], [each.name for each in variables]
+    columns, variables = _columns(source, found, roles, lo, hi), [found.numbers[k] for k in fitted]
+    lo, hi = lo[as_slice(fitted)], hi[as_slice(fitted)]
     if options.pairs is None and source.distinct_header and not is_ours:
         refuse_unpaired(source.distinct_header, variables, lo, hi)
     if not (options.measurements or is_ours):
-        orientation.require_distinct(names, lo)
+        orientation.require_distinct([each.name for each in variables], lo)
 
     index: pd.Index[Any] = pd.RangeIndex(len(source.grid))
-    notes, roles = [*source.notes, *["no header"] * (not source.header)], {}
+    of_labels: dict[Any, Role] = {}
     if found.labels is not None:
         title = source.names[found.labels]
         index = pd.Index(as_ids(source.grid.texts(found.labels)).to_pandas(), name=title or None)
-        notes.insert(len(source.notes), f"row labels from column {title or 0!r}")
-        roles = {title: "ignored"}
+        of_labels[title] = "ignored"
+    notes = Report(
+        roles=_notes(source, found),
+        skipped=source.omissions(),
+        columns=of_labels,
+        layout="wide",
+        units=units,
+        remarks=remarks,
+    )
+    table = table_of(columns, index, lo, hi, notes, style := style_for(source.sep, decimal))
+    return replace(table, original=Original(source, variables, found.companions, style))
+
+
+def _notes(source: Source, found: Plan) -> list[str]:
+    notes = list(source.notes)
+    if found.labels is not None:
+        notes.append(f"row labels from column {source.names[found.labels] or 0!r}")
+    if not source.header:
+        notes.append("no header")
     for what, at, owner, _ in found.companions:
         if what in ("qualifier", "limit", "unit"):
-            notes.append(
-                f"{what}s{f' of {owner.name!r}' if owner else ''} from column {source.names[at]!r}"
-            )
-    frame = frame_of(columns, index, units)
-    report = Report.of(
-        lo.shape[::-1],
-        lo,
-        hi,
-        roles=notes,
-        columns=roles | {name: role for name, role, _ in columns},
-        set_aside=[name for name, role, _ in columns if role != "measurement"],
-        skipped=source.omissions(),
-        layout="wide",
-        units=frame.attrs.get("units", {}),
-        remarks=remarks + piles.unexplained(names, lo, hi),
-    )
-    sep = separator_for(source.sep, decimal)
-    return Table(
-        frame, report, decimal, sep, Original(source, variables, found.companions, decimal, sep)
-    )
+            whose = f" of {owner.name!r}" if owner else ""
+            notes.append(f"{what}s{whose} from column {source.names[at]!r}")
+    return notes
 
 
 def _columns(

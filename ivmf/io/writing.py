@@ -38,6 +38,13 @@ class Fields(NamedTuple):
     subheaders: Sequence[Sequence[str]] = ()
 
 
+class Style(NamedTuple):
+    """How the results for a file are written."""
+
+    sep: str = ","
+    decimal: str = "."
+
+
 def in_notation(texts: pa.Array, decimal: str) -> pa.Array:
     """Numbers and ranges as they are written with this decimal mark."""
     if decimal == ".":
@@ -45,9 +52,9 @@ def in_notation(texts: pa.Array, decimal: str) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(texts, ",", ";"), ".", ",")
 
 
-def separator_for(sep: str, decimal: str) -> str:
-    """The separator of results: the input's, if spreadsheets know it."""
-    return sep if sep in ("\t", ";", "|") else ";" if decimal == "," else ","
+def style_for(sep: str, decimal: str) -> Style:
+    """The style of an input, with another separator if spreadsheets do not know its own."""
+    return Style(sep if sep in ("\t", ";", "|") else ";" if decimal == "," else ",", decimal)
 
 
 def inert(texts: pa.Array) -> pa.Array:
@@ -57,14 +64,14 @@ def inert(texts: pa.Array) -> pa.Array:
     return changed(texts, runs, "'".__add__)
 
 
-def fields_of(frame: pd.DataFrame, sep: str, decimal: str) -> Fields:
+def fields_of(frame: pd.DataFrame, style: Style) -> Fields:
     """A table of results, in the input's notation."""
     labels = texts_of(frame.index)
     columns = (
-        in_notation(spelled(*column), decimal) if isinstance(column, tuple) else inert(column)
+        in_notation(spelled(*column), style.decimal) if isinstance(column, tuple) else inert(column)
         for column in _columns(frame, guarded=False)
     )
-    return Fields(_header(frame, labels), [_as_labels(labels), *columns], sep)
+    return Fields(_header(frame, labels), [_as_labels(labels), *columns], style.sep)
 
 
 def for_r(frame: pd.DataFrame) -> Fields:

@@ -109,7 +109,7 @@ def test_limits_go_by_column_id(save):
         ("u,i,r\n1,1,4\n,2,3\n", "line 3, column 'u': the id is empty"),
         ("1,1,4\n1,2,4\n1,3,4\n2,2\n", "line 4 has 2 field"),
         ("u,i,r\n1,1,4\n1,NaN,3\n2,2,3\n", "line 3, column 'i': the id is 'NaN'"),
-        ("u,i,r\na,1,4\nb,2,3\nTotal,3,7\n", "line 4 is labelled as a total"),
+        ("u,i,r\na,1,4\nb,2,3\nTotal,5,9\n", "line 4 is labelled as a total"),
         ("1,1\n1,2\n", "no column is left for the values"),
     ],
 )

@@ -151,16 +151,16 @@ class Censoring:
             self._make_words(values <= lowest, Kind.BELOW)
             self._make_words(values >= stated.upper, Kind.ABOVE)
             return
-        if not ((kind > Kind.MISSING) & (lo == -np.inf)).any():
-            for name in ("reporting", "detection"):
-                pile = piles.at_their_limit(self._points(), getattr(stated, name))
-                self.names_limit[pile] = _KINDS.index(name)
-                self._make_words(pile, Kind.BELOW)
         if not ((kind > Kind.MISSING) & (hi == np.inf) & (lo > -np.inf)).any():
-            self._make_words(
-                piles.at_their_limit(values, stated.upper) & (values == stated.upper), Kind.ABOVE
-            )
-        if (under := (lo == hi) & (values < lowest)).any() and not (kind == Kind.BEYOND).any():
+            at_the_top = piles.at_their_limit(values, stated.upper) & (values == stated.upper)
+            self._make_words(at_the_top, Kind.ABOVE)
+        if ((kind > Kind.MISSING) & (kind != Kind.ABOVE) & (lo == -np.inf)).any():
+            return
+        for name in ("reporting", "detection"):
+            pile = piles.at_their_limit(values, getattr(stated, name)) & (lo == hi)
+            self.names_limit[pile] = _KINDS.index(name)
+            self._make_words(pile, Kind.BELOW)
+        if (under := (lo == hi) & (values < lowest)).any():
             self.remarks += piles.under_their_limit(int(under.sum()), self.block.place(under))
 
     def _is_given(self, side: str) -> bool:

@@ -1,5 +1,6 @@
 """One block, one unit: a file holds one table, and each row's cells are in their own columns."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -115,6 +116,18 @@ def _describe(source: Source, blocks: list[Any]) -> list[str]:
         end = rows[4 * numbers[rows] >= numbers.max()][-1]
         listed.append(f"{first}-{lines[end]}" + (f" ({above[first][:60]!r})" if above else ""))
     return listed
+
+
+def shared_units(by_file: Mapping[str, Mapping[Any, str]]) -> dict[Any, str]:
+    """Return each analyte's unit, which must be the same in all files that give one."""
+    first: dict[Any, tuple[str, str]] = {}
+    for file, units in by_file.items():
+        for analyte, unit in units.items():
+            known, where = first.setdefault(analyte, (unit, file)) if unit else ("", "")
+            if power_between(unit, known) != 0:
+                what = f"{analyte!r} is in {known!r} in {where}, and in {unit!r} in {file}"
+                raise refusal(what, "convert one of them, or read each by itself")
+    return {analyte: unit for analyte, (unit, _) in first.items()}
 
 
 def require_aligned(source: Source) -> None:

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
@@ -99,11 +99,17 @@ def is_transposed(source: Source) -> bool:
         return True
     if labels and any(says(corner, "|".join(ANALYTE)) for corner in corners):
         _ask("the rows differ far more than the columns do, as analytes would", sure=False)
-    is_series = all(len({re.sub(r"\d+", "", label) for label in each}) < 4 for each in labels)
+    # Samples are often numbered in one series, and so are their replicates, in one series each.
+    is_series = all(len(_stems(each)) < 4 for each in labels)
+    is_series &= not labels or sum(times > 1 for times in _stems(names).values()) < 2
     is_scale = (parse(names).kind < Kind.TEXT).all()
     if len(top.grid) >= _MANY_ROWS and not (is_series or is_scale or is_sample):
         _ask("the rows differ far more than the columns do, as analytes would", sure=True)
     return False
+
+
+def _stems(labels: Sequence[str]) -> Counter[str]:
+    return Counter(re.sub(r"\d+", "", label) for label in labels)
 
 
 def _ask(what: str, *, sure: bool) -> None:
@@ -120,31 +126,40 @@ def require_samples(names: Sequence[str], lo: Floats, hi: Floats) -> None:
     families = Counter(family for name in names for family in _families(name))
     several = [family for family, size in families.most_common() if 1 < size < len(names)]
     quantities = [family for family in several if says(family, "|".join(VALUE))]
-    odd: list[str] = []
-    if lo.shape[1] >= _LEAST_ANALYTES and len(names) > 2:
-        sizes = _sizes(lo[:, : 10 * HEAD], hi[:, : 10 * HEAD])
-        usual = _medians(sizes, 0)
-        is_odd = np.abs(_medians(sizes - usual, 1)) > _UNLIKE
-        if len(usual) >= _MANY_ROWS:
-            with warnings.catch_warnings(action="ignore"):
-                alike = pd.DataFrame(sizes.T).corrwith(pd.Series(usual)).to_numpy()
-                is_odd |= (alike < 0.2) & (np.nanmedian(alike) > 0.6)
-        shapes = Counter(map(shape_of, names))
-        odd = [name for name, is_so in zip(names, is_odd, strict=True) if is_so]
-        odd = odd if any(2 * shapes[shape_of(name)] <= len(names) for name in odd) else []
+    odd = _unlike_samples(names, _sizes(lo[:, : 10 * HEAD], hi[:, : 10 * HEAD]))
     if odd or quantities:
         what = f"column {odd[0]!r} is unlike the others" if odd else "only some columns are named"
         what += "" if odd else f" like {quantities[0]!r}"
-        choices = [{"measurements": [family]} for family in (quantities or several)[:4]]
+        choices = [{"measurements": [family]} for family in (quantities or several)[:2]]
+        choices = [{"ignore": odd}, *choices] if 0 < len(odd) < 4 else choices
         raise refusal(
             f"each row seems to be an analyte, but {what}, so not every column may be a sample",
-            "name the samples' columns, as with " + "{} or " * len(choices) + "{} for all of them, "
+            "choose the samples' columns, as with "
+            + "{} or " * len(choices)
+            + "{} for all of them, "
             "or pass {} if each row is a sample",
             *choices,
             {"measurements": ["*"]},
             {"layout": "wide"},
             ask=True,
         )
+
+
+def _unlike_samples(names: Sequence[str], sizes: Floats) -> list[str]:
+    """The columns that are unlike the others, in their values and in their names."""
+    if sizes.shape[1] < _LEAST_ANALYTES or len(names) < 3:
+        return []
+    usual = _medians(sizes, 0)
+    offsets = np.abs(_medians(sizes - usual, 1))
+    is_odd = offsets > _UNLIKE
+    if len(usual) >= _MANY_ROWS:  # So many analytes show much smaller differences.
+        with warnings.catch_warnings(action="ignore"):
+            alike = pd.DataFrame(sizes.T).corrwith(pd.Series(usual)).to_numpy()
+            is_odd |= (alike < 0.2) & (np.nanmedian(alike) > 0.6)
+            is_odd |= np.isnan(offsets) | (offsets > max(1, 30 * np.nanmedian(offsets)))
+    shapes = Counter(map(shape_of, names))
+    odd = (name for name in compress(names, is_odd) if not says(name, r"blank\w*|qc\w*"))
+    return [name for name in odd if 2 * shapes[shape_of(name)] <= len(names)]
 
 
 def _families(name: str) -> list[str]:

@@ -52,9 +52,8 @@ def unexplained(names: Sequence[object], lo: Floats, hi: Floats) -> list[Advice]
             )
         )
     # In a column of steps, such as grades or doubling dilutions, every value is a pile.
-    large = np.flatnonzero(
-        (least > 0) & (piled >= np.maximum(5, 2 * _LARGE_SHARE * counts))
-    ).tolist()
+    is_large = (least > 0) & (piled >= np.maximum(5, 2 * _LARGE_SHARE * counts))
+    large = np.flatnonzero(is_large).tolist()
     times = {k: np.unique(points[k, points[k] > least[k]], return_counts=True)[1] for k in large}
     if found := [names[k] for k in large if len(times[k]) > 4 and piled[k] > 3 * times[k].max()]:
         what = f"many values of {first_few(found)} are the least one, and are read as measured"

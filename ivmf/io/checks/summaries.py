@@ -31,6 +31,8 @@ def without_summaries(source: Source, *, long: bool = False) -> Source:
     times = Counter(map(str.casefold, named.values()))
     tail = range(max(n - _LONGEST_FOOTER, n // 2 + 1), n)
     odd = [] if long or "role" in source.stated else unlike_the_rest(labels, tail)
+    last = Counter(labels[row].as_py() for row in odd)
+    odd = [row for row in odd if last[labels[row].as_py()] == 1]
     odd = _run(range(n - 1, -1, -1), {*odd, *named})
     outside = {*odd, *_run(range(n), set(named))}
     # SD and Max are words for statistics only beside others, and not among codes of their kind.
@@ -99,7 +101,7 @@ def _is_statistic(source: Source, row: int, above: list[int], *, is_named: bool)
         fits = [
             np.isclose(s, stated, rtol=_ROUNDING, atol=0) for s in _statistics(values, is_named)
         ]
-        varies = np.nanstd(values, 1) > 10 * _ROUNDING * np.abs(stated)
+        varies = (np.nanstd(values, 1) > 10 * _ROUNDING * np.abs(stated)) & (stated != 0)
     if not is_named:
         return any((fit & varies).sum() >= max(2, 0.8 * varies.sum()) for fit in fits)
     return bool(len(stated) and max(2 * np.count_nonzero(fit) for fit in fits) >= len(stated))

@@ -109,10 +109,8 @@ def _with_heading(top: _Top, wordy: Sequence[int], long: bool, names: int | None
     while names is None and first and any(map(tidy, top.grid[first - 1, body])):
         first -= 1
     stop = min(last + 2, max(last + 1, len(top.head) - 1))  # The next row may hold units, as % is.
-    kind = top.cells.kind[:, top.numeric]
-    has_results = (
-        (kind >= Kind.VALUE) & (kind <= Kind.BEYOND) & ~is_element(top.grid[:, top.numeric])
-    ).max(1, initial=False)
+    is_result = is_measurement(top.cells) & (top.cells.kind <= Kind.BEYOND) & ~is_element(top.grid)
+    has_results = (is_result | top.is_value)[:, top.numeric].max(1, initial=False)
     while stop > max(wordy[0], names or 0) + 1 and has_results[stop - 1]:
         stop -= 1
     records = [_aligned(top, at) for at in range(first, stop)]

@@ -139,6 +139,7 @@ def _use_of(above: Sequence[Record], cells: Sequence[str], numeric: Mask) -> str
     n_gaps = sum(
         bool(cell) and not name for name, cell in zip(above[-1].fields, cells, strict=True)
     )
+    words = [word for word in words if not word[0].isdecimal()]  # Those may be mistyped numbers.
     is_telling = words[1:] or (words and (n_gaps > 1 or (n_gaps and is_id_name(label))))
     return "description" if is_telling and not means_no_result(words) else ""
 

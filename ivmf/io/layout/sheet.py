@@ -6,8 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from ivmf._inputs.units import power_between
-from ivmf.io.checks import marks
+from ivmf.io.checks import blocks, marks
 from ivmf.io.errors import refusal
 from ivmf.io.fields.delimited import refuse_ragged
 from ivmf.io.fields.grid import Record, Sheet, stacked
@@ -112,7 +111,8 @@ def stack(names: Sequence[str], sources: Sequence[Source]) -> Source:
     headers = [source.names for source in sources]
     grid, header = stacked(names, [source.grid for source in sources], headers)
     limits = [source.limits or source.grid.take(np.s_[:0]) for source in sources]
-    units = _shared_units(names, sources)
+    stated = (zip(each.names, each.stated.get("unit", ()), strict=False) for each in sources)
+    units = blocks.shared_units(dict(zip(names, map(dict, stated), strict=True)))
     return Source(
         first.header and [STACK, *header],
         grid,
@@ -127,14 +127,3 @@ def stack(names: Sequence[str], sources: Sequence[Source]) -> Source:
         indexed=True,
         stacked=True,
     )
-
-
-def _shared_units(names: Sequence[str], sources: Sequence[Source]) -> dict[str, str]:
-    first: dict[str, tuple[str, str]] = {}
-    for name, source in zip(names, sources, strict=True):
-        for column, unit in zip(source.names, source.stated.get("unit", ()), strict=False):
-            known, where = first.setdefault(str(column), (unit, name)) if unit else ("", "")
-            if power_between(unit, known) != 0:
-                what = f"column {column!r} is in {known!r} in {where}, and in {unit!r} in {name}"
-                raise refusal(what, "convert one of them, or read each by itself")
-    return {column: unit for column, (unit, _) in first.items()}

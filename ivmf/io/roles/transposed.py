@@ -45,7 +45,25 @@ class Plan(NamedTuple):
     labels: int
     samples: list[Variable]
     companions: list[Companion]
-    about: Source  # whose first column names the samples
+    about: Source  # whose first column names the samples, and whose lines count them
+
+    @property
+    def columns(self) -> set[int]:
+        """The file's columns that are read."""
+        used = (each.at for each in self.companions if each.what != "error")
+        return {self.labels, *used, *(at for each in self.samples for at in (each.lo, each.hi))}
+
+    def of_samples(self, about: Source) -> "Plan":
+        """The plan for the samples that are left in `about`."""
+        samples = [self.samples[line - 1] for line in about.grid.lines]
+        return self._replace(
+            samples=samples, companions=_about_any(self.companions, samples), about=about
+        )
+
+
+def _about_any(companions: Sequence[Companion], samples: Sequence[Variable]) -> list[Companion]:
+    owners = {None, *samples}
+    return [each for each in companions if each.owner in owners]
 
 
 def plan(source: Source) -> Plan:
@@ -86,7 +104,7 @@ def plan(source: Source) -> Plan:
         raise refusal(
             "no column holds a sample's values", "name them with {}", {"measurements": ...}
         )
-    companions = [each for each in companions if each.owner is None or each.owner in samples]
+    companions = _about_any(companions, samples)
     about = _about(source, np.flatnonzero(~is_analyte).tolist(), labels, samples, companions)
     return Plan(analytes, is_analyte, labels, samples, companions, about)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ from ivmf.io.fields.grid import HEAD
 from ivmf.io.grammar import NOTATIONS, Cells, Kind, is_measurement
 from ivmf.io.labels import matches, position, positions
 from ivmf.io.names import ANALYTE, ITEM, SAMPLE, USER, companion_role, is_id_name, says_only
-from ivmf.io.options import listed
+from ivmf.io.options import ROLE_OPTIONS, listed
 from ivmf.io.roles.companions import Companion, find_companions
 from ivmf.io.roles.flags import flags_of_fills, read_flags
 from ivmf.io.roles.pairs import Variable, pair_neighbours, pair_up, refuse_strays
@@ -27,7 +27,6 @@ _SAYS_GROUP = re.compile(
     "(?:site|well|station|location|region|plot|batch|species|group|class|type|treatment)(?:id)?"
 )
 _HIGHEST_CLASS = 30
-_ROLE_OPTIONS = "measurements", "covariates", "ignore"
 
 
 class Plan(NamedTuple):
@@ -82,6 +81,8 @@ def plan(source: Source) -> Plan:
     measured = [each for each in numbers if roles.get(each.lo, "measurement") == "measurement"]
     companions = find_companions(source, measured, words - roles.keys(), "wide")
     companions = [each for each in companions if each.flags or each.at not in roles]
+    if {each.lo for each in numbers} <= {each.at for each in companions}:  # a list of limits
+        companions = [each for each in companions if each.what != "limit"]
     fills = (Companion("qualifier", *found) for found in flags_of_fills(source, measured))
     companions += [each for each in fills if each.at not in roles]
     about: dict[int, Role] = {each.at: "ignored" for each in companions}
@@ -126,7 +127,7 @@ def _declared(source: Source) -> dict[int, Role]:
     for at, name in enumerate(source.header or ()):
         if in_block := name in _RSDA_BLOCKS or (in_block and name not in ("$I", "$C")):
             roles[at] = "ignored"
-    for option, role in zip(_ROLE_OPTIONS, get_args(Role), strict=True):
+    for option, role in ROLE_OPTIONS.items():
         if keys := listed(getattr(source.options, option)):
             variables = pair_up(source.distinct_header, range(len(source.names)))
             pairs = {each.name: each[1:] for each in variables if not each.is_single}
@@ -154,9 +155,8 @@ def _is_text(source: Source, cells: Cells, at: int, role: Role | None = None) ->
         return bool(unreadable.any())
     # Labels may well be 1, 2a and 2b. Elsewhere those are flagged or mistyped numbers.
     measured = is_measurement(cells.take(at))
-    if at > 0 and (
-        measured.any() or not matches(source.top.grid.texts(at), r"(?:\d+-\d+-[\d-]+)?").all()
-    ):
+    is_serial = matches(source.top.grid.texts(at), r"(?:\d+-\d+-[\d-]+)?").all()
+    if at > 0 and not is_serial:
         measured |= kind == Kind.CODE
     is_word = (kind >= Kind.QUALIFIER) & ~measured
     if not measured.any() or not is_word.any():

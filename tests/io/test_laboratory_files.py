@@ -1,7 +1,5 @@
 """Files as laboratories export them: right at once, or by the command that the first prints."""
 
-import json
-import shlex
 from math import inf
 from pathlib import Path
 
@@ -11,22 +9,9 @@ import pytest
 
 import ivmf
 from ivmf.cli import main
+from tests.io.files import QUICK, ends, save, summary, written
 
-QUICK = ["--model", "cmc", "--rank", "1", "--alpha", "0.1", "-q", "-o", "out"]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def save(content, name="lab.csv"):
-    Path(name).write_text(content.replace(" / ", "\n") + "\n", encoding="utf-8")
-    return name
-
-
-def ends(column):
-    return [(cell.left, cell.right) if isinstance(cell, pd.Interval) else None for cell in column]
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def cells(observations):
@@ -34,30 +19,8 @@ def cells(observations):
     return list(zip(*(part.tolist() for part in parts), strict=True))
 
 
-def written(name="completed"):
-    return pd.read_csv(f"out/{name}.csv", dtype=str, keep_default_na=False)
-
-
-def summary():
-    return json.loads(Path("out/summary.json").read_text())
-
-
 def roles():
     return {name: column["role"] for name, column in summary()["columns"].items()}
-
-
-@pytest.fixture
-def twice(capsys):
-    """Run a command that is refused, then the one that it prints, and return the refusal."""
-
-    def twice(*words):
-        assert main(list(map(str, words))) == 2
-        refusal = capsys.readouterr().err
-        program, *pasted = shlex.split(refusal.splitlines()[-1])
-        assert (program, main(pasted)) == ("ivmf", 0), capsys.readouterr().err
-        return refusal
-
-    return twice
 
 
 @pytest.mark.parametrize(
@@ -190,21 +153,11 @@ def test_a_column_with_no_value_stays_empty(capsys):
 
 
 def test_one_refusal_lists_every_problem_and_a_command_that_settles_them(twice):
-    rows = [
-        "A,BDL,1O.5,1 kg,5",
-        "B,2,3,2 kg,-999",
-        "C,BDL,lost,3 kg,6",
-        "D,4,5,4 kg,7",
-        "E,3,4,5 kg,8",
-    ]
-    refusal = twice("complete", save(" / ".join(["id,a,b,c,d", *rows, "the end"])), *QUICK)
-    assert "5 problems" in refusal and "line 2, row 'A', column 'a': 'BDL'" in refusal
+    rows = "A,BDL,n.s.,5 / B,2,3,-999 / C,BDL,lost,6 / D,4,5,7 / E,3,4,8"
+    refusal = twice("complete", save(f"id,a,b,d / {rows} / the end"), *QUICK)
+    assert "3 problems" in refusal and "line 2, row 'A', column 'a': 'BDL'" in refusal
     assert "below a limit (and 1 more)" in refusal
-    assert (roles()["c"], summary()["input"]["missing"], summary()["input"]["bounded"]) == (
-        "ignored",
-        3,
-        2,
-    )
+    assert (summary()["input"]["missing"], summary()["input"]["bounded"]) == (3, 2)
 
 
 def test_the_error_carries_places_and_options():
@@ -252,14 +205,14 @@ def test_a_long_file_with_many_columns_is_not_fitted_as_a_table(twice):
     assert np.argwhere(written("estimated") == "1").tolist() == [[3, 3]]
 
 
-def test_a_sample_can_be_a_place_on_a_date(twice):
+def test_a_sample_can_be_a_place_on_a_date():
     lines = [
         f"W{i},2024-0{d}-01,{a},{i + d + k}"
         for i in (1, 2)
         for d in (1, 2)
         for k, a in enumerate(["Pb", "Zn"])
     ]
-    twice("complete", save(" / ".join(["sample,date,analyte,result", *lines])), *QUICK)
+    assert main(["complete", save(" / ".join(["sample,date,analyte,result", *lines])), *QUICK]) == 0
     assert written().iloc[3].tolist() == ["W2 | 2024-02-01", "4", "5"]
 
 
@@ -403,22 +356,15 @@ def test_elements_are_not_taken_for_what_their_symbols_spell():
     assert (ends(table["Zn"])[0], table.attrs["roles"]) == ((1, 1), {"Se Error": "ignored"})
 
 
-def test_the_value_of_a_long_file_is_not_its_depth(twice):
+def test_the_value_of_a_long_file_is_not_its_depth():
     lines = [
         f"S{i},{1 + i / 2},Pb,{part},{i + k}"
         for i in range(3)
         for k, part in enumerate(["all", "filtered"])
     ]
     lines += [f"S{i},{1 + i / 2},pH,,7" for i in range(3)]
-    twice(
-        "complete",
-        save(
-            " / ".join(
-                ["Activity,DepthValue,CharacteristicName,Fraction,ResultMeasureValue", *lines]
-            )
-        ),
-        *QUICK,
-    )
+    header = "Activity,DepthValue,CharacteristicName,Fraction,ResultMeasureValue"
+    assert main(["complete", save(" / ".join([header, *lines])), *QUICK]) == 0
     assert written().iloc[2].to_dict() == {
         "Activity": "S2",
         "Pb | all": "2",
@@ -444,11 +390,6 @@ def test_ones_and_zeros_of_unclear_meaning_are_refused(flag):
         ivmf.read_table(save(f"id,Pb,Zn,{flag} / A,1,5,1 / B,2,6,0"))
 
 
-def test_a_table_with_a_row_for_each_analyte_has_its_own_units_and_limits():
-    table = ivmf.read_table(save("Analyte,Units,MDL,S1,S2 / Pb,ug/l,0.1,ND,2 / Zn,mg/l,0.2,4,ND"))
-    assert (ends(table["S1"])[0], ends(table["S2"])[1]) == ((-inf, 0.1), (-inf, 0.2))
-
-
 def test_the_depths_of_a_core_are_a_covariate():
     table = ivmf.read_table(save("Hole,From,To,Au,Cu / D1,0,1.5,0.1,5 / D1,1.5,,<0.01,7"))
     assert table.attrs["roles"] == {"value": "covariate"}
@@ -459,11 +400,11 @@ def long_file(header, line):
     return save(" / ".join([header, *(line(i, j) for i in range(3) for j in range(3))]))
 
 
-def test_a_long_file_is_known_by_its_ids_whatever_its_values_are_called(twice):
+def test_a_long_file_is_known_by_its_ids_whatever_its_values_are_called():
     path = long_file(
         "SampleID,Assay,MissingFreq,NPX", lambda i, j: f"s{i},p{j},0.{j + 1},{i + j / 4 - 1}"
     )
-    assert "--row SampleID --col Assay --value NPX" in twice("complete", path, *QUICK)
+    assert main(["complete", path, *QUICK]) == 0
     assert written()["p1"].tolist() == ["-0.75", "0.25", "1.25"]
 
 
@@ -472,12 +413,12 @@ def test_of_two_columns_named_like_ids_the_more_telling_is_taken():
     assert ivmf.read_observations(path).col_labels.tolist() == ["d0", "d1", "d2"]
 
 
-def test_the_concentrations_of_standards_are_not_taken_for_the_results(twice):
+def test_the_concentrations_of_standards_are_not_taken_for_the_results():
     path = long_file(
         "Sample,Assay,Detection Range,Concentration,Calc. Concentration",
         lambda i, j: f"s{i},p{j},In Detection Range,50,{i + j + 0.5}",
     )
-    assert "--value 'Calc. Concentration'" in twice("complete", path, *QUICK)
+    assert main(["complete", path, *QUICK]) == 0
     assert written()["p0"].tolist() == ["0.5", "1.5", "2.5"]
 
 
@@ -521,9 +462,10 @@ def test_units_that_follow_a_column_show_that_it_holds_the_analytes(twice):
     assert "--row USUBJID --col LBTESTCD --value LBORRES " in twice("complete", path, *QUICK)
 
 
-def test_an_amount_is_a_likelier_value_than_a_retention_time(twice):
+def test_an_amount_is_a_likelier_value_than_a_retention_time():
     path = long_file("Sample,Compound,RT,Amount", lambda i, j: f"s{i},c{j},{j}.0{i},{i + j}")
-    assert "--value Amount" in twice("complete", path, *QUICK)
+    assert main(["complete", path, *QUICK]) == 0
+    assert written()["c1"].tolist() == ["1", "2", "3"]
 
 
 def test_a_long_file_with_decimal_commas_gets_a_table_with_them():
@@ -535,10 +477,10 @@ def test_a_long_file_with_decimal_commas_gets_a_table_with_them():
 
 def test_rows_of_words_are_skipped_at_the_top_but_not_where_a_table_may_start():
     rows = "a,1,2 / b,2,5 / c,3,6"
-    with pytest.raises(ivmf.InputError, match="line 2: the row holds words") as error:
-        ivmf.read_table(save(f"id,Q1,Q4 / Respondent,How happy?,How sad? / {rows}"))
-    assert error.value.options == {"skip": [2]}
-    with pytest.raises(ivmf.InputError, match=r"line 5: .*another table") as error:
+    reports, path = [], save(f"id,Q1,Q4 / Respondent,How happy?,How sad? / {rows}")
+    assert len(ivmf.read_table(path, report=reports.append)) == 3
+    assert reports[0].skipped == ["line 2 (description)"]
+    with pytest.raises(ivmf.InputError, match="several tables, on the lines 1-4, 5-8") as error:
         ivmf.read_table(save(f"id,Cu,Zn / {rows} / id,Pb,Cd / {rows}"))
     assert error.value.options == {}
 
