@@ -230,7 +230,7 @@ def _meaning(shape: str, notation: int) -> _Meaning:
     return _Meaning(kind, marks, numbers=numbers, decimals=decimals)
 
 
-def _buffers(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+def buffers_of(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     """The bytes of all cells, and where each one starts."""
     _, offsets, data = texts.buffers()
     starts = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
@@ -241,7 +241,7 @@ def _parse_distinct(texts: pa.Array, notation: int) -> Cells:
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         plain = (text.translate(_TO_ASCII) for text in texts.to_pylist())
         texts = pa.array([text.encode("ascii", "backslashreplace") for text in plain], TEXT)
-    data, starts = _buffers(texts)
+    data, starts = buffers_of(texts)
     encoded = data.tobytes() + b" "
 
     # Every digit becomes 1, except a leading zero: 0,125 has no thousands and 1,05 is no range.
@@ -302,7 +302,7 @@ def parse_into(cells: Cells, texts: pa.Array, notation: int, words: Mapping[str,
         cells.kind[:] = np.where(missing, Kind.MISSING, Kind.VALUE + np.isinf(values))
         cells.marks[:] = NOTATIONS
         return
-    _core.read_plain(*_buffers(texts), _SPELLINGS, cells.lo, cells.hi, cells.kind, cells.marks)
+    _core.read_plain(*buffers_of(texts), _SPELLINGS, cells.lo, cells.hi, cells.kind, cells.marks)
     unread = cells.marks == 0
     if notation == COMMA:
         unread |= cells.marks & HAS_POINT > 0

@@ -30,6 +30,12 @@ def like(texts: Any, pattern: object) -> Mask:
     return matches(texts, ".*".join(rf"\Q{part}\E" for part in tidy(pattern).split("*")))
 
 
+def shapes_of(labels: pa.Array) -> list[str]:
+    """What the labels of a series have in common: `MW-12` and `PZ-3` are both `a-0`."""
+    letters = pc.replace_substring_regex(pc.ascii_trim_whitespace(labels), r"[\pL_]+", "a")
+    return list(pc.replace_substring_regex(letters, r"\d+", "0").to_pylist())
+
+
 def changed(texts: pa.Array, where: Mask, change: Callable[[str], str]) -> pa.Array:
     """Apply a Python function to the few `texts` that need it."""
     if not where.any():

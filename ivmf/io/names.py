@@ -81,6 +81,7 @@ _ID_NAMES = re.compile(
 )
 OF_IDS = r"ids?|identifier|names?|no|number|code|index|idx|standard|abbreviation|symbol|accession"
 _ANY_COMPANION = re.compile(rf"\b(?:{'|'.join(COMPANIONS.values())})\b")
+_SERIAL = re.compile(r"[A-Za-z]{1,4}_?\d{2,}")
 _GAPS = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[a-z])(?=\d$|cen$|flag$|id$|ID$)|[_.\-/]"
 )
@@ -120,7 +121,8 @@ def is_id_name(name: object) -> bool:
 
 def companion_role(name: object) -> str | None:
     """What a column would be to another: its unit, limit, error or qualifier."""
-    if not _ANY_COMPANION.search(spaced(name)):
+    # Most names of a very wide table are a few letters and a number.
+    if _SERIAL.fullmatch(str(name)) or not _ANY_COMPANION.search(spaced(name)):
         return None
     if says(name, "below"):
         return "qualifier"
@@ -131,8 +133,3 @@ def companion_role(name: object) -> str | None:
 def share_of_analytes(names: Sequence[str]) -> float:
     """The share of names like those of elements, ions, compounds and proteins."""
     return sum(bool(_ANALYTE_NAME.fullmatch(name[:200])) for name in names) / max(len(names), 1)
-
-
-def shape_of(label: str) -> str:
-    """What the labels of a series have in common: `MW-12` and `PZ-3` are both `a-0`."""
-    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", label))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Integers
+from ivmf.io.cells.block import as_slice
 from ivmf.io.errors import refusal
 from ivmf.io.labels import distinct_names, is_known
 from ivmf.io.long import Lines
@@ -31,15 +32,25 @@ def tabulate(lines: Lines) -> Table:
     columns = declared(about + analyte_columns(labels, lo, hi), replace(options, ignore=ignored))
     index = pd.Index(np.asarray(cells.row_labels)[samples].tolist(), name=lines.row_name)
     fitted = measured_rows(columns, len(labels))
-    table = table_of(columns, index, lo[fitted], hi[fitted], lines.report, lines.style)
+    table = table_of(
+        columns, index, lo[as_slice(fitted)], hi[as_slice(fitted)], lines.report, lines.style
+    )
     n_samples, n_analytes = cells.matrix_shape[0], table.report.shape[1]
     return replace(table, report=replace(table.report, shape=(n_samples, n_analytes)))
 
 
+def _in_order(positions: Integers, size: int) -> tuple[Integers, Integers]:
+    """Number the positions as they first occur, and return those."""
+    first = np.empty(size, np.int32)
+    first[positions[::-1]] = np.arange(len(positions), dtype=np.int32)[::-1]
+    order = np.argsort(first)
+    return np.argsort(order).astype(np.int32)[positions], order
+
+
 def _spread(cells: Observations) -> tuple[Integers, Integers, Floats, Floats]:
     """Return each row's sample, each column's analyte, and the ends by analyte."""
-    rows, samples = pd.factorize(cells.row_positions)
-    cols, analytes = pd.factorize(cells.col_positions)
+    rows, samples = _in_order(cells.row_positions, cells.matrix_shape[0])
+    cols, analytes = _in_order(cells.col_positions, cells.matrix_shape[1])
     lower, upper, m = cells.lo, cells.hi, len(analytes)
     if cells.n_duplicates:
         known = np.isfinite(lower) | np.isfinite(upper)
@@ -51,7 +62,8 @@ def _spread(cells: Observations) -> tuple[Integers, Integers, Floats, Floats]:
     what = f"a table of {len(samples):,} rows and {m:,} columns"
     require_memory(40 * len(samples) * m, what, "read sparse data with read_observations")
     lo, hi = np.full((m, len(samples)), -np.inf), np.full((m, len(samples)), np.inf)
-    lo[cols, rows], hi[cols, rows] = lower, upper
+    places = cols * np.int64(len(samples)) + rows
+    lo.ravel()[places], hi.ravel()[places] = lower, upper
     return samples, analytes, lo, hi
 
 
@@ -62,6 +74,8 @@ def _covariates(lines: Lines, samples: Integers) -> list[Column]:
     ids = [f for f in row if row[1:] or any(is_known(key, [f.name]) for key in asked)]
     others = [f for f in lines.unread if f.name != "" and file.follows(f, row)]
     others = [f for f in others if file.count(f) == 1 or not file.follows(f, col)]
+    if not ids + others:
+        return []
     line_of = np.empty(lines.cells.matrix_shape[0], np.int64)
     line_of[lines.samples] = np.arange(len(lines.samples))
     about = replace(source, grid=source.grid.take(line_of[samples]))

@@ -75,10 +75,9 @@ def _sources(sheets: Sequence[Sheet], options: Options, form: str) -> list[Sourc
 
 
 def _checked(source: Source, layout: str) -> Source:
-    """Return a sheet's one table, without its summaries. In a transposed file, a sum is data."""
+    """Return a sheet's one table, without its summaries."""
     blocks.require_one(source, layout)
-    if layout != "transposed":
-        source = summaries.without_summaries(source, long=layout == "long")
+    source = summaries.without_summaries(source, layout)
     require_even_rows(source)
     return source
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,14 @@ from ivmf._typing import Floats, Integers
 from ivmf.interval import as_matrix
 from ivmf.io.checks import piles
 from ivmf.io.errors import refusal
+from ivmf.io.fields.grid import in_threads
 from ivmf.io.labels import positions
 from ivmf.io.options import ROLE_OPTIONS, Options, listed
 from ivmf.io.report import Report
 from ivmf.io.rewriting import Original
 from ivmf.io.writing import Fields, Style, fields_of
+
+_CELLS_AT_A_TIME = 1 << 16
 
 
 class Column(NamedTuple):
@@ -32,16 +36,23 @@ class Column(NamedTuple):
 
 def interval_columns(lo: Floats, hi: Floats) -> list[Any]:
     """Return pandas' intervals for each row of the ends, in which NaN is missing."""
-    # One array is checked and then cut, since pandas takes far longer to check many short ones.
-    whole, n = pd.arrays.IntervalArray.from_arrays(lo.ravel(), hi.ravel(), "both"), lo.shape[1]
-    return [whole[start : start + n] for start in range(0, lo.size, n)]
+    n, step = lo.shape[1], max(1, _CELLS_AT_A_TIME // lo.shape[1])
+
+    def columns(rows: slice) -> list[Any]:
+        # One array is checked and then cut, since pandas takes far longer to check many.
+        whole = pd.arrays.IntervalArray.from_arrays(lo[rows].ravel(), hi[rows].ravel(), "both")
+        return [whole[start : start + n] for start in range(0, len(whole), n)]
+
+    jobs = [(slice(start, start + step),) for start in range(0, len(lo), step)]
+    return list(chain(*(in_threads(columns, jobs) if step < 10 else starmap(columns, jobs))))
 
 
 def with_nans(lo: Floats, hi: Floats) -> None:
     """Give missing cells NaN for both ends, in place."""
-    for k in np.flatnonzero(hi.max(1) == np.inf):
-        absent = (lo[k] == -np.inf) & (hi[k] == np.inf)
-        lo[k, absent] = hi[k, absent] = np.nan
+    if hi.max() == np.inf:
+        absent = (lo == -np.inf) & (hi == np.inf)
+        np.copyto(lo, np.nan, where=absent)
+        np.copyto(hi, np.nan, where=absent)
 
 
 def analyte_columns(names: Sequence[Any], lo: Floats, hi: Floats) -> list[Column]:

@@ -53,7 +53,10 @@ def read_transposed(source: Source, given: Given) -> Table:
     notes = replace(_notes(source, everything, found), units=units, remarks=remarks)
     style = style_for(source.sep, decimal)
     table = table_of(columns, index, lo[as_slice(fitted)], hi[as_slice(fitted)], notes, style)
-    lines, dropped = np.flatnonzero(found.is_analyte)[fitted], everything.columns - found.columns
+    lines, dropped = (
+        np.flatnonzero(found.is_analyte)[fitted],
+        everything.columns() - found.columns(),
+    )
     return replace(
         table, original=Original(source, found.samples, found.companions, style, lines, dropped)
     )
@@ -88,7 +91,7 @@ def _notes(source: Source, everything: Plan, found: Plan) -> Report:
         ]
     heading = {record.line for record in source.heading}
     skipped = {line: why for line, why in source.skipped.items() if line not in heading}
-    unread = (at for at in range(len(names)) if at not in everything.columns)
+    unread = sorted(set(range(len(names))) - everything.columns())
     omissions = [
         *replace(source, skipped=skipped).omissions(),
         *found.about.left_out,

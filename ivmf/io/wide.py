@@ -29,7 +29,8 @@ def read_wide(source: Source, given: Given) -> Table:
     if options.gap_at is None and not (is_ours or source.added):
         blocks.require_aligned(source)
     found = plan(source)
-    block = Block(source, found.numbers, found.labels, spared=spared(found))
+    has_limits = options.stand_in or source.limits or found.companions
+    block = Block(source, found.numbers, found.labels, spared=spared(found) if has_limits else ())
     cells = source.cells.take(as_slice(block.used))
     lo, hi, units, decimal, remarks = measure(block, cells, found.companions, given)
     with_nans(lo, hi)

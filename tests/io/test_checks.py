@@ -79,7 +79,7 @@ class TestMarks:
 
     def test_selenium_is_no_standard_error(self):
         table = read("id,top_cd,top_se,Pb,Pb_se / A,4.1,<0.2,5,0.1 / B,9,0.3,6,0.2")
-        assert table.attrs["roles"] == {"Pb_se": "ignored"}
+        assert [table.attrs["roles"].get(name) for name in ("top_se", "Pb_se")] == [None, "ignored"]
 
     def test_censored_neighbours_are_no_ends_of_a_range(self):
         table = read("id,serum 1,serum 2 / a,<0.25,4 / b,2,>32 / c,*,8")

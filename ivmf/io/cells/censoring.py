@@ -57,13 +57,17 @@ class Censoring:
         lo[where], hi[where], kinds[where] = -np.inf, np.inf, kind
 
     def _lower_limit(self) -> Floats:
-        """The stated limit of the kind that each cell's mark names. LOQ is never taken for LOD."""
+        """The stated limit that each cell's mark names, or else the highest. LOD is no LOQ."""
         if not (stated := self.stated):
             return np.broadcast_to(np.nan, self.block.shape)
-        detection = np.where(np.isnan(stated.detection), stated.reporting, stated.detection)
-        return np.choose(
-            self.names_limit, [stated.lower, detection, stated.reporting, stated.lower]
-        )
+        limit = np.fmax(stated.detection, stated.reporting)
+        if self.names_limit.any():
+            says_detection = (self.names_limit == _KINDS.index("detection")) & ~np.isnan(
+                stated.detection
+            )
+            np.copyto(limit, stated.detection, where=says_detection)
+            np.copyto(limit, stated.reporting, where=self.names_limit == _KINDS.index("reporting"))
+        return np.asarray(limit)
 
     def _read_flags(self, companions: Sequence[Companion]) -> None:
         block, (lo, hi, kind, _), values = self.block, self.cells, self._points()

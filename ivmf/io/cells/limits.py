@@ -35,11 +35,6 @@ class Stated(NamedTuple):
     reporting: Floats
     upper: Floats
 
-    @property
-    def lower(self) -> Floats:
-        """The limit under which a non-detect surely lies."""
-        return np.asarray(np.fmax(self.detection, self.reporting))
-
 
 def kind_of_limit(text: object) -> str:
     """Which of `Stated`'s limits a name or a mark speaks of. Empty if it does not say."""

@@ -8,13 +8,16 @@ from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from ivmf._inputs.pairs import find_pairs
 from ivmf._inputs.roles import words_of
 from ivmf._inputs.units import is_unit
-from ivmf._typing import Floats
+from ivmf._typing import Floats, Mask
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
-from ivmf.io.grammar import Kind, is_measurement, parse
+from ivmf.io.grammar import TEXT, Kind, is_measurement, parse
+from ivmf.io.labels import shapes_of
 from ivmf.io.names import (
     ANALYTE,
     ANNOTATION,
@@ -25,7 +28,6 @@ from ivmf.io.names import (
     companion_role,
     says,
     says_only,
-    shape_of,
     share_of_analytes,
 )
 from ivmf.io.source import Source
@@ -33,6 +35,7 @@ from ivmf.io.source import Source
 _FAR_MORE = 3  # times the spread
 _MANY_NAMES = 0.3  # as a share
 _MANY_ROWS = 100
+_EDGE = 10  # columns on either side, among which those about the rows are looked for
 _UNLIKE = np.log(1000)  # No sample is so far above or below the others in most analytes.
 _LEAST_ANALYTES = 8  # to compare the samples by
 
@@ -46,8 +49,10 @@ def _sizes(lo: Floats, hi: Floats) -> Floats:
 
 
 def _medians(sizes: Floats, axis: int) -> Floats:
-    with warnings.catch_warnings(action="ignore"):
-        return np.asarray(np.nanmedian(sizes, axis))
+    """As ``np.nanmedian``, which is slow for small arrays and warns of empty lines."""
+    ordered, known = np.sort(sizes, axis), np.count_nonzero(~np.isnan(sizes), axis, keepdims=True)
+    middle = (np.take_along_axis(ordered, at, axis) for at in ((known - 1) // 2, known // 2))
+    return np.asarray(sum(middle) / 2).squeeze(axis)
 
 
 def _spread_of_rows(sizes: Floats) -> float:
@@ -59,53 +64,76 @@ def _spread_of_rows(sizes: Floats) -> float:
         return float(of_rows / of_columns)
 
 
+class _Evidence:
+    """What a table's names suggest about its rows, and the `spread` of its values."""
+
+    def __init__(self, source: Source, header: list[str], numeric: Mask) -> None:
+        top, kind = source.top, source.top.cells.kind
+        columns = np.flatnonzero(numeric)[:: max(1, numeric.sum() // HEAD)].tolist()
+        lead = range(min(int(numeric[1:].argmax()) + 1, _EDGE))
+        texts = np.flatnonzero(~numeric & kind.any(1))[:_EDGE].tolist()
+        texts = [at for at in texts if at in lead] or texts
+        distinct = {at: top.grid.distinct(at)[1].to_pylist() for at in texts}
+        # The columns of text that could name the rows, and what stands above them.
+        self.labels = [each for each in distinct.values() if 4 * len(each) > 3 * len(top.grid)]
+        self.titles = [row.fields[at] for row in source.heading for at in (*lead, *texts)]
+        self.titles = (self.titles or header[: len(lead)]) if self.labels else []
+        self.names = [header[at] for at in columns]
+        self.spread = _spread_of_rows(_sizes(top.cells.lo[columns], top.cells.hi[columns]))
+
+        units = {source.unit(at) for at in columns if not companion_role(header[at])} - {""}
+        self.columns_are_analytes = (
+            share_of_analytes(self.names) >= _MANY_NAMES
+            or (len(units) > 1 and "unit" not in source.stated)
+            or bool(find_pairs(header[:HEAD], range(len(header[:HEAD]))))
+        )
+        self.titled_samples = says(header[0], f"{SAMPLE}|{SOURCE}")
+        self.titled_analytes = any(says(title, ANALYTE[0]) for title in self.titles)
+        self.named_as_analytes = any(share_of_analytes(each) >= _MANY_NAMES for each in self.labels)
+        edges = {*header[:_EDGE], *header[-_EDGE:]}
+        self.have_own_limits = any(re.fullmatch(f"(?i){LIMIT_ROW}|[dr]l", name) for name in edges)
+        self.have_own_limits |= any(sum(map(is_unit, each)) > 1 for each in distinct.values())
+        self.have_groups = "description" in source.skipped.values()
+        self.have_masses = any(says_only(name.removeprefix("row "), ANNOTATION) for name in edges)
+
+
 def is_transposed(source: Source) -> bool:
     """Weigh what the rows and the columns are called against the way that the values vary."""
-    top, header = source.top, source.header
-    kind = top.cells.kind
-    numeric = is_measurement(top.cells).sum(1) > (kind > Kind.GARBLED).sum(1)
-    if header is None or "role" in source.stated or numeric[1:].sum() < 2:
+    cells = source.top.cells
+    numeric = is_measurement(cells).sum(1) > (cells.kind > Kind.GARBLED).sum(1)
+    if source.header is None or "role" in source.stated or numeric[1:].sum() < 2:
         return False
-    columns = np.flatnonzero(numeric)[:: max(1, numeric.sum() // HEAD)].tolist()
-    names, lead = [header[at] for at in columns], range(min(int(numeric[1:].argmax()) + 1, 10))
-    texts = [at for at in lead if not numeric[at] and kind[at].any()]
-    labels = [top.grid.distinct(at)[1].to_pylist() for at in texts]
-    labels = [each for each in labels if 4 * len(each) > 3 * len(top.grid)]
-    corners = [row.fields[at] for row in source.heading for at in lead] or header[: len(lead)]
-    units = {source.unit(at) for at in columns if not companion_role(header[at])} - {""}
-    if share_of_analytes(names) >= _MANY_NAMES or (len(units) > 1 and "unit" not in source.stated):
+    rows = _Evidence(source, source.header, numeric)
+    differ = rows.spread > _FAR_MORE
+    if rows.columns_are_analytes:
         return False
-
-    spread = _spread_of_rows(_sizes(top.cells.lo[columns], top.cells.hi[columns]))
-    is_sample = says(header[0], f"{SAMPLE}|{SOURCE}")
-    has_own = any(re.fullmatch(LIMIT_ROW + "|[dr]l", name, re.I) for name in header[:10])
-    has_own |= any(len(set(filter(is_unit, top.grid.texts(at).to_pylist()))) > 1 for at in texts)
-    described = [row for row in source.heading if source.skipped.get(row.line) == "description"]
-    is_titled = bool(labels) and any(says(corner, ANALYTE[0]) for corner in corners)
-    is_named = any(share_of_analytes(each) >= _MANY_NAMES for each in labels)
-    if is_named and is_sample and not described and not spread > _FAR_MORE:
+    if rows.titled_samples and not (rows.titled_analytes or rows.have_groups or differ):
         return False
-    if has_own and (is_titled or is_named or (not is_sample and len(columns) > 2 and spread > 1)):
+    if rows.titled_analytes or rows.named_as_analytes or (rows.have_own_limits and rows.names[2:]):
+        n_signs = rows.titled_analytes + rows.named_as_analytes + rows.have_own_limits
+        is_small = rows.titled_analytes and len(rows.names) < _LEAST_ANALYTES
+        least = 1 / _FAR_MORE if is_small else 0 if rows.titled_analytes else 1
+        if n_signs == 1 and rows.spread < least:
+            _ask("the rows look like analytes, but the columns differ more", sure=False)
         return True
-    if is_titled or is_named:
-        is_contradicted = spread < 1 / _FAR_MORE and len(columns) < _LEAST_ANALYTES
-        if (is_contradicted and not (is_titled and is_named)) or not (is_titled or spread > 1):
-            _ask("the rows are named like analytes, but the columns differ more", sure=False)
-        return True
-    if not spread > _FAR_MORE or source.limits:
+    if not differ or source.limits:
         return False
-    annotated = any(says_only(name.removeprefix("row "), ANNOTATION) for name in header[:20])
-    if described or annotated or has_own:
+    if rows.have_groups or rows.have_masses:
         return True
-    if labels and any(says(corner, "|".join(ANALYTE)) for corner in corners):
-        _ask("the rows differ far more than the columns do, as analytes would", sure=False)
-    # Samples are often numbered in one series, and so are their replicates, in one series each.
-    is_series = all(len(_stems(each)) < 4 for each in labels)
-    is_series &= not labels or sum(times > 1 for times in _stems(names).values()) < 2
-    is_scale = (parse(names).kind < Kind.TEXT).all()
-    if len(top.grid) >= _MANY_ROWS and not (is_series or is_scale or is_sample):
-        _ask("the rows differ far more than the columns do, as analytes would", sure=True)
+    what = "the rows differ far more than the columns do, as analytes would"
+    if any(says(title, "|".join(ANALYTE)) for title in rows.titles):
+        _ask(what, sure=False)
+    if len(source.grid) >= _MANY_ROWS and not rows.titled_samples and _are_named_as_features(rows):
+        _ask(what, sure=True)
     return False
+
+
+def _are_named_as_features(rows: _Evidence) -> bool:
+    """Samples are numbered in one series, or as replicates in a few. Years are neither."""
+    if not rows.labels or (parse(rows.names).kind < Kind.TEXT).all():
+        return False
+    has_replicates = sum(times > 1 for times in _stems(rows.names).values()) > 1
+    return has_replicates or any(len(_stems(each)) > 3 for each in rows.labels)
 
 
 def _stems(labels: Sequence[str]) -> Counter[str]:
@@ -126,7 +154,7 @@ def require_samples(names: Sequence[str], lo: Floats, hi: Floats) -> None:
     families = Counter(family for name in names for family in _families(name))
     several = [family for family, size in families.most_common() if 1 < size < len(names)]
     quantities = [family for family in several if says(family, "|".join(VALUE))]
-    odd = _unlike_samples(names, _sizes(lo[:, : 10 * HEAD], hi[:, : 10 * HEAD]))
+    odd = _unlike_samples(names, _sizes(lo[:, :HEAD], hi[:, :HEAD]))
     if odd or quantities:
         what = f"column {odd[0]!r} is unlike the others" if odd else "only some columns are named"
         what += "" if odd else f" like {quantities[0]!r}"
@@ -157,9 +185,10 @@ def _unlike_samples(names: Sequence[str], sizes: Floats) -> list[str]:
             alike = pd.DataFrame(sizes.T).corrwith(pd.Series(usual)).to_numpy()
             is_odd |= (alike < 0.2) & (np.nanmedian(alike) > 0.6)
             is_odd |= np.isnan(offsets) | (offsets > max(1, 30 * np.nanmedian(offsets)))
-    shapes = Counter(map(shape_of, names))
+    shapes = dict(zip(names, shapes_of(pa.array(names, TEXT)), strict=True))
+    times = Counter(shapes.values())
     odd = (name for name in compress(names, is_odd) if not says(name, r"blank\w*|qc\w*"))
-    return [name for name in odd if 2 * shapes[shape_of(name)] <= len(names)]
+    return [name for name in odd if 2 * times[shapes[name]] <= len(names)]
 
 
 def _families(name: str) -> list[str]:

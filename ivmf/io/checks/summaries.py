@@ -3,64 +3,75 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
+from typing import NoReturn
 
 import numpy as np
+import pyarrow as pa
 
-from ivmf._typing import Floats
+from ivmf._typing import Floats, Integers
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
 from ivmf.io.grammar import COMMA, POINT, Kind
+from ivmf.io.labels import tidy
 from ivmf.io.layout.rows import labelled, row_labels, unlike_the_rest
 from ivmf.io.names import SHORT_SUMMARY, SUMMARY, TOTAL
 from ivmf.io.source import Source
 
+_ANY_SUMMARY = f"{SUMMARY}|{SHORT_SUMMARY}|dl|rl"
 _LONGEST_FOOTER = 20  # rows
 _ROUNDING = 0.005  # of a statistic as it is printed, with three digits or more
 _LEAST_ROWS = 4  # Of fewer, a sample is too often the mean or the sum of the others.
 
 
-def without_summaries(source: Source, *, long: bool = False) -> Source:
+def without_summaries(source: Source, layout: str) -> Source:
     """Leave out the statistics, totals and rows of limits that a wide table has among its samples.
 
-    A long file has only totals.
+    Other layouts have only totals, at their end. Among analytes, one that is no sum is data.
     """
+    long = layout != "wide"
     labels, n = row_labels(source.grid), len(source.grid)
-    pattern = TOTAL if long else f"{SUMMARY}|{SHORT_SUMMARY}|dl|rl"
-    named = {int(row): labels[row].as_py() for row in np.flatnonzero(labelled(labels, pattern))}
-    times = Counter(map(str.casefold, named.values()))
+    start, pattern = (max(0, n - _LONGEST_FOOTER), TOTAL) if long else (0, _ANY_SUMMARY)
     tail = range(max(n - _LONGEST_FOOTER, n // 2 + 1), n)
     odd = [] if long or "role" in source.stated else unlike_the_rest(labels, tail)
-    last = Counter(labels[row].as_py() for row in odd)
-    odd = [row for row in odd if last[labels[row].as_py()] == 1]
-    odd = _run(range(n - 1, -1, -1), {*odd, *named})
-    outside = {*odd, *_run(range(n), set(named))}
-    # SD and Max are words for statistics only beside others, and not among codes of their kind.
-    is_sure = any(len(label) > 3 for label in times) or {"min", "max"} <= times.keys()
-    is_sure |= not labelled(labels, r"\pL{1,3}")[np.setdiff1d(range(n), list(named))].any()
+    named = {start + row for row in labelled(labels[start:], pattern)}
+    text = {row: tidy(labels[row].as_py()) for row in {*named, *odd}}
+    times = Counter(map(str.casefold, text.values()))
+    once = {row for row in text if times[text[row].casefold()] == 1}
+    outside = {*_run(range(n - 1, -1, -1), named | once), *_run(range(n), named)} & once
+
     found: dict[int, str] = {}
-    for row in sorted(named.keys() | outside)[:HEAD]:
-        label, since = named.get(row, ""), max(found, default=-1) + 1
-        is_total = bool(re.fullmatch(TOTAL, label, re.IGNORECASE))
-        starts = {0, since} if times[label.casefold()] > 1 else {0}
-        above = ([r for r in range(start, row) if r not in found] for start in starts)
-        if any(_is_statistic(source, row, rows, is_named=bool(label)) for rows in above):
-            found[row] = "totals" if is_total else label or labels[row].as_py()
-        elif row not in outside or times[label.casefold()] > 1:
-            continue
+    for row in sorted(named | outside)[:HEAD]:
+        is_total = bool(re.fullmatch(TOTAL, text[row], re.IGNORECASE))
+        # A label that recurs can only be the statistic of a group.
+        above = np.arange(0 if row in once else max(found, default=-1) + 1, row)
+        if _is_statistic(source, row, np.setdiff1d(above, list(found)), is_named=row in named):
+            is_summary = True
+        elif row not in outside or (is_total and not row) or layout == "transposed":
+            is_summary = False
         elif is_total and not (long and not all(source.grid.row(row))):
             _refuse_total(source, row)
-        elif label and (is_sure or len(label) > 3):
-            found[row] = "totals" if is_total else label
-        elif not label and _follows_summary(source, row, found):
-            found[row] = labels[row].as_py()
-    if len(found) == n:
+        elif row in named:
+            is_summary = len(text[row]) > 3 or not _may_be_code(labels, named, times)
+        else:
+            is_summary = _follows_summary(source, row, found)
+        if is_summary:
+            found[row] = "totals" if is_total else text[row]
+    if len(found) in (0, n):
         return source
     limits = [row for row in found if found[row].casefold() in ("dl", "rl")]
     if limits and not source.limits:
         source = replace(source, limits=source.grid.take(np.array(limits)))
     has_label = any(source.grid.cell(row, 0) for row in found)
-    return replace(source.without(found), indexed=source.indexed or has_label) if found else source
+    return replace(source.without(found), indexed=source.indexed or has_label)
+
+
+def _may_be_code(labels: pa.Array, named: set[int], words: Collection[str]) -> bool:
+    """SD and Max are statistics beside others, but not alone among labels that are as short."""
+    if {"min", "max"} <= set(words) or any(re.fullmatch(SUMMARY, word) for word in words):
+        return False
+    return bool(set(labelled(labels, r"\pL{1,3}")) - named)
 
 
 def _run(rows: range, among: set[int]) -> list[int]:
@@ -74,24 +85,24 @@ def _follows_summary(source: Source, row: int, found: dict[int, str]) -> bool:
     return row - 1 in found or "limits" in between
 
 
-def _refuse_total(source: Source, row: int) -> None:
-    if row:
-        line = int(source.grid.lines[row])
-        raise refusal(
-            f"line {line} is labelled as a total, but is not the sum of the rows above",
-            "pass {} to leave it out, or give it another label if it is data",
-            {"skip": [line]},
-        )
+def _refuse_total(source: Source, row: int) -> NoReturn:
+    line = int(source.grid.lines[row])
+    raise refusal(
+        f"line {line} is labelled as a total, but is not the sum of the rows above",
+        "pass {} to leave it out, or give it another label if it is data",
+        {"skip": [line]},
+    )
 
 
-def _is_statistic(source: Source, row: int, above: list[int], *, is_named: bool) -> bool:
+def _is_statistic(source: Source, row: int, above: Integers, *, is_named: bool) -> bool:
     """Whether a row is one statistic of the rows `above` in most columns.
 
     Without a name to say so, it takes more rows and columns, and no statistic that a sample can be.
     """
     if len(above) < (1 if is_named else _LEAST_ROWS):
         return False
-    grid, columns = source.grid.take(np.array([*above, row])), range(min(len(source.names), 50))
+    columns = range(min(len(source.names), 50))
+    grid = source.grid.select(columns).take(np.append(above, row))
     readings = (grid.parse(columns, notation=notation) for notation in (POINT, COMMA))
     lo, hi, kind, _ = max(readings, key=lambda cells: np.count_nonzero(cells.kind == Kind.VALUE))
     points = np.where((lo == hi) & (kind == Kind.VALUE), lo, np.nan)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Integers, Mask
-from ivmf.io.grammar import POINT, STORED_POINT, TEXT, Cells, Kind, parse_into
+from ivmf.io.grammar import POINT, STORED_POINT, TEXT, Cells, Kind, buffers_of, parse_into
 from ivmf.io.labels import read_texts, tidy
 
 HEAD = 200  # the records that decide the separator and the header
@@ -57,7 +57,8 @@ class Grid:
         """Which cells of a column hold nothing."""
         if (column := self.columns[at]).type != TEXT:
             return np.asarray(column.is_null())
-        return ~np.asarray(pc.binary_length(column), bool)
+        starts = buffers_of(column)[1]
+        return np.asarray(starts[1:] == starts[:-1])
 
     def row(self, row: int) -> list[str]:
         """One row's text."""
@@ -124,10 +125,12 @@ def stacked(
 
 def in_threads(function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
     """Call `function` with each tuple of arguments. Arrow and the core release the GIL."""
-    if min(len(jobs), thread_count()) < 2:
-        return [function(*job) for job in jobs]
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(lambda job: function(*job), jobs))
+    if (n_threads := min(len(jobs), thread_count())) < 2:
+        return list(starmap(function, jobs))
+    size = max(1, len(jobs) // (8 * n_threads))  # Handing over a job takes longer than a small one.
+    batches = (starmap(function, jobs[start : start + size]) for start in range(0, len(jobs), size))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return [result for batch in pool.map(list, batches) for result in batch]
 
 
 def _as_text(column: pa.Array) -> pa.Array:

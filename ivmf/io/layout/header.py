@@ -74,7 +74,7 @@ def _above_data(top: _Top, long: bool) -> tuple[int, list[int]]:
     has_text = (kind >= Kind.QUALIFIER) | element
     titles, wordy, of_data = 0, list[int](), list[int]()
     for at, (_, fields) in enumerate(top.head):
-        filled = [field for field in map(tidy, fields) if field]
+        filled = list(filter(str.strip, fields))
         fits = len(fields) >= width - 1 and not any(map(tidy, fields[width:]))
         is_full = fits and len(filled) >= min(3, width)
         is_wide = 2 * len(filled) > numeric[1:].sum() and len(filled) > (width > 2)

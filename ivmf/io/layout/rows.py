@@ -1,54 +1,54 @@
 """Rows among the data that are no results: notes, titles, limits and the header once more."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ivmf._typing import Integers, Mask
+from ivmf._typing import Integers
 from ivmf.io.fields.grid import HEAD, Grid, Record
-from ivmf.io.grammar import Kind, is_measurement, parse
-from ivmf.io.labels import matches
-from ivmf.io.names import LIMIT_ROW, NOTE, shape_of
+from ivmf.io.grammar import TEXT, Kind, is_measurement, parse
+from ivmf.io.labels import matches, shapes_of
+from ivmf.io.names import LIMIT_ROW, NOTE
 
 _LAST_ROWS = 50  # among which notes of several cells are looked for
 
 
 def count_filled(grid: Grid) -> Integers:
     """How many cells each row has: 0, 1, or 2 for any more."""
-    filled = np.zeros(len(grid), np.int32)
+    filled = np.zeros(len(grid), np.int8)
     for at in range(len(grid.columns)):
-        filled += ~grid.is_empty(at)
-        if filled.min(initial=2) > 1:
+        filled += (filled < 2) & ~grid.is_empty(at)
+        if filled.min(initial=2) == 2:
             break
-    return np.minimum(filled, 2)
+    return filled
 
 
 def row_labels(grid: Grid) -> pa.Array:
     """Each row's first text."""
-    labels = grid.written(0)
+    labels = grid.columns[0] if grid.columns[0].type == TEXT else grid.written(0)
     for at in range(1, len(grid.columns)):
-        if np.all(filled := pc.not_equal(labels, "")):
+        if not (is_empty := Grid([labels], grid.lines).is_empty(0)).any():
             break
-        labels = pc.if_else(filled, labels, grid.written(at))
-    return pc.ascii_trim_whitespace(labels)
+        labels = pc.if_else(is_empty, grid.written(at), labels)
+    return labels
 
 
-def labelled(labels: pa.Array, pattern: str) -> Mask:
-    """Which labels match. Most end in a digit, which none of these patterns do."""
-    found = ~np.asarray(pc.ascii_is_decimal(pc.utf8_slice_codeunits(labels, -1)))
-    found[found] = matches(labels.filter(found), pattern)
-    return found
+def labelled(labels: pa.Array, pattern: str) -> list[int]:
+    """The rows whose labels match. Most end in a digit, which none of our patterns do."""
+    rows = np.flatnonzero(~np.asarray(pc.ascii_is_decimal(pc.utf8_slice_codeunits(labels, -1))))
+    return list(rows[matches(labels.take(rows), rf" *(?:{pattern}) *")].tolist())
 
 
-def unlike_the_rest(labels: pa.Array, rows: Iterable[int]) -> list[int]:
+def unlike_the_rest(labels: pa.Array, rows: Sequence[int]) -> list[int]:
     """Those of `rows` whose labels do not have the shape of any other row's."""
-    rows = list(rows)
-    some = np.linspace(0, len(labels) - 1, 5 * HEAD if rows else 0, dtype=int)
-    usual = set(map(shape_of, labels.take(np.setdiff1d(some, rows)).to_pylist()))
-    return [row for row in rows if shape_of(labels[row].as_py()) not in usual]
+    some = np.linspace(0, len(labels) - 1, HEAD if rows else 0, dtype=int)
+    shapes = (
+        shapes_of(labels.take(np.array(each, int))) for each in (np.setdiff1d(some, rows), rows)
+    )
+    usual, theirs = set(next(shapes)), next(shapes)
+    return [row for row, shape in zip(rows, theirs, strict=True) if shape not in usual]
 
 
 def other_rows(grid: Grid, heading: Sequence[Record], form: str) -> dict[int, str]:
@@ -58,22 +58,22 @@ def other_rows(grid: Grid, heading: Sequence[Record], form: str) -> dict[int, st
     """
     labels, n, found = row_labels(grid), len(grid), dict[int, str]()
     for _, cells in heading:
-        first = next(filter(None, cells), "")
-        for row in np.flatnonzero(pc.equal(labels, first)).tolist():
+        for row in pc.indices_nonzero(pc.equal(labels, next(filter(None, cells), ""))).to_pylist():
             found |= {row: "header"} if grid.row(row) == list(cells) else {}
     if form == "table":
-        found |= dict.fromkeys(np.flatnonzero(labelled(labels, LIMIT_ROW)).tolist(), "limits")
+        found |= dict.fromkeys(labelled(labels, LIMIT_ROW), "limits")
 
-    tail = grid.take(np.s_[-_LAST_ROWS:])
-    has_results = is_measurement(tail.parse(range(min(len(grid.columns), HEAD)))).max(0)
-    end = n - int(has_results[::-1].argmax())
-    lone = np.flatnonzero(count_filled(grid) == 1) if grid.columns[1:] else np.empty(0, int)
-    rows = np.union1d(lone, np.arange(end, n)) if form == "table" and grid.columns[1:] else lone
-    texts = labels.take(rows)
-    rows = rows[(parse(texts).kind >= Kind.CODE) & ~matches(texts, "'.*")].tolist()
-    notes = [row for row in rows if re.fullmatch(NOTE, labels[row].as_py(), re.I | re.S)]
-    for row in notes if form == "list" else [*notes, *unlike_the_rest(labels, rows)]:
-        found.setdefault(row, "note" if row >= end else "title")
+    tail = grid.select(range(min(len(grid.columns), HEAD))).take(np.s_[-_LAST_ROWS:])
+    end = n - int(is_measurement(tail.parse(range(len(tail.columns)))).max(0)[::-1].argmax())
+    rows = np.flatnonzero(count_filled(grid) == 1) if grid.columns[1:] else np.empty(0, int)
+    if form == "table" and grid.columns[1:]:
+        rows = np.union1d(rows, np.arange(end, n))
+    if len(rows):
+        texts = labels.take(rows)
+        is_text = (parse(texts).kind >= Kind.CODE) & ~matches(texts, "'.*")
+        unlike = [] if form == "list" else unlike_the_rest(labels, rows[is_text].tolist())
+        for row in [*rows[is_text & matches(texts, NOTE)].tolist(), *unlike]:
+            found.setdefault(row, "note" if row >= end else "title")
     return found if len(found) < n else {}
 
 

@@ -14,7 +14,7 @@ from ivmf.io.files import naming
 from ivmf.io.labels import position
 from ivmf.io.layout.header import Header, find_header
 from ivmf.io.layout.heading import Heading
-from ivmf.io.layout.rows import count_filled, other_rows, row_labels, with_gap
+from ivmf.io.layout.rows import count_filled, other_rows, with_gap
 from ivmf.io.options import Options, listed
 from ivmf.io.source import NO_ROWS, STACK, Source
 
@@ -61,10 +61,12 @@ def source_of(sheet: Sheet, options: Options, form: str) -> Source:
     grid = grid.take(~unwanted) if unwanted.any() else grid
     rows = [Record(line, cells[:width]) for line, cells in rows]
     others = other_rows(grid, rows, form)
-    titled, limits = (
-        [row for row in others if others[row] == kind] for kind in ("title", "limits")
-    )
-    lines = grid.take(np.array(titled, int))
+    limits = [row for row in others if others[row] == "limits"]
+    titled = {
+        int(grid.lines[row]): next(filter(None, grid.row(row)))
+        for row in others
+        if others[row] == "title"
+    }
     source = Source(
         names[:width] or None,
         grid,
@@ -72,8 +74,8 @@ def source_of(sheet: Sheet, options: Options, form: str) -> Source:
         sheet.sep,
         heading=rows,
         stated=stated,
-        limits=grid.take(np.array(limits, int)),
-        sections=dict(zip(lines.lines.tolist(), row_labels(lines).to_pylist(), strict=True)),
+        limits=grid.take(np.array(limits)) if limits else None,
+        sections=dict(sorted(titled.items())),
         skipped=skipped,
         left_out=[*sheet.left_out, *["all lines outside the block"] * bool(options.lines)],
         notes=sheet.notes,

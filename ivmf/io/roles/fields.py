@@ -10,6 +10,7 @@ import pandas as pd
 from ivmf._inputs.roles import named_for, words_of
 from ivmf._typing import Integers
 from ivmf.io import names
+from ivmf.io.fields.grid import HEAD, in_threads
 from ivmf.io.grammar import Kind, is_measurement
 from ivmf.io.labels import is_known, position, positions
 from ivmf.io.options import listed
@@ -19,6 +20,7 @@ from ivmf.io.roles.pairs import pair_up
 from ivmf.io.source import Source
 
 ROLES = ("row", "col", "value")
+_MANY_LINES = 100_000
 
 
 class Field(NamedTuple):
@@ -93,7 +95,10 @@ class LongFile:
     def labels(self) -> list[Field]:
         """The free fields that could hold ids. Without a header, those are the first two."""
         if self.source.header:
-            return [field for field in self._data if field not in self.numbers]
+            labels = [field for field in self._data if field not in self.numbers]
+            if self.n_lines > _MANY_LINES:  # Each will be looked at, so let the threads share that.
+                in_threads(self.source.grid.distinct, [(field.lo,) for field in labels])
+            return labels
         return [f for f in self._data if f.lo < 2 and (self.is_whole(f) or not self._is_numeric(f))]
 
     @cached_property
@@ -134,7 +139,7 @@ class LongFile:
 
     def follows(self, field: Field, key: Sequence[Field]) -> bool:
         """Whether lines that agree in the `key` agree in this field too."""
-        return self.count(*key, field) == self.count(*key)
+        return _follows(*self._grouped(tuple(key)), self._grouped((field,))[0])
 
     def varying(self, fields: Iterable[Field]) -> list[Field]:
         """Those that are not the same on all lines."""
@@ -165,11 +170,19 @@ def _is_named_as_label(field: Field) -> bool:
     )
 
 
+def _follows(first: Integers, n: int, second: Integers) -> bool:
+    """Whether codes below `n` determine the `second` ones. The top lines mostly show if not."""
+    last = np.zeros(n, second.dtype)
+    for lines in (slice(HEAD), slice(None)):
+        last[first[lines]] = second[lines]
+        if not np.array_equal(last[first[lines]], second[lines]):
+            return False
+    return True
+
+
 def _crossed(first: Integers, n: int, second: Integers, m: int) -> tuple[Integers, int]:
     """Number the combinations of two codes, which are below `n` and `m`."""
-    last = np.zeros(n, second.dtype)
-    last[first] = second
-    if np.array_equal(last[first], second):
+    if _follows(first, n, second):
         return first, n
     key = first * np.int64(m) + second
     if n * m > 8 * len(key):

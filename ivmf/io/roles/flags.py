@@ -38,7 +38,8 @@ class Flags(NamedTuple):
 
     def on(self, side: int | None) -> Mask:
         """Which lines have a flag of this side."""
-        return np.array([each == side for each in self.sides])[self.codes]
+        is_so = np.array([each == side for each in self.sides])
+        return is_so[self.codes] if is_so.any() else np.zeros(len(self.codes), bool)
 
 
 def asked_flags(source: Source) -> dict[int, set[str]]:

@@ -69,9 +69,8 @@ def refuse_if_long(source: Source) -> None:
 def _by_looks(file: LongFile) -> dict[str, Any] | None:
     """If two columns of labels tell the lines apart, the options that read each as one cell."""
     has_header, n = file.source.header is not None, file.n_lines
-    if not 1 <= len(file.numbers) <= _MOST_NUMBERS[has_header] or len(file.labels) < 2:
-        return None
-    if has_header and file.numbers[1:] and not file.units:
+    most = 1 if has_header and not file.units else _MOST_NUMBERS[has_header]
+    if not 1 <= len(file.numbers) <= most or len(file.labels) < 2:
         return None
     labels = file.repeating(file.varying(file.labels[:30]))
     # Where units differ from line to line, they follow the analyte.

@@ -47,7 +47,6 @@ class Plan(NamedTuple):
     companions: list[Companion]
     about: Source  # whose first column names the samples, and whose lines count them
 
-    @property
     def columns(self) -> set[int]:
         """The file's columns that are read."""
         used = (each.at for each in self.companions if each.what != "error")
@@ -99,7 +98,7 @@ def plan(source: Source) -> Plan:
     if chosen:
         samples = [each for each in samples if each.lo in chosen]
     else:
-        samples = _without_annotations(source, [each for each in samples if each.lo > labels])
+        samples = _without_annotations(source, [v for v in samples if v.lo > labels] or samples)
     if not samples:
         raise refusal(
             "no column holds a sample's values", "name them with {}", {"measurements": ...}
@@ -119,7 +118,7 @@ def _labels(source: Source, is_text: Mask) -> int:
     """The column that names the analytes: by its name, or as the first that tells most apart."""
     if (asked := source.options.index_col) is not None and asked is not False:
         return position(asked, source.names, "index_col")
-    texts = np.flatnonzero(is_text[:_MOST_LEADING]).tolist()
+    texts = np.flatnonzero(is_text)[:_MOST_LEADING].tolist()
     counts = {at: len(source.top.grid.distinct(at)[1]) for at in texts}
     telling = [at for at in texts if counts[at] > 0.7 * max(counts.values())]
     if not telling or 2 * counts[telling[0]] < len(source.top.grid):
@@ -160,7 +159,7 @@ def _about(
     first, described = min(each.lo for each in samples), list[tuple[str, list[str]]]()
     flag_of = {each.owner.lo: each.at for each in companions if each.owner}
     for k, cells in enumerate([*(r.fields for r in source.heading), *map(source.grid.row, rows)]):
-        left = [cell for cell in cells[:first] if cell]
+        left = [cell for cell in cells[:first] or [cells[labels]] if cell]
         label = left[-1] if left and k < len(source.heading) else cells[labels]
         if k == len(source.heading) - 1 and (left[1:] or says(label, "|".join(ANALYTE))):
             label = ""  # These name the columns on the left, and not the row.
