@@ -36,6 +36,30 @@ def write_tables(folder: Path, shape: tuple[int, int], digits: int) -> tuple[Pat
     return folder / "censored.csv", folder / "plain.csv"
 
 
+def write_results(path: Path, n_samples: int) -> None:
+    """A laboratory's long file: 20 analytes for each sample, with its site, flags and limits."""
+    sample, analyte = np.divmod(np.arange(20 * n_samples), 20)
+    values = np.random.default_rng(0).lognormal(size=len(sample)).round(3)
+    lines = {
+        "sample": "S" + pd.Series(sample).astype(str),
+        "site": "W" + pd.Series(sample % 25).astype(str),
+        "analyte": "A" + pd.Series(analyte).astype(str),
+        "result": np.maximum(values, 0.3),
+        "unit": "mg/l",
+        "flag": np.where(values < 0.3, "U", ""),
+        "MDL": 0.3,
+    }
+    pd.DataFrame(lines).to_csv(path, index=False)
+
+
+def _same_results(ours: pd.DataFrame, peer: pd.DataFrame) -> tuple[bool, str]:
+    cells = IntervalArray(ours.drop(columns="site"))
+    same = np.allclose(cells.hi.ravel(), peer["result"], rtol=1e-12, atol=0)
+    return same and np.array_equal(
+        np.isinf(cells.lo).ravel(), peer["flag"] == "U"
+    ), "the same cells"
+
+
 def _same_cells(ours: Observations, peer: pd.DataFrame) -> tuple[bool, str]:
     pairs = (
         (ours.rows, peer.user),
@@ -75,7 +99,7 @@ def _tables(folder: Path, shape: tuple[int, int], digits: int) -> Iterator[Conte
 
 
 def reading(quick: bool) -> Iterator[Contest]:
-    """A long file, a tall table that is rounded or not, and a wide one."""
+    """Ratings, a long file, a tall table that is rounded or not, and a wide one."""
     scale = 0.03 if quick else 1
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
@@ -85,6 +109,14 @@ def reading(quick: bool) -> Iterator[Contest]:
             lambda _: read_observations(path),
             {"read_csv": lambda _: pd.read_csv(path)},
             _same_cells,
+            threads=(2,),
+        )
+        write_results(results := Path(folder, "results.csv"), int(50_000 * scale))
+        yield Contest(
+            f"Making a table of {int(1_000_000 * scale):,} lines of results",
+            lambda _: read_table(results),
+            {"read_csv": lambda _: pd.read_csv(results)},
+            _same_results,
             threads=(2,),
         )
         for digits in (4, 17):

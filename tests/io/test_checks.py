@@ -130,7 +130,7 @@ class TestLimits:
             "id,Pb (mg/l),Pb_MDL (ug/l) / A,ND,5 / B,0.012,5",
             "id,Pb / ,mg/l / LOD (µg/L),5 / A,ND / B,0.012",
             "Analyte,Unit,DL (ug/l),A,B / Pb,mg/l,5,ND,0.012 / Zn,mg/l,5,1,2",
-            "sample,analyte,result,unit,limit,limit_unit / A,Pb,ND,,5,ug/l / B,Pb,0.012,mg/l,5,ug/l",
+            "sample,analyte,result,unit,DL,DL_unit / A,Pb,ND,,5,ug/l / B,Pb,0.012,mg/l,5,ug/l",
         ],
     )
     def test_a_limit_is_brought_to_the_unit_of_its_values(self, content):
@@ -156,7 +156,8 @@ class TestPiles:
         assert ends(table["TNF"])[:2] == [(-inf, 4), (7, 7)]
 
     def test_readings_under_a_limit_are_named_with_the_option_that_censors_them(self):
-        content = "Assay,a,b / A1,3.1,2.2 / A2,0.4,2.9 / A3,4.2,0.7 / ,, / LOD,1.5,1.1 / Missing freq.,0.3,0"
+        footer = ",, / LOD,1.5,1.1 / Missing freq.,0.3,0"
+        content = f"Assay,a,b / A1,3.1,2.2 / A2,0.4,2.9 / A3,4.2,0.7 / {footer}"
         with pytest.warns(UserWarning, match="2 values are under.*under-limit"):
             assert len(read(content)) == 3
         assert ends(read(content, stand_in="under-limit")["a"])[1] == (-inf, 1.5)

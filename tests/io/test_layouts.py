@@ -15,14 +15,15 @@ from tests.io.files import QUICK, ends, read, refused, save, summary, written
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-WIDE = "sample,site,Zn,Pb / unit,,mg/l,ug/l / S2,up,30,<0.5 / S1,up,41,0.7 / S4,down,<9,2 / S3,down,55,"
+ROWS = "S2,up,30,<0.5 / S1,up,41,0.7 / S4,down,<9,2 / S3,down,55,"
+WIDE = f"sample,site,Zn,Pb / unit,,mg/l,ug/l / {ROWS}"
 SITES = "site,,up,up,down,down"
 LAYOUTS = {
     "transposed": f"sample,,S2,S1,S4,S3 / {SITES} / Zn,mg/l,30,41,<9,55 / Pb,ug/l,<0.5,0.7,2,",
     "limits beside the analytes": ",site,,up,up,down,down / Analyte,Units,DL,S2,S1,S4,S3"
     " / Zn,mg/l,9,30,41,BDL,55 / Pb,ug/l,0.5,ND,0.7,2,",
-    "values and flags": "Sample ID,,S2,,S1,,S4,,S3, / site,,up,,up,,down,,down, / Lab no.,,7,,9,,8,,4,"
-    " / Parameter,Unit,Result,Q,Result,Q,Result,Q,Result,Q / Metals,,,,,,,,,"
+    "values and flags": "Sample ID,,S2,,S1,,S4,,S3, / site,,up,,up,,down,,down,"
+    " / Lab no.,,7,,9,,8,,4, / Parameter,Unit,Result,Q,Result,Q,Result,Q,Result,Q / Metals,,,,,,,,,"
     " / Zn,mg/l,30,,41,J,9,U,55, / Pb,ug/l,0.5,U,0.7,,2,,, /  / U = not detected here,,,,,,,,,",
     "flags under spanning names": "sample,site,Zn (mg/l),,Pb (ug/l), / ,,Flag,Result,Flag,Result"
     " / S2,up,,30,<,0.5 / S1,up,,41,,0.7 / S4,down,<,9,,2 / S3,down,,55,,",
@@ -240,7 +241,7 @@ def test_inspect_names_everything_that_it_leaves_out(capsys):
     assert main(["inspect", save(" / ".join(lines))]) == 0
     shown = capsys.readouterr().out
     assert all(repr(name) in shown for name in notes)
-    assert shown.splitlines()[-1].split()[2:] == "ug/l 2 2 (50%) 0 5 to 7 <1 to <2".split()
+    assert " ".join(shown.split()).endswith("Pb (ug/l) ug/l 2 2 (50%) 0 5 to 7 <1 to <2")
     assert main(["inspect", "lab.csv", "-o", "lab.csv"]) == 2
 
 

@@ -19,7 +19,8 @@ COMMANDS = {
     "biocrates-metidq.txt": "--lines 1-27 --below min --above max --missing=-Infinity "
     + " ".join(f"--measured '{status}'" for status in STATUSES),
     "bioplex-cytokines.xlsx": "--below min --above max",
-    "chembl-herg.csv": "--row mol_chembl_id --col assay_type --value standard_value --duplicates keep",
+    "chembl-herg.csv": "--row mol_chembl_id --col assay_type --value standard_value "
+    "--duplicates keep",
     "diann-plaque.tsv": "--samples {}/diann-plaque-samples.xlsx --samples-in-order",
     "eider-hbcd.xlsx": "",
     "garden-water-metals.csv": "--ignore '*Raw' --below min",
