@@ -29,7 +29,7 @@ _LEAST_GRID_COORDINATE = 10_000  # metres from the origin of a map projection
 # A name counts only if all its words are known: "Secchi depth" and "Day 7" are measurements.
 _SETTING = re.compile(
     r"year|yr|month|day|doy|hour|date|time|datetime|timestamp|duration|depth|elev(?:ation)?|altitude"
-    r"|lat(?:itude)?|lon(?:g|gitude)?|lng|easting|northing|utm[xyen]?|coord(?:inate)?s?"
+    r"|lat(?:itude?)?|lon(?:g|gitude?)?|lng|easting|northing|utm[xyen]?|coord(?:inate)?s?"
     r"|[xy](?:coo|coord|loc|pos|utm)|yyyy(?:mm)?(?:dd)?"
 )
 _OF_SETTING = re.compile(

@@ -12,7 +12,9 @@ _SCALED = re.compile(
     rf"(?P<above>{_PREFIX})(?P<amount>{_AMOUNT}|m)(?P<of>[a-z]{{0,2}}?)"
     rf"(?:/(?P<below>{_PREFIX})(?P<per>[lg]|m(?![23]))|(?=/)|$)(?P<rest>.*)"
 )
-_ALONE = r"pp[mbt]v?|%|‰|per ?mil|[fpnum]m|[°º][cf]|deg ?[cf]|[nf][tn]u|psu|k?g|[mun]g|[mu]l|[ck]?m"
+_ALONE = (
+    r"pp[mbt]v?|%|‰|per ?mil|[fpnum]m|[°º][cf]|deg ?[cf]|[nf][tn]u|psu|min|k?g|[mun]g|[mu]l|[ck]?m"
+)
 _RATIO = rf"(?:{_PREFIX}(?:{_AMOUNT}|m\d?|l|ekv)|cfu|mpn|cells|copies|counts?|n?)"
 _UNIT = re.compile(
     rf"(?:(?:wt\.? ?)?(?:{_ALONE})"

@@ -64,8 +64,9 @@ def read_lines(file: LongFile, given: Given) -> Lines:
     lo, hi, units, decimal, remarks = measure(block, source.parse(block.used), companions, given)
 
     uses = {"row": row, "col": col, "value": [value]}
-    for what, at, *_ in companions:
-        uses.setdefault(what, []).append(file.field(at))
+    for what, at, _, flags in companions:
+        if not flags or any(flags.sides):
+            uses.setdefault(what, []).append(file.field(at))
     uses.pop("error", None)
     used = {at for fields in uses.values() for field in fields for at in field[1:]}
     others = [file.field(at) for at, name in enumerate(source.names) if at not in used]

@@ -10,7 +10,7 @@ from ivmf._inputs.units import split_unit
 # Columns that are about another column.
 CENSORED = r"cen(?:s|sor|sored|soring)?|non ?detect(?:ed)?|not detected|nd|bdl|lt|below(?: \w+)?"
 DETECTED = r"detect(?:ed|ion)?|d"
-FLAG = r"qual(?:ifiers?)?|flags?"
+FLAG = r"qual(?:ifiers?)?|[a-z]*flags?"
 SURELY_FLAG = rf"{FLAG}|rmk|relation|operator|modifier|sign|{CENSORED}"
 DETECTION_LIMIT = r"l?lod|[mesi]?dl|detection"
 OTHER_LIMIT = r"l?loq|lor|[mr]?rl|rdl|(?:cr|[pesm])?ql|quanti\w+|report\w*|b[lq]{2}"
@@ -24,7 +24,7 @@ COMPANIONS = {
 }
 GUIDELINE = (
     r"guidelines?|criteri(?:a|on)|action|screening|regulat\w+|permit\w*|legal|mcl|threshold"
-    r"|confidence|acceptance|control|reference|ref"
+    r"|confidence|acceptance|allowable|control|reference|ref|rec|recovery|rpd"
 )
 
 # The columns of a long file, in tiers from the surest name to the least sure.
@@ -33,7 +33,7 @@ ANALYTE = (
     "|metabolites?|lipids?|proteins?|peptides?|genes?|features?|congeners?|cytokines?"
     "|(?:bio)?markers?|pollutants?|contaminants?|substances?",
     "targets?|assay|detector|fluor|antibiotic|test|variable",
-    "compounds?|chemical|molecule",
+    "compounds?|chem(?:ical)?|molecule",
 )
 ITEM = "col|column|item|movie|film|product|book|song"
 ANY_ANALYTE = "|".join([ITEM, *ANALYTE])
@@ -43,14 +43,16 @@ SOURCE = "site|station|location|loc|well|borehole|subject|patient|participant|an
 WHEN = "date|datetime|timestamp|time|ts|year|month|day|week|visit"
 OF_THE_LABORATORY = r"lab\w*|analy[sz]\w+|prep\w*|extract\w*|receiv\w+|report\w*|method|updated"
 REPLICATE = "rep|replicates?|run|injection|position|pos"
-FRACTION = "fraction|speciation|basis|statistic(?:al)?"
+FRACTION = "fraction|filtered|dissolved"
+OF_ANALYTES = f"{FRACTION}|speciation|basis|statistic(?:al)?|method|type|charge|ion|transition"
 VALUE = (
     "values?|ratings?|score|stars|results?|measure(?:ment)?|concentration|conc|ct|cq|mic|tit(?:er|re)",
     "amount|quantity|abundance|intensity|area|response|reading|npx",
 )
 
 # The columns beside the samples of a transposed file.
-ANNOTATION = rf"cas(?: ?r?n)?|m ?z|rt|retention|mass|mw|formula|adduct|charge|{GUIDELINE}"
+PEAK = "m ?z(?:med)?|rt(?:med)?|retention(?: time)?"
+ANNOTATION = rf"{PEAK}|cas(?: ?r?n)?|mass|mw|formula|adduct|charge|{GUIDELINE}"
 _STATISTIC = (
     r"(?:geo(?:metric)?[. ]*)?mean(?: ?(?:±|\+/-|\() ?\w+\)?)?|average|avg|median|minimum|maximum"
     r"|st(?:andard|d)?[. ]*(?:dev(?:iation)?|err(?:or)?)|std|sem|variance|range|iqr|count"
@@ -79,6 +81,7 @@ _ID_NAMES = re.compile(
     r"(?:sample|subject|patient|specimen|station|user|item|movie|row|col|column)(?:id|no|number)?"
     r"|unnamed0"
 )
+RUN = "run|replicate|file"
 OF_IDS = r"ids?|identifier|names?|no|number|code|index|idx|standard|abbreviation|symbol|accession"
 _ANY_COMPANION = re.compile(rf"\b(?:{'|'.join(COMPANIONS.values())})\b")
 _SERIAL = re.compile(r"[A-Za-z]{1,4}_?\d{2,}")
@@ -127,7 +130,8 @@ def companion_role(name: object) -> str | None:
     if says(name, "below"):
         return "qualifier"
     role = next((role for role, pattern in COMPANIONS.items() if says(name, pattern)), None)
-    return None if role == "limit" and says(name, GUIDELINE) else role
+    is_range = says_only(name, "limits?|lower|upper|low|high") and says(name, "low\\w*|upper|high")
+    return None if role == "limit" and (is_range or says(name, GUIDELINE)) else role
 
 
 def share_of_analytes(names: Sequence[str]) -> float:

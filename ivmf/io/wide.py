@@ -10,7 +10,7 @@ from ivmf._typing import Floats
 from ivmf.io.cells.block import Block, as_slice
 from ivmf.io.cells.limits import Given
 from ivmf.io.cells.measure import measure
-from ivmf.io.checks import blocks, orientation
+from ivmf.io.checks import blocks, marks, orientation
 from ivmf.io.errors import refusal
 from ivmf.io.labels import as_ids
 from ivmf.io.report import Report
@@ -42,7 +42,9 @@ def read_wide(source: Source, given: Given) -> Table:
     if options.pairs is None and source.distinct_header and not is_ours:
         refuse_unpaired(source.distinct_header, variables, lo, hi)
     if not (options.measurements or is_ours):
-        orientation.require_distinct([each.name for each in variables], lo)
+        names = [str(each.name) for each in variables]
+        orientation.require_distinct(names, lo)
+        marks.require_flags_read(names, lo, hi)
 
     index: pd.Index[Any] = pd.RangeIndex(len(source.grid))
     of_labels: dict[Any, Role] = {}

@@ -77,6 +77,22 @@ class TestMarks:
         table = read("id,a / A,8.59 H / B,*4 / C,5* / D,2 UB", measured="*")
         assert ends(table["a"]) == [(8.59, 8.59), (4, 4), (5, 5), (-inf, 2)]
 
+    def test_columns_of_ones_and_zeros_that_mark_low_values_are_no_analytes(self):
+        rows = "1.8,1,40,0,2.6,1 / 17,0,1.1,1,21,0 / 1.2,1,14,0,39,0"
+        content = f"Xa,Da,Xb,Db,Xc,Dc / {rows}"
+        assert not refused(content, "such as 'Da', mark the low values").options
+        assert ends(read(content, flag="D*=1")["Xa"]) == [(-inf, 1.8), (17, 17), (-inf, 1.2)]
+
+    def test_a_named_flag_adds_to_the_usual_ones(self):
+        content = "sample,param,value,QFLAG,sample_flag / A,Pb,1,Q,N / B,Pb,2,<,Y / C,Pb,3,,N"
+        refused(content, "'Q' is not a known qualifier")
+        assert ends(read(content, flag="QFLAG=Q")["Pb"]) == [(-inf, 1), (-inf, 2), (3, 3)]
+
+    def test_an_error_beside_a_non_detect_may_be_its_limit(self):
+        content = "id,U,U Error / A,4.1,2.2 / B,< LOD,3.4"
+        assert not refused(content, "limit=.'U Error'").options
+        assert ends(read(content, limit="* Error")["U"]) == [(4.1, 4.1), (-inf, 3.4)]
+
     def test_selenium_is_no_standard_error(self):
         table = read("id,top_cd,top_se,Pb,Pb_se / A,4.1,<0.2,5,0.1 / B,9,0.3,6,0.2")
         assert [table.attrs["roles"].get(name) for name in ("top_se", "Pb_se")] == [None, "ignored"]
@@ -101,6 +117,10 @@ class TestRepeats:
         content, ids = f"well,param,date,result / {self.LINES}", {"row": "date", "col": "param"}
         assert refused(content, "differ in column 'well'", **ids).options["row"] == ["well"]
         assert read(content, **ids, duplicates="keep").index.nunique() == 4
+
+    def test_the_peptides_of_a_protein_are_analytes_and_no_samples(self):
+        lines = [f"P{k // 2},pep{k},r{run},{k + run + 1}" for k, run in np.ndindex(4, 3)]
+        assert read(" / ".join(["Protein,Sequence,Run,Intensity", *lines])).shape == (3, 4)
 
     def test_a_time_stamp_does_not_split_a_user(self):
         lines = [f"{u},{i},3,{100 + 7 * u + i}" for u, i in np.ndindex(4, 4)]
@@ -158,7 +178,7 @@ class TestPiles:
     def test_readings_under_a_limit_are_named_with_the_option_that_censors_them(self):
         footer = ",, / LOD,1.5,1.1 / Missing freq.,0.3,0"
         content = f"Assay,a,b / A1,3.1,2.2 / A2,0.4,2.9 / A3,4.2,0.7 / {footer}"
-        with pytest.warns(UserWarning, match="2 values are under.*under-limit"):
+        with pytest.warns(UserWarning, match="row 'A2'.*under the limit.*1 more.*under-limit"):
             assert len(read(content)) == 3
         assert ends(read(content, stand_in="under-limit")["a"])[1] == (-inf, 1.5)
 
@@ -185,6 +205,20 @@ class TestAnalytes:
         )
         assert not refused(content, "mostly hold the same values").options
         assert ends(read(content, measurements="*Raw")["PbRaw"])[-1] == (-inf, 0.2)
+
+    def test_several_quantities_of_each_analyte_are_refused(self):
+        content = "Sample,Ala,,Gly, / Name,RT,Area,RT,Area / a,3.4,71,5.1,51 / b,3.5,22,5.2,29"
+        assert not refused(content, "several columns, ending in").options
+        assert list(read(content, measurements="* Area").select_dtypes("interval")) == [
+            "Ala Area",
+            "Gly Area",
+        ]
+
+    def test_rows_with_a_mass_and_a_retention_time_are_analytes(self):
+        table = read(
+            "row ID,row m/z,row retention time,a,b,c / 1,123.1,1.2,10,11,12 / 2,245.1,3.4,50,48,52"
+        )
+        assert table.index.tolist() == ["a", "b", "c"]
 
     def test_a_dose_among_the_labels_and_a_constant_range_are_not_fitted(self):
         rows = [f"s{k},{k * 10},ab,0-5,{k}.1,{k}.2,{k}.3,{k}.4" for k in range(3)]

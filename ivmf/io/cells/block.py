@@ -35,7 +35,6 @@ class Block:
         self.used = sorted(self.owners)
         self.row_of = {at: k for k, at in enumerate(self.used)}
         self.shape = len(self.used), len(source.grid)
-        self.everywhere = np.broadcast_to(True, self.shape)
         self.can_have_limits = np.array([at not in spared for at in self.used])[:, None]
         if of_lines is None:
             self.analytes: Sequence[Any] = [self.owners[at].name for at in self.used]

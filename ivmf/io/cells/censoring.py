@@ -46,7 +46,7 @@ class Censoring:
             self._read_flags(flagged)
         if self.stated:
             self._read_piles(self.stated)
-        self._look_up()
+        self._look_up([each for each in companions if each.what == "error" and each.owner])
 
     def _points(self) -> Floats:
         lo, hi, kind, _ = self.cells
@@ -185,7 +185,7 @@ class Censoring:
             self._make_words(empty, Kind.UNDETECTED)
         return np.asarray((lo == hi) & np.isin(lo, numbers) & block.can_have_limits)
 
-    def _look_up(self) -> None:
+    def _look_up(self, errors: Sequence[Companion]) -> None:
         block, (lo, hi, kind, _), stand_ins = self.block, self.cells, self._stand_ins()
         chosen = ((kind >= Kind.BELOW.value) & (kind <= Kind.BEYOND.value)) | stand_ins
         if not chosen.any():
@@ -212,13 +212,13 @@ class Censoring:
             if where.any():
                 mask = np.zeros(block.shape, bool)
                 mask[chosen] = where
-                self.problems.append(block.fault(mask, *details))
+                self.problems.append(block.fault(mask, *details, ask="limit" in details[2]))
 
         unsettled = ~(down | up | bare) & (
             ~is_number | has_below | has_above
         )  # with no limit, 0 is 0
         either, upward = has_below & has_above, (word == Kind.ABOVE) | (word == Kind.BEYOND)
-        fault(unsettled & ~either & ~upward, *_NO_LOWER)
+        fault(unsettled & ~either & ~upward, *self._no_lower(errors, chosen))
         fault(unsettled & ~either & upward, *_NO_UPPER)
         fault(unsettled & either, *_EITHER)
         if self.stated and not self._is_given("below"):
@@ -227,6 +227,15 @@ class Censoring:
             fault(
                 down & far, what, "correct the limit, or give the right one with {}", {"below": ...}
             )
+
+    def _no_lower(self, errors: Sequence[Companion], words: Mask) -> tuple[Any, ...]:
+        """A non-detect has no error, so a number in that column may be its limit."""
+        block, grid = self.block, self.block.source.grid
+        beside = (c for c in errors if (words[block.rows_of(c.owner)] & ~grid.is_empty(c.at)).any())
+        if not (names := [block.source.names[each.at] for each in beside]):
+            return _NO_LOWER
+        remedy = "pass {} if the errors beside such cells are their limits, or else {}"
+        return _NO_LOWER[0], remedy, {"limit": names}, {"below": ...}
 
     def _limits(self, chosen: Mask, measured: Floats) -> tuple[Floats, Floats]:
         """The user's limits come first, then the file's, and then the extremes of the data."""

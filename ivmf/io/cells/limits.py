@@ -11,6 +11,7 @@ from ivmf._typing import Floats, Mask
 from ivmf.io.cells.block import Block
 from ivmf.io.cells.units import Units
 from ivmf.io.errors import refusal
+from ivmf.io.grammar import Cells, Kind
 from ivmf.io.labels import tidy
 from ivmf.io.layout.rows import row_labels
 from ivmf.io.names import DETECTION_LIMIT, OTHER_LIMIT, UPPER_LIMIT, says
@@ -46,20 +47,23 @@ def kind_of_limit(text: object) -> str:
 
 
 def stated_limits(
-    block: Block, companions: Sequence[Companion], units: Units, notation: int, signed: Mask
+    block: Block, companions: Sequence[Companion], units: Units, notation: int, cells: Cells
 ) -> Stated | None:
-    """Read the columns and the rows of limits. 0 is none, except in an analyte that is `signed`."""
+    """Read the columns and rows of limits. 0 is none, except for an analyte with negative `cells`."""
     source, columns = block.source, [each for each in companions if each.what == "limit"]
     if not columns and not source.limits:
         return None
-    stated = Stated(*np.full((3, *block.shape), np.nan))
+    stated, needed = Stated(*np.full((3, *block.shape), np.nan)), cells.kind > Kind.VALUE.value
+    signed = np.zeros(len(block.analytes), bool)
+    signed[np.broadcast_to(block.analyte, block.shape)[cells.hi < 0]] = True
 
-    def state(name: object, cells: Any, limits: Floats) -> None:
+    def state(name: object, where: Any, limits: Floats) -> None:
         limits = np.broadcast_to(
-            np.where(np.isfinite(limits) & ((limits > 0) | signed), limits, np.nan), block.shape
+            np.where(np.isfinite(limits) & ((limits > 0) | signed[block.analyte]), limits, np.nan),
+            block.shape,
         )
         known = getattr(stated, kind_of_limit(name) or "reporting")
-        known[cells] = np.fmax(known[cells], limits[cells])
+        known[where] = np.fmax(known[where], limits[where])
 
     def numbers(grid: Any, use: Sequence[int]) -> Floats:
         lo, hi, *_ = grid.parse(use, notation=notation)
@@ -68,7 +72,11 @@ def stated_limits(
     for _, at, owner, _ in columns:
         limits = np.full(block.shape, np.nan)
         limits[block.rows_of(owner)] = numbers(source.grid, [at])
-        state(source.names[at], block.rows_of(owner), units.of_limits(limits, source.unit(at), at))
+        state(
+            source.names[at],
+            block.rows_of(owner),
+            units.of_limits(limits, needed, source.unit(at), at),
+        )
     if rows := source.limits:
         labels = row_labels(rows.select(range(source.stacked, len(rows.columns)))).to_pylist()
         for row, (label, limits) in enumerate(
@@ -80,7 +88,9 @@ def stated_limits(
                 else slice(None)
             )
             state(
-                label, (slice(None), lines), units.of_limits(limits[:, None], split_unit(label)[1])
+                label,
+                (slice(None), lines),
+                units.of_limits(limits[:, None], needed, split_unit(label)[1]),
             )
     return stated
 

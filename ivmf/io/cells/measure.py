@@ -63,9 +63,7 @@ def measure(block: Block, cells: Cells, companions: Sequence[Companion], given: 
     units = Units(block, companions)
     units.convert(cells.lo)
     units.convert(cells.hi)
-    signed = np.zeros(len(block.analytes), bool)
-    signed[np.broadcast_to(block.analyte, block.shape)[cells.hi < 0]] = True
-    stated = stated_limits(block, companions, units, notation, signed[block.analyte])
+    stated = stated_limits(block, companions, units, notation, cells)
     censoring = Censoring(block, cells, given, stated)
     censoring.apply(companions)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ivmf._inputs.units import power_between, split_unit
-from ivmf._typing import Floats, Integers
+from ivmf._typing import Floats, Integers, Mask
 from ivmf.io.cells.block import Block
 from ivmf.io.errors import refusal
 from ivmf.io.names import COMPANIONS, says
@@ -96,8 +96,11 @@ class Units:
         if np.any(self._powers):
             values[...] = _scaled(values, self._powers)
 
-    def of_limits(self, limits: Floats, unit: str, at: int | None = None) -> Floats:
-        """Convert limits that are in `unit` or, if they are column `at`, in a column of units."""
+    def of_limits(self, limits: Floats, needed: Mask, unit: str, at: int | None = None) -> Floats:
+        """Convert limits that are in `unit` or, if they are column `at`, in a column of units.
+
+        Those that cannot be converted are refused if they are `needed`, and NaN otherwise.
+        """
         given: Any = self._code(unit)
         if at is not None and not unit and self._of_limits:
             given = self._of_lines(
@@ -106,7 +109,7 @@ class Units:
         if not np.any(given):
             return _scaled(limits, self._powers) if np.any(self._powers) else limits
         powers = np.where(given == 0, self._powers, self._to_usual(given))
-        if (foreign := np.isnan(powers) & np.isfinite(limits) & self._block.everywhere).any():
+        if (foreign := np.isnan(powers) & np.isfinite(limits) & needed).any():
             raise refusal(
                 "the limit of {} is in {}, and its values are in {}".format(
                     *self._describe(given, foreign)

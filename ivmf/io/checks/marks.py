@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.io.errors import refusal
-from ivmf.io.fields.grid import Grid
+from ivmf.io.fields.grid import HEAD, Grid
 from ivmf.io.grammar import TEXT, Kind, parse
 from ivmf.io.labels import matches, positions
 from ivmf.io.options import Options
@@ -75,6 +75,25 @@ def require_read(source: Source, unread: Iterable[int], is_censored: Mask) -> No
                 count=int(lost.sum()),
                 ask=True,
             )
+
+
+def require_flags_read(names: Sequence[object], lo: Floats, hi: Floats) -> None:
+    """Refuse analytes that alternate with columns of 0 and 1, if the 1s mark their low values."""
+    is_binary = ((lo[:, :HEAD] == 0) | (lo[:, :HEAD] == 1) | np.isnan(lo[:, :HEAD])).all(1)
+    flags = (np.flatnonzero(is_binary[1:] & ~is_binary[:-1]) + 1).tolist()
+    if len(flags) < 3 or 4 * len(flags) < len(names):
+        return
+    groups = ([hi[k - 1, lo[k] == flag] for flag in (1, 0)] for k in flags)
+    lower = [np.mean(ones) < np.mean(zeros) for ones, zeros in groups if len(ones) and len(zeros)]
+    if lower and np.mean(lower) > 0.75:
+        first = names[flags[0]]
+        raise refusal(
+            f"columns of 0 and 1, such as {first!r}, mark the low values of the columns before them",
+            "pass {} for each if 1 means censored, or {} if they are measurements",
+            {"flag": [f"{first}=1"]},
+            {"measurements": ["*"]},
+            ask=True,
+        )
 
 
 def are_measured(values: Floats, analyte: Integers, flagged: Mask) -> bool:

@@ -20,8 +20,8 @@ from ivmf.io.grammar import TEXT, Kind, is_measurement, parse
 from ivmf.io.labels import shapes_of
 from ivmf.io.names import (
     ANALYTE,
-    ANNOTATION,
     LIMIT_ROW,
+    PEAK,
     SAMPLE,
     SOURCE,
     VALUE,
@@ -69,7 +69,9 @@ class _Evidence:
 
     def __init__(self, source: Source, header: list[str], numeric: Mask) -> None:
         top, kind = source.top, source.top.cells.kind
-        columns = np.flatnonzero(numeric)[:: max(1, numeric.sum() // HEAD)].tolist()
+        peaks = [at for at, name in enumerate(header[: 2 * _EDGE]) if _is_of_peaks(name)]
+        columns = np.setdiff1d(np.flatnonzero(numeric), peaks).tolist() or peaks
+        columns = columns[:: max(1, len(columns) // HEAD)]
         lead = range(min(int(numeric[1:].argmax()) + 1, _EDGE))
         texts = np.flatnonzero(~numeric & kind.any(1))[:_EDGE].tolist()
         texts = [at for at in texts if at in lead] or texts
@@ -94,7 +96,11 @@ class _Evidence:
         self.have_own_limits = any(re.fullmatch(f"(?i){LIMIT_ROW}|[dr]l", name) for name in edges)
         self.have_own_limits |= any(sum(map(is_unit, each)) > 1 for each in distinct.values())
         self.have_groups = "description" in source.skipped.values()
-        self.have_masses = any(says_only(name.removeprefix("row "), ANNOTATION) for name in edges)
+        self.are_peaks = len(peaks) > 1
+
+
+def _is_of_peaks(name: str) -> bool:
+    return says(name, PEAK) and says_only(name, f"{PEAK}|row|average")
 
 
 def is_transposed(source: Source) -> bool:
@@ -109,6 +115,8 @@ def is_transposed(source: Source) -> bool:
         return False
     if rows.titled_samples and not (rows.titled_analytes or rows.have_groups or differ):
         return False
+    if rows.are_peaks and rows.names[2:]:
+        return True
     if rows.titled_analytes or rows.named_as_analytes or (rows.have_own_limits and rows.names[2:]):
         n_signs = rows.titled_analytes + rows.named_as_analytes + rows.have_own_limits
         is_small = rows.titled_analytes and len(rows.names) < _LEAST_ANALYTES
@@ -118,7 +126,7 @@ def is_transposed(source: Source) -> bool:
         return True
     if not differ or source.limits:
         return False
-    if rows.have_groups or rows.have_masses:
+    if rows.have_groups:
         return True
     what = "the rows differ far more than the columns do, as analytes would"
     if any(says(title, "|".join(ANALYTE)) for title in rows.titles):
@@ -197,9 +205,20 @@ def _families(name: str) -> list[str]:
     return [f"{name[: at + 1]}*" for at in cuts[:2]] + [f"*{name[at:]}" for at in cuts[-2:]]
 
 
-def require_distinct(names: Sequence[str | int], lo: Floats) -> None:
-    """Refuse neighbours that hold one analyte twice, such as its raw and its substituted values."""
-    for k, (first, second) in enumerate(pairwise(map(str, names))):
+def require_distinct(names: Sequence[str], lo: Floats) -> None:
+    """Refuse an analyte in several columns: as area and retention time, or raw and substituted."""
+    parts = [re.fullmatch(r"(.+)([ _.][^ _.]+)", name) for name in names[:HEAD]]
+    stems, ends = (Counter(part[k] for part in parts if part) for k in (1, 2))
+    kinds = {part[2] for part in parts if part and stems[part[1]] > 1 and ends[part[2]] > 1}
+    if len(kinds) > 1 and (named := sorted(end for end in kinds if says(end, "|".join(VALUE)))):
+        raise refusal(
+            f"each analyte seems to have several columns, ending in {sorted(kinds)}",
+            "choose one kind, as with {}, or pass {} to keep all",
+            {"measurements": [f"*{named[0]}"]},
+            {"measurements": ["*"]},
+            ask=True,
+        )
+    for k, (first, second) in enumerate(pairwise(names)):
         short, long = sorted((first, second), key=len)
         if not long.startswith(short):
             continue

@@ -29,8 +29,9 @@ def at_their_limit(values: Floats, limits: Floats) -> Mask:
 
 def under_their_limit(count: int, place: str) -> list[Advice]:
     """Point out values under their limit. Many instruments print them, and they are readings."""
-    what = f"{count:,} values are under the limit that the file gives them, the first at {place}"
-    remedy = "they are read as measured, and {} reads them as non-detects"
+    what = f"{place}: the value is under the limit that the file states"
+    what += f" (and {count - 1:,} more)" * (count > 1)
+    remedy = "such values are read as measured, and {} reads them as non-detects"
     return [Advice(what, remedy, {"stand_in": [UNDER_LIMIT]})]
 
 

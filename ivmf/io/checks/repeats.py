@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from ivmf._runtime.advice import Advice
 from ivmf.io.errors import refusal
-from ivmf.io.names import FRACTION, REPLICATE, SAMPLE, VALUE
+from ivmf.io.names import FRACTION, OF_ANALYTES, REPLICATE, SAMPLE, VALUE
 from ivmf.io.roles.fields import Field, LongFile, not_saying, saying
 
 Ids: TypeAlias = list[Field]
@@ -31,10 +31,12 @@ def told_apart(file: LongFile, row: Ids, col: Ids, value: Field) -> tuple[Ids, I
 def completed(file: LongFile, row: Ids, col: Ids, value: Field) -> tuple[Ids, Ids]:
     """Add one column after another to the ids, each time the one that leaves the fewest repeats."""
     if not file.asked["col"]:  # Dissolved lead is not total lead, even in another sample.
-        fractions = saying(file.labels, "fraction")
+        fractions = saying(file.labels, FRACTION)
         col = col + [field for field in fractions if not file.follows(field, col)][:1]
     while (others := _candidates(file, row, col, value)) and file.count(*row, *col) < file.n_lines:
-        of_analytes = not_saying(saying(others, f"{FRACTION}|method|type"), SAMPLE)
+        # A peptide is a part of its protein, which its name need not say.
+        parts = [f for f in others if file.count(*col) > 1 and file.follows(col[0], [f])]
+        of_analytes = parts + not_saying(saying(others, OF_ANALYTES), SAMPLE)
         steps = [(_gain(file, field, col, row), row, [*col, field]) for field in of_analytes]
         steps += [(_gain(file, field, row, col), [*row, field], col) for field in others]
         gain, *ids = max(steps, key=lambda step: step[0])
@@ -69,5 +71,9 @@ def doubts(file: LongFile, row: Ids, col: Ids, value: Field) -> Sequence[Advice]
     for field in file.repeating(f for f in _candidates(file, row, col, value) if f in file.labels):
         if not file.follows(field, [*row, *col]):
             what = f"lines that are read as replicates differ in column {field.name!r}"
-            return [Advice(what, "add it to {} if they are different samples", {"row": ...})]
+            return [
+                Advice(
+                    what, "add it to {} or {} if they are no replicates", {"row": ...}, {"col": ...}
+                )
+            ]
     return []

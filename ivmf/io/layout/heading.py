@@ -158,6 +158,10 @@ def _joined(names: Sequence[str], cells: Sequence[str], *, is_below: bool) -> li
     spans, times = spanning(["", *upper[1:]]), Counter(names)
     pairs = Counter(zip(spans, lower, strict=True))
     joined = list(names)
+    # The word for a value is needless if the other words are all about that value.
+    is_sole = (
+        sum(not companion_role(cell) for cell, n in Counter(lower).items() if cell and n > 1) <= 1
+    )
     for k, (span, cell) in enumerate(zip(spans, lower, strict=True)):
         if is_below:
             is_shared = not upper[k] or times[span] > 1 or upper[k + 1 : k + 2] == [""]
@@ -165,5 +169,5 @@ def _joined(names: Sequence[str], cells: Sequence[str], *, is_below: bool) -> li
             is_shared = times[cell] > 1 or is_end_word(cell)
         tells_apart = span and cell and is_shared and pairs[span, cell] == 1
         if tells_apart and (is_part(cell) or not is_below or lower.count(cell) > 1):
-            joined[k] = span if _is_value(cell) else f"{span} {cell}"
+            joined[k] = span if is_sole and _is_value(cell) else f"{span} {cell}"
     return joined

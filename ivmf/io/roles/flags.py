@@ -66,21 +66,25 @@ def read_flags(source: Source, at: int, asked: Container[str] | None = None) -> 
     if len(distinct) > _MOST_FLAGS and asked is None:
         return None
     texts, named = distinct.to_pylist(), companion_role(name) == "qualifier"
-    if asked:
-        return Flags(codes, texts, [-(text.lower() in asked) for text in texts], sideless=True)
     plain = dict.fromkeys(
         (str(flag).lower() for flag in listed(source.options.measured)), Kind.MISSING
     )
     lo, hi, kind, _ = parse(texts, words=source.options.words | plain)
+    sides = list(map(_side, texts, lo, hi, kind))
+    if asked:
+        sides = [
+            -1 if text.lower() in asked else side or 0
+            for text, side in zip(texts, sides, strict=True)
+        ]
+        return Flags(codes, texts, sides, sideless=True)
     given = {text.lower() for text, each in zip(texts, kind, strict=True) if each != Kind.MISSING}
     censored = says(name, CENSORED) or (companion_role(name) == "limit" and given & FALSE)
     if given and given <= TRUE | FALSE and (censored or (named and says(name, DETECTED))):
         side, bounded = 1 if says(name, "right|above") else -1, TRUE if censored else FALSE
         sideless = says(name, r"cen\w*") and not says(name, "left|right|above|below")
-        sides: list[int | None] = [side * (text.lower() in bounded) for text in texts]
+        sides = [side * (text.lower() in bounded) for text in texts]
         return Flags(codes, texts, sides, True, sideless)
 
-    sides = list(map(_side, texts, lo, hi, kind))
     if (kind == Kind.VALUE).any():  # codes of quality
         found = says(name, f"{FLAG}|status|rmk") and len(texts) <= 10
     elif named:
@@ -96,6 +100,8 @@ def read_flags(source: Source, at: int, asked: Container[str] | None = None) -> 
         found = signs >= max(1, others) or (
             others and any(sides) and None not in sides and is_short
         )
+    if len(texts) == 1 and sides == [None] and len(codes) > 2:  # It tells no line from another.
+        found = False
     return Flags(codes, texts, sides) if found or asked is not None else None
 
 

@@ -9,9 +9,11 @@ from ivmf.io.fields.grid import HEAD
 from ivmf.io.grammar import Kind
 from ivmf.io.names import (
     ANALYTE,
+    ANY_ANALYTE,
     ITEM,
     OF_IDS,
     OF_THE_LABORATORY,
+    RUN,
     SAMPLE,
     SOURCE,
     USER,
@@ -68,16 +70,18 @@ def ids(file: LongFile) -> tuple[list[Field], list[Field]]:
 def analytes(file: LongFile) -> list[Field]:
     """The column whose name most surely says that it holds the analytes, if there is one."""
 
-    def merit(field: Field) -> tuple[int, bool, int]:
+    def merit(field: Field) -> tuple[bool, int]:
         """Of two that agree, prefer names to codes, and short names to long ones."""
         texts = file.source.grid.distinct(field.lo)[1][:HEAD].to_pylist()
-        return file.count(field), not field.says("id|code|no|number"), -sum(map(len, texts))
+        return not field.says("id|code|no|number"), -sum(map(len, texts))
 
     labels = not_saying(file.labels, f"{WHEN}|group|class|type")
     for among in (file.varying(labels), labels):
         for pattern in (ITEM, *ANALYTE):
-            if named := [f for f in among if f.says_only(pattern)] or saying(among, pattern):
-                return [max(named, key=merit)]
+            if named := saying(among, pattern):
+                best = max([f for f in named if f.says_only(pattern)] or named, key=file.count)
+                agreeing = (f for f in saying(named, OF_IDS) if file.count(f) == file.count(best))
+                return [max([best, *agreeing], key=merit)]
     return []
 
 
@@ -95,8 +99,9 @@ def samples(file: LongFile, col: list[Field]) -> list[Field]:
         return [file.field(0)]
 
     places = not_saying(saying(ours, f"{SOURCE}|{ANALYTE[-1]}"), "type")
-    subjects = [field for field in ours if is_id_name(field.name)]
-    sources = file.repeating(places) or file.repeating(subjects) or places
+    subjects = [field for field in not_saying(ours, ANY_ANALYTE) if is_id_name(field.name)]
+    runs = [field for field in ours if field.says_only(RUN)]
+    sources = file.repeating(places) or file.repeating(subjects) or runs or places
     found = [max(sources, key=file.count)] if sources else []
     if col:
         found += [date for date in saying(ours, WHEN)[:1] if not file.follows(date, found)]

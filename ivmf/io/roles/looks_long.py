@@ -40,7 +40,10 @@ def is_long(file: LongFile) -> bool:
         is_pairs = not found and col[0].says(ITEM)
         if is_pairs or any(field.says_only(VALUE[0]) for field in found):
             return True
-    if not found or not 1 < file.count(*col) <= file.n_lines / 2:
+    repeats_enough = file.count(*col) <= file.n_lines / 2 or (
+        has_own_rows and not file.source.stacked
+    )
+    if not (found and repeats_enough and file.count(*col) > 1):
         return False
     has_several, is_sure = file.count(*row, *col) > 1.2 * file.count(*row), col[0].says(ANALYTE[0])
     if found[0].says("|".join(VALUE)):
@@ -86,6 +89,7 @@ def _by_looks(file: LongFile) -> dict[str, Any] | None:
     first, second = max(pairs or combinations(labels, 2), key=lambda pair: file.count(*pair))
     row, col, value = [first], [second], file.numbers[0]
     if has_header:
+        row = samples(file, col) or row if cols else row
         value = values(file, row, col)[0]
         row, col = repeats.completed(file, row, col, value)
     elif max(map(file.count, row + col)) > 2 / 3 * n or file.count(*row, *col) < 0.98 * n:

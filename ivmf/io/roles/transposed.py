@@ -98,7 +98,18 @@ def plan(source: Source) -> Plan:
     if chosen:
         samples = [each for each in samples if each.lo in chosen]
     else:
-        samples = _without_annotations(source, [v for v in samples if v.lo > labels] or samples)
+        # Numbers about the analytes stand among the text to the left of the samples.
+        texts = (
+            [at for at in free if is_text[at] and at not in taken and at < samples[-1].lo - 1]
+            if samples
+            else []
+        )
+        start = (
+            max([labels, *texts])
+            if 2 * sum(v.lo > max(texts, default=0) for v in samples) > len(samples)
+            else labels
+        )
+        samples = _without_annotations(source, [v for v in samples if v.lo > start] or samples)
     if not samples:
         raise refusal(
             "no column holds a sample's values", "name them with {}", {"measurements": ...}
@@ -138,11 +149,11 @@ def _without_annotations(source: Source, numbers: Sequence[Variable]) -> list[Va
             re.fullmatch(f"{SUMMARY}|{SHORT_SUMMARY}", name, re.IGNORECASE) and len(name) > 2
         )
         is_guideline = says(name, GUIDELINE) and not says(name, "control|ref|reference")
-        return bool(
-            is_summary
-            or is_guideline
-            or says_only(name.removeprefix("row "), f"{ANNOTATION}|time|number")
+        is_place = says_only(name, "lat|long?|latitude|longitude")
+        is_about = says_only(name, f"{ANNOTATION}|row|average|min|max") and not says_only(
+            name, "control|ref|reference"
         )
+        return bool(is_summary or is_guideline or is_place or is_about)
 
     edges = {*numbers[:_MOST_LEADING], *numbers[-_MOST_LEADING:]}
     return [v for v in numbers if v.lo >= first and not (v in edges and is_annotation(str(v.name)))]

@@ -60,7 +60,8 @@ def plan(source: Source) -> Plan:
         and _holds_labels(source, cells)
     ):
         rest = [each.lo for each in variables if each.is_single and each.lo not in roles]
-        labels = _ids_beside_groups(source, rest) if _holds_groups(source, cells) else 0
+        is_mostly_empty = 2 * source.grid.is_empty(0).sum() > len(source.grid)
+        labels = _ids_beside(source, rest) if is_mostly_empty or _holds_groups(source, cells) else 0
 
     wordy = ((cells.kind.max(1) > Kind.VALUE) | (cells.lo > cells.hi).any(1)).tolist()
     numbers, words = [], set[int]()
@@ -199,10 +200,11 @@ def _holds_groups(source: Source, cells: Cells) -> bool:
     return 2 * distinct <= len(filled) and role_of_labels(distinct, len(filled)) == "covariate"
 
 
-def _ids_beside_groups(source: Source, free: list[int]) -> int | None:
-    """The second column, if it is named like an id and tells all rows apart."""
-    named = 1 in free and len(free) > 2 and is_id_name(source.names[1])
-    return 1 if named and len(source.grid.texts(1).unique()) == len(source.grid) else None
+def _ids_beside(source: Source, free: list[int]) -> int | None:
+    """The next column with a name, if it is named like an id and tells all rows apart."""
+    at = next((at for at, name in enumerate(source.names) if at and name != ""), 1)
+    named = at in free and len(free) > 2 and is_id_name(source.names[at])
+    return at if named and len(source.grid.texts(at).unique()) == len(source.grid) else None
 
 
 def roles_of_numbers(source: Source, found: Plan, lo: Floats, hi: Floats) -> list[Role]:
