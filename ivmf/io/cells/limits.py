@@ -49,7 +49,7 @@ def kind_of_limit(text: object) -> str:
 def stated_limits(
     block: Block, companions: Sequence[Companion], units: Units, notation: int, cells: Cells
 ) -> Stated | None:
-    """Read the columns and rows of limits. 0 is none, except for an analyte with negative `cells`."""
+    """Read the columns and rows of limits. 0 is none, unless the analyte has negative `cells`."""
     source, columns = block.source, [each for each in companions if each.what == "limit"]
     if not columns and not source.limits:
         return None

@@ -88,7 +88,7 @@ def require_flags_read(names: Sequence[object], lo: Floats, hi: Floats) -> None:
     if lower and np.mean(lower) > 0.75:
         first = names[flags[0]]
         raise refusal(
-            f"columns of 0 and 1, such as {first!r}, mark the low values of the columns before them",
+            f"columns of 0 and 1, such as {first!r}, mark the low values of the column before",
             "pass {} for each if 1 means censored, or {} if they are measurements",
             {"flag": [f"{first}=1"]},
             {"measurements": ["*"]},

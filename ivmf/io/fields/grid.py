@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import groupby, starmap
+from itertools import chain, groupby, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,7 +130,7 @@ def in_threads(function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) ->
     size = max(1, len(jobs) // (8 * n_threads))  # Handing over a job takes longer than a small one.
     batches = (starmap(function, jobs[start : start + size]) for start in range(0, len(jobs), size))
     with ThreadPoolExecutor(n_threads) as pool:
-        return [result for batch in pool.map(list, batches) for result in batch]
+        return list(chain.from_iterable(pool.map(lambda batch: [*batch], batches)))
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -79,7 +79,7 @@ def find_companions(
     found = [*asked.values(), *(each for each in proposed if each and each.what not in replaced)]
     found.sort(key=lambda each: each.at)
     if layout == "long":
-        # Where one column marks the non-detects, another with no known flag is about something else.
+        # If one column marks the non-detects, another with no known flag is about something else.
         if any(flags and any(flags.sides) for *_, flags in found):
             found = [c for c in found if not c.flags or any(c.flags.sides) or c.at in asked]
         # Of several columns of units, the others are those of a depth, a weight or the like.

@@ -129,7 +129,7 @@ def _labels(source: Source, is_text: Mask) -> int:
     """The column that names the analytes: by its name, or as the first that tells most apart."""
     if (asked := source.options.index_col) is not None and asked is not False:
         return position(asked, source.names, "index_col")
-    texts = np.flatnonzero(is_text)[:_MOST_LEADING].tolist()
+    texts: list[int] = np.flatnonzero(is_text)[:_MOST_LEADING].tolist()
     counts = {at: len(source.top.grid.distinct(at)[1]) for at in texts}
     telling = [at for at in texts if counts[at] > 0.7 * max(counts.values())]
     if not telling or 2 * counts[telling[0]] < len(source.top.grid):
