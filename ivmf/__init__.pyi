@@ -24,8 +24,8 @@ from .decomposition.svd_estimator import ISVD as ISVD
 from .interval import IntervalArray as IntervalArray
 from .io.arrays import read_array as read_array
 from .io.errors import InputError as InputError
-from .io.tables import read_observations as read_observations
 from .io.models import load as load
+from .io.tables import read_observations as read_observations
 from .io.tables import read_table as read_table
 from .io.writing import write_table as write_table
 from .observations import Observations as Observations

@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from ivmf import _core
 from ivmf._inputs.ends import censored_ends, check_limit, checked_ends
+from ivmf._inputs.frames import as_pandas
 from ivmf._inputs.labels import MAX_SIDE, as_labels, as_positions, factorize_ids
+from ivmf._runtime.advice import Advice
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Integers, Labels
 from ivmf.interval import IntervalArray
@@ -173,9 +175,12 @@ class Observations:
         _, first, group, counts = np.unique(self._keys(), True, True, True)
         if rule == "error":
             raise ValueError(
-                f"{self.n_duplicates:,} of the cells repeat an earlier one, such as "
-                f"{self._name(first[counts > 1].min())}: remove them, or pass duplicates='keep', "
-                "'mean', 'first', 'last' or 'hull'"
+                Advice(
+                    f"{self.n_duplicates:,} of the cells repeat an earlier one, such as "
+                    f"{self._name(first[counts > 1].min())}",
+                    "remove them, or pass {}, 'mean', 'first', 'last' or 'hull'",
+                    {"duplicates": "keep"},
+                )
             )
         known = np.flatnonzero(np.isfinite(self.lo) | np.isfinite(self.hi))
         known = known[np.argsort(group[known], kind="stable")]
@@ -251,7 +256,7 @@ class Observations:
         )
 
     def _limit_of_cells(self, name: str, limit: Any) -> Floats | None:
-        n, m = self.matrix_shape
+        (n, m), limit = self.matrix_shape, as_pandas(limit)
         if isinstance(limit, Mapping) or (hasattr(limit, "iloc") and limit.ndim == 1):
             limit = self._limit_of_columns(name, dict(limit))
         elif hasattr(limit, "iloc"):

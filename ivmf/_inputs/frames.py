@@ -15,6 +15,16 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "iloc")
 
 
+def as_pandas(X: Any) -> Any:
+    """Convert a frame or a column of polars or Arrow. Anything else stays as it is."""
+    if not hasattr(X, "__arrow_c_stream__") or hasattr(X, "iloc"):
+        return X
+    import narwhals.stable.v1 as nw
+
+    wrapped = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    return X if wrapped is X else wrapped.to_pandas()
+
+
 def _with_nans(column: Any) -> NDArray[Any]:
     """Return a column of numbers as they are or, if some are missing, as floats."""
     values = column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()

@@ -124,6 +124,16 @@ def role_of_labels(distinct: int, filled: int) -> Role:
     return "covariate" if few else "ignored"
 
 
+def as_dates(column: pd.Series[Any]) -> pd.Series[Any] | None:
+    """Return a column of text as dates, if all of it is ISO 8601. Other forms are ambiguous."""
+    import pandas as pd
+
+    if column.dtype.kind != "O" or not column.dropna().astype(str).str.match(r"\d{4}-\d\d-").all():
+        return None
+    dates = pd.to_datetime(column.astype(str), format="ISO8601", errors="coerce", utc=True)
+    return dates if 0 < dates.count() == column.count() else None
+
+
 def roles_of(frame: pd.DataFrame, *, by_name: bool) -> list[Role]:
     """Return each column's role: as ``frame.attrs["roles"]`` declares it, or by what it holds.
 

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 from ivmf import __version__
 from ivmf._runtime import communicator
+from ivmf._runtime.advice import worded
 from ivmf._runtime.archive import read_archive, write_archive
 from ivmf._runtime.atomic import PARTIAL, exclusive
 
@@ -140,11 +141,14 @@ class Checkpoint:
             before, now = found["identity"], self._manifest["identity"]
             self._extended = _is_raised(before.get("max_iter"), now.get("max_iter"))
             changes = [
-                f"{name} was {before.get(name)} and is now {value}"
+                worded(
+                    {name: None} if name.isidentifier() else name,
+                    f" was {before.get(name)} and is now {value}",
+                )
                 for name, value in now.items()
                 if before.get(name) != value and not (name == "max_iter" and self._extended)
             ]
-            changes += ["the data differ"] * (found["digests"] != self._manifest["digests"])
+            changes += [worded("the data differ")] * (found["digests"] != self._manifest["digests"])
             if not changes and (rank := communicator.current().rank):
                 found["loops"], _ = read_archive(self._part(rank, found["save"]), "checkpoint", {})
         except (ValueError, FileNotFoundError) as error:
@@ -153,8 +157,11 @@ class Checkpoint:
             ) from error
         if changes:
             raise ValueError(
-                f"the checkpoint in {self._block.folder} belongs to another fit ({changes[0]}): "
-                "restore that, or choose another checkpoint folder"
+                worded(
+                    f"the checkpoint in {self._block.folder} belongs to another fit (",
+                    changes[0],
+                    "): restore that, or choose another checkpoint folder",
+                )
             )
         self._saved, self._manifest = found.pop("loops"), self._manifest | found
         self._manifest["identity"] = now

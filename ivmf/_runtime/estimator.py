@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ivmf._runtime import checkpoint, communicator
 from ivmf._runtime.archive import write_archive
 from ivmf._runtime.threads import within_quota
+from ivmf._runtime.units import power_between, units_of
 
 # Settings that change how a fit is run or shown, but not its result.
 _COSMETIC = {"n_jobs", "verbose"}
-# What scikit-learn records of the input. Only a DataFrame has names.
-FEATURES = ("n_features_in_", "feature_names_in_")
+# What is recorded of the input. Only a DataFrame has names, or units.
+FEATURES = ("n_features_in_", "feature_names_in_", "_units")
 
 
 class EstimatorMixin:
@@ -30,6 +31,7 @@ class EstimatorMixin:
     """
 
     _stored: ClassVar[tuple[str, ...]] = ()
+    _units: dict[Any, str]
     fit: Callable[..., Any]
     get_params: Callable[[], dict[str, Any]]
 
@@ -43,12 +45,35 @@ class EstimatorMixin:
 
     def _check_features(self, X: Any, shape: tuple[int, ...], *, reset: bool) -> None:
         """Record, or compare with the record, the number of columns and a DataFrame's names."""
+        if not reset:
+            self._check_units(X)
+        elif units := units_of(X):
+            self._units = units
+        else:
+            vars(self).pop("_units", None)
         names = None if reset else getattr(self, "feature_names_in_", None)
         is_table = isinstance(X, pd.DataFrame)
         if is_table and names is not None and X.columns.equals(pd.Index(names, dtype=object)):
             return  # scikit-learn takes ten times as long to find that.
         stand_in = X if hasattr(X, "columns") else np.empty((0, shape[1]))
         validate_data(self, stand_in, reset=reset, skip_check_array=True)
+
+    @property
+    def units_(self) -> dict[Any, str]:
+        """The unit of each column that had one in the fitted frame's ``attrs["units"]``."""
+        check_is_fitted(self)
+        return dict(getattr(self, "_units", {}))
+
+    def _check_units(self, X: Any) -> None:
+        """Refuse new rows in other units than the fit's."""
+        fitted = getattr(self, "_units", {})
+        for label, unit in units_of(X).items():
+            if (power := power_between(unit, fitted.get(label, unit))) != 0:
+                by = f", by multiplying by {10.0**power:g}" if power else ""
+                raise ValueError(
+                    f"column {label!r} is in {unit}, but the model was fitted in {fitted[label]}: "
+                    f"convert its values and limits{by}, and give them that unit"
+                )
 
     def _check_number(self, name: str, least: float, *, integer: bool = False) -> None:
         value = getattr(self, name)

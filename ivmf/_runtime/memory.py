@@ -5,6 +5,7 @@ import os
 import resource
 
 from ivmf._runtime import cgroup, communicator
+from ivmf._runtime.advice import Advice, Choice, worded
 
 
 @functools.cache
@@ -17,12 +18,13 @@ def memory_limit(ranks_on_node: int = 1) -> float:
     return share if unlimited else min(share, address_space)
 
 
-def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+def require_memory(n_bytes: float, what: str, remedy: str, *choices: Choice) -> None:
     """Raise a MemoryError that names `what` and the `remedy`, unless `n_bytes` would fit."""
     ranks = communicator.current().ranks_on_node
     if n_bytes > memory_limit(ranks):
         who = "this process" if ranks == 1 else f"each of the {ranks} ranks on this node"
-        raise MemoryError(
+        lack = (
             f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, and {who} can have "
-            f"{memory_limit(ranks) / 1e9:,.1f} GB: {remedy}"
+            f"{memory_limit(ranks) / 1e9:,.1f} GB"
         )
+        raise MemoryError(worded(f"{lack}: ", Advice("", remedy, *choices)))

@@ -64,7 +64,7 @@ def _main(words: Sequence[str], importing: AbstractContextManager[None]) -> int:
             _across_ranks(report) if "--mpi" in words else nullcontext(),
         ):
             options = parse(words)
-            with messages.plain_warnings(options) as warned:
+            with messages.plain_warnings() as warned:
                 with importing:
                     command = _import_command(options, started, warned)
                 command(options)

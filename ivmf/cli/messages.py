@@ -1,7 +1,6 @@
 """What the command says: plain lines that name its options, not the library's parameters."""
 
 import os
-import re
 import shlex
 import sys
 import warnings
@@ -11,46 +10,15 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from ivmf._runtime.advice import Advice
-from ivmf.cli.options import as_flags, flag
+from ivmf.cli.options import as_flags
 from ivmf.io.errors import InputError
 
-_PHRASES = {
-    "ivmf.CMC": "`ivmf complete`",
-    "BayesianMF": "--model bayes",
-    "CMC": "--model cmc",
-    "PMF": "--model pmf",
-    "IntervalPCA": "PCA",
-    'method="centers"': "--method pca",
-}
-# A quoted text is the user's own, and a name beside a slash or a dot is part of a path.
-_TERM = re.compile(
-    rf"""(?<![\w/.=-])(?:
-        (?P<phrase>{"|".join(map(re.escape, _PHRASES))})
-        | '[^']*' | "[^"]*"
-        | (?P<name>[a-z_]+)(?P<equals>=(?P<value>True|False|'[^']*'|"[^"]*"|\d[\d.e-]*\b)?)?
-    )(?![\w/-]|\.\w)""",
-    re.VERBOSE,
-)
 
-
-def in_options(message: str, options: Namespace) -> str:
-    """Rewrite a message of the library as one line in the command's terms."""
-
-    def rewrite(term: re.Match[str]) -> str:
-        name, value = term["name"], term["value"]
-        if term["phrase"]:
-            return _PHRASES[term["phrase"]]
-        if name not in vars(options) or not (term["equals"] or "_" in name or name == "tol"):
-            return term[0]
-        if value in (None, "True"):
-            return flag(name)
-        if value == "False":
-            return flag(f"no_{name}")
-        return f"{flag(name)} {value[1:-1] if value[1:-1].isidentifier() else value}"
-
-    path = f"{getattr(options, 'input', '')}: "
-    start = len(path) if message.startswith(path) else 0
-    return " ".join((message[:start] + _TERM.sub(rewrite, message[start:])).splitlines())
+def _line(message: object) -> str:
+    """Return an error or a warning as one line, with any options as flags."""
+    text = message.args[0] if isinstance(message, BaseException) and message.args else message
+    spelled = text.spelled(as_flags) if isinstance(text, Advice) else str(message)
+    return " ".join(spelled.splitlines())
 
 
 def explain(error: BaseException, options: Namespace, words: Sequence[str]) -> str:
@@ -65,7 +33,7 @@ def explain(error: BaseException, options: Namespace, words: Sequence[str]) -> s
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError) and "needs about" not in str(error):
         return f"out of memory ({error}): ask for more, or use fewer cells or a lower --rank"
-    return in_options(str(error), options)
+    return _line(error)
 
 
 def discard(stream: TextIO) -> None:
@@ -94,16 +62,12 @@ def tell(line: str) -> None:
 
 
 @contextmanager
-def plain_warnings(options: Namespace) -> Iterator[list[str]]:
+def plain_warnings() -> Iterator[list[str]]:
     """Show each warning once, as one line, and yield the list of those shown."""
     shown: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        text = message.args[0] if isinstance(message, Warning) and message.args else message
-        line = (
-            text.spelled(as_flags) if isinstance(text, Advice) else in_options(str(text), options)
-        )
-        if line not in shown:
+        if (line := _line(message)) not in shown:
             shown.append(line)
             tell(f"warning: {line}")
 

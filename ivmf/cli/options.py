@@ -16,6 +16,7 @@ from ivmf import __version__
 DEFAULT_LEVEL = 0.9
 ISVD_METHODS = ("joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp")
 PCA_METHODS = {"pca": "centers", "pca-vertices": "vertices", "pca-complete": "complete"}
+MODELS = {"BayesianImputer": "imputer", "BayesianMF": "bayes", "CMC": "cmc", "PMF": "pmf"}
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RENAMED = {"n_components": "rank", "random_state": "seed"}
 _LAYOUTS = {"wide": "--table", "transposed": "--transposed", "long": "--long"}
@@ -34,9 +35,11 @@ def as_flags(options: Mapping[str, Any]) -> str:
     for name, value in options.items():
         if name == "layout" and value is not ...:
             words.append(_LAYOUTS[value])
+        elif name == "model":
+            words.append(f"--model {MODELS[value]}")
         elif value is False:
             words.append(flag(f"no_{name}"))
-        elif value is True or value is ...:
+        elif value is True or value is ... or value is None:
             words.append(flag(name))
         else:
             items = [",".join(map(str, value))] if name == "skip" else value
@@ -220,7 +223,7 @@ def _add_complete(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add(
         "--model",
-        choices=["imputer", "bayes", "cmc", "pmf"],
+        choices=list(MODELS.values()),
         help="(default: imputer, or bayes if sparse)",
     )
     add(

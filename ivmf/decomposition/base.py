@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from ivmf._inputs.ends import check_labels
-from ivmf._inputs.frames import is_frame, paired
+from ivmf._inputs.frames import as_pandas, is_frame, paired
 from ivmf._runtime import communicator
 from ivmf._runtime.estimator import EstimatorMixin
 from ivmf.decomposition.gaps import GapFiller, without_gaps
@@ -55,6 +55,7 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
             check_is_fitted(self)
         if is_frame(X) and self._columns is not None and X.columns.equals(self._columns):
             cells, source = as_matrix(X), X
+            self._check_units(X)
         else:
             cells, source = as_table(X)
             self._check_features(source, cells.shape, reset=False)
@@ -86,7 +87,7 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
         """Give score intervals the rows' labels, in the container that `set_output` asks for."""
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         as_frame = (output or get_config()["transform_output"]) == "pandas"
-        if not (as_frame or is_frame(X)):
+        if not (is_frame(X := as_pandas(X)) or as_frame):
             return scores
         names = pd.Index([f"{type(self).__name__.lower()}{k}" for k in range(scores.shape[1])])
         index = X.index if is_frame(X) else pd.RangeIndex(len(scores))
@@ -112,7 +113,7 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
         array([[[ 6., 12.],
                 [12., 18.]]])
         """
-        cells = self._read(X)
+        cells = self._read(X := as_pandas(X))
         return cells.to_frame(index=X.index, columns=self._columns) if is_frame(X) else cells
 
     def _read_scores(self, scores: Any) -> Array:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ivmf._runtime.advice import still_improving
 from ivmf._runtime.iteration import Improving, iterate
 from ivmf._runtime.warn import warn
 from ivmf.decomposition.factors import Decomposition, column_signs, reciprocal
@@ -114,11 +115,7 @@ def _alternate(
             fit.converged = gain <= tol * max(residual, _CLOSE_FIT)
         fit.converged = X.processes.broadcast(fit.converged)
     if not fit.converged:
-        warn(
-            f"the joint fit was still improving after max_iter={max_iter} steps: "
-            "raise max_iter or tol",
-            RuntimeWarning,
-        )
+        warn(still_improving("the joint fit", max_iter), RuntimeWarning)
 
 
 def _sweep(C: Array, S: Array, V: Array, shrinkage: float) -> tuple[Array, Array, Array, float]:

@@ -17,6 +17,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import linprog
 
+from ivmf._runtime.advice import Advice
 from ivmf.decomposition.factors import Ends, column_signs
 from ivmf.decomposition.rows import Array
 from ivmf.interval import IntervalArray
@@ -29,9 +30,14 @@ def check_size(m: int, rank: int) -> None:
     """Refuse more than `MAX_COLUMNS` columns, or eigenvectors of over `MAX_ENTRIES` entries."""
     if m > MAX_COLUMNS or m * rank > MAX_ENTRIES:
         raise ValueError(
-            f"method 'lp' solves two linear programs for each entry of V, and is limited to "
-            f"{MAX_COLUMNS} columns and {MAX_ENTRIES:,} entries, not {m:,} columns at rank {rank}: "
-            "use method='joint' or 'isvd4'"
+            Advice(
+                f"method 'lp' solves two linear programs for each entry of V, and is limited to "
+                f"{MAX_COLUMNS} columns and {MAX_ENTRIES:,} entries, not {m:,} columns at rank "
+                f"{rank}",
+                "use {} or {}",
+                {"method": "joint"},
+                {"method": "isvd4"},
+            )
         )
 
 

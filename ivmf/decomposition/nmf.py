@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 from sklearn.exceptions import ConvergenceWarning
 
 from ivmf._runtime import communicator
+from ivmf._runtime.advice import still_improving
 from ivmf._runtime.threads import blas_threads, thread_count
 from ivmf._runtime.warn import warn
 from ivmf.decomposition.base import Decomposer
@@ -118,10 +119,7 @@ class IntervalNMF(Decomposer):
         self.components_lo_, self.components_hi_, self.components_ = V.lo, V.hi, V.mid
         self.loss_history_, self.n_iter_ = np.array(state.losses), state.iteration
         if not state.converged:
-            warn(
-                f"IntervalNMF was still improving after {self.max_iter} steps: raise max_iter",
-                ConvergenceWarning,
-            )
+            warn(still_improving("IntervalNMF", self.max_iter), ConvergenceWarning)
         return self
 
     def _check_signs(self, cells: IntervalArray, source: Any) -> None:

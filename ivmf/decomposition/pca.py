@@ -162,7 +162,7 @@ def _axes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
 
 def _axes_of_boxes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
     """Work on the rows themselves if they are far smaller than their Gram matrix."""
-    (n, m), remedy = X.shape, 'use method="centers", which does not need it'
+    (n, m), remedy = X.shape, "use the method of centers, which does not need it"
     if 4 * n <= m:
         require_memory(3 * 8 * n * m, "a copy of the midpoints", remedy)
         found = leading_eigenpairs_of_sum(X.processes.concatenate(X[:]), within, rank)

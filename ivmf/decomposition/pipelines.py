@@ -13,6 +13,7 @@ from typing import Literal
 
 import numpy as np
 
+from ivmf._runtime.advice import Advice
 from ivmf._runtime.warn import warn
 from ivmf.decomposition.factors import Decomposition, Ends, Target, reciprocal, to_target
 from ivmf.decomposition.rows import Array, IntervalRows, Rows
@@ -65,8 +66,12 @@ def lp(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Dec
     X, (S, V) = spectra.X, spectra.of_linear_programs(rank)
     if count := np.count_nonzero(((V.hi == 1) & (V.lo <= 0)).all(axis=0)):
         warn(
-            f"{count} of {rank} components are undetermined, because the ranges are too wide for "
-            "method 'lp' to tell their eigenvalues apart: use method='joint'",
+            Advice(
+                f"{count} of {rank} components are undetermined, because the ranges are too wide "
+                "for method 'lp' to tell their eigenvalues apart",
+                "use {}",
+                {"method": "joint"},
+            ),
             RuntimeWarning,
         )
     return to_target(X, _project_each_end(X, S, V), S, V, target)

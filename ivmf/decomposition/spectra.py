@@ -138,7 +138,7 @@ def _tall_svd(X: Rows, rank: int) -> tuple[Array, Array]:
 def _endpoint_gram(X: IntervalRows) -> Ends:
     """Return ``endpoint_matmul(X.T, X)``, whose four sums are complete before they are compared."""
     require_gram_memory(
-        X.shape[1], 8, 'with negative cells, use method="joint" or "isvd1", which do not form it'
+        X.shape[1], 8, "with negative cells, use the method joint or isvd1, which do not form it"
     )
     cross = X.lo.gram(X.hi)
     lo, hi = np.minimum(cross, cross.T), np.maximum(cross, cross.T)

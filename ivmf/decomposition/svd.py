@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
+from ivmf._runtime.advice import worded
 from ivmf._runtime.threads import within_quota
 from ivmf.decomposition import pipelines
 from ivmf.decomposition.factors import Decomposition, Target
@@ -121,7 +122,10 @@ def check_rank(name: str, rank: Any, shape: tuple[int, int]) -> int:
     """Return `rank`, if a matrix of this shape can have it."""
     if not isinstance(rank, Integral) or not 1 <= int(rank) <= min(shape):
         raise ValueError(
-            f"{name} must be an integer from 1 to {min(shape)} for a matrix of {shape[0]} "
-            f"sample(s) (rows) and {shape[1]} feature(s) (columns), not {rank!r}"
+            worded(
+                {name: None},
+                f" must be an integer from 1 to {min(shape)} for a matrix of {shape[0]} "
+                f"sample(s) (rows) and {shape[1]} feature(s) (columns), not {rank!r}",
+            )
         )
     return int(rank)

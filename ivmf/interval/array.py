@@ -23,7 +23,7 @@ from ivmf._inputs.ends import (
     round_toward,
     threads_for,
 )
-from ivmf._inputs.frames import frame_ends, interval_column, is_frame, measurements
+from ivmf._inputs.frames import as_pandas, frame_ends, interval_column, is_frame, measurements
 from ivmf._typing import Floats, Mask
 from ivmf.interval import arithmetic
 from ivmf.interval.printing import describe
@@ -75,9 +75,10 @@ class IntervalArray:
         elif isinstance(lo, IntervalArray) or isinstance(hi, IntervalArray):
             raise TypeError("lo and hi must be numbers: to span two IntervalArrays, use a.hull(b)")
         elif hi is not None:
+            lo, hi = as_pandas(lo), as_pandas(hi)
             check_labels(lo, hi, "lo and hi")
             self.lo, self.hi = checked_ends(lo, hi)
-        elif is_frame(lo):
+        elif is_frame(lo := as_pandas(lo)):
             self.lo, self.hi = frame_ends(measurements(lo))
         else:
             self.lo, self.hi = checked_ends(lo, None)
@@ -112,7 +113,7 @@ class IntervalArray:
         >>> IntervalArray.from_midrad([4, 6], 0.5)
         IntervalArray([[3.5, 4.5], [5.5, 6.5]], shape=(2,))
         """
-        check_labels(mid, rad, "mid and rad")
+        check_labels(as_pandas(mid), as_pandas(rad), "mid and rad")
         if np.any(np.less(rad, 0)):
             raise ValueError(f"rad must not be negative, but holds {np.nanmin(np.asarray(rad))}")
         centre = IntervalArray(mid)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ivmf._inputs.frames import frame_ends, is_frame, measurements
+from ivmf._inputs.frames import as_pandas, frame_ends, is_frame, measurements
 from ivmf.interval.array import IntervalArray
 
 
@@ -14,7 +14,7 @@ def as_matrix(X: Any) -> IntervalArray:
         matrix = X
     elif isinstance(X, list | tuple) and X and isinstance(X[0], IntervalArray):
         matrix = IntervalArray(np.stack(X))
-    elif is_frame(X):
+    elif is_frame(X := as_pandas(X)):
         matrix = IntervalArray._trusted(*frame_ends(X))
     elif hasattr(X, "tocoo") or hasattr(X, "matrix_shape"):
         raise TypeError(
@@ -38,5 +38,5 @@ def as_table(X: Any) -> tuple[IntervalArray, Any]:
 
     Also returns the input in that form, whose labels are those of the cells.
     """
-    source = measurements(X) if is_frame(X) else X
+    source = measurements(X) if is_frame(X := as_pandas(X)) else X
     return as_matrix(source), source

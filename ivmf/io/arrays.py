@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from ivmf._runtime import communicator
+from ivmf._runtime.advice import Advice
 from ivmf.interval import IntervalArray
 from ivmf.io.arrayfiles import READERS, is_matrix
 from ivmf.io.files import FilePath, decoding, naming, require_size
@@ -114,7 +115,9 @@ def _check(array: Any) -> None:
 
 def _from_sparse(path: FilePath, ends: list[Any], rule: str | None) -> Observations:
     if len(ends) > 1 or ends[0].ndim != 2:
-        raise ValueError("sparse ends cannot be paired; pass variable= to read one matrix")
+        raise ValueError(
+            Advice("sparse ends cannot be paired", "pass {} to read one matrix", {"variable": ...})
+        )
     require_size(path, sum(ends[0].shape), "rows and columns")
     with decoding(path, "a sparse matrix"):
         if ends[0].format != "coo":

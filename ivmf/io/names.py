@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ivmf._inputs.roles import words_of
-from ivmf._inputs.units import split_unit
+from ivmf._runtime.units import split_unit
 
 # Columns that are about another column.
 CENSORED = r"cen(?:s|sor|sored|soring)?|non ?detect(?:ed)?|not detected|nd|bdl|lt|below(?: \w+)?"

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.roles import as_dates
 from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Integers
 from ivmf.io.cells.block import as_slice
@@ -84,6 +85,8 @@ def _covariates(lines: Lines, samples: Integers) -> list[Column]:
     for field in ids + others:
         is_wanted = field in ids or field.lo in source.added
         role, values = covariate(about, field.lo, "covariate" if is_wanted else "ignored")
+        if field in ids and (dates := as_dates(pd.Series(values))) is not None:
+            role = "covariate" if dates.nunique() > 1 else role
         grouping = pd.factorize(values)[0].tobytes()
         if not is_wanted and (grouping in groupings or field.says(OF_THE_LABORATORY)):
             role = "ignored"

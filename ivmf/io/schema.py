@@ -354,5 +354,7 @@ def check(model: str, fitted: dict[str, Any]) -> dict[str, Any]:
             names, lambda each: pd.api.types.infer_dtype(each) == "string", "is not text"
         )
         specs = specs | {"feature_names_in_": are_text}
+    if "_units" in fitted:
+        specs = specs | {"_units": dict_of(_ANY, _TEXT)}
     checked: dict[str, Any] = fields(**specs)(fitted, model, {})
     return checked

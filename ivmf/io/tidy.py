@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ivmf._inputs.units import split_unit
+from ivmf._runtime.units import split_unit
 from ivmf.io.errors import InputError
 from ivmf.io.files import FilePath
 from ivmf.io.inputs import read_any

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivmf._inputs.frames import as_pandas
 from ivmf._runtime.atomic import atomic_write
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Mask
@@ -113,6 +114,7 @@ def write_table(
     a,"[1, 2]"
     '=1+1,>=5
     """
+    frame = as_pandas(frame)
     if isinstance(path, (str, os.PathLike)):
         _write(partial(_fields, frame, index=index), path)
     else:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -78,6 +79,7 @@ def write_report(
         lstrip_blocks=True,
     )
     pages.filters |= wording.FILTERS
+    pages.filters["with_unit"] = partial(wording.with_unit, model.units_)
     given = {"title": title, "read": read, "warnings": list(warnings), "level": level}
     page = pages.get_template(template).render(facts | given, model=model, version=__version__)
     with atomic_write(path) as file:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ivmf import plot
-from ivmf._inputs.frames import measurements
+from ivmf._inputs.frames import as_pandas, measurements
 from ivmf.interval import IntervalArray, as_matrix
 from ivmf.io.report import Report
 from ivmf.plot.canvas import default_classes
@@ -24,7 +24,7 @@ def _columns(cells: IntervalArray, names: "pd.Index[Any]") -> list[dict[Any, Any
 def describe(model: Any, X: Any, by: Any) -> dict[str, Any]:
     """Return what the template needs."""
     others = pd.DataFrame()
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_pandas(X), pd.DataFrame):
         others = X.loc[:, X.columns.isin(X.attrs.get("roles", {}))]
         X = measurements(X)
         others = others.loc[:, ~others.columns.isin(X.columns)]

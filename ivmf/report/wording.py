@@ -1,10 +1,12 @@
 """Numbers and names as the page shows them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
+
+from ivmf._runtime.units import split_unit
 
 _NOTHING = "–"
 _MOST_NAMED = 8
@@ -56,6 +58,12 @@ def label(name: Any) -> str:
     return (
         " ".join(map(str, name)) if isinstance(name, tuple) else "" if pd.isna(name) else str(name)
     )
+
+
+def with_unit(units: Mapping[Any, str], name: Any) -> str:
+    """Write a column's label, and its unit unless the label ends with one."""
+    text = label(name)
+    return f"{text} ({units[name]})" if name in units and not split_unit(text)[1] else text
 
 
 def listed(names: Iterable[Any]) -> str:

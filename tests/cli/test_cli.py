@@ -195,7 +195,7 @@ def test_plot_writes_the_pictures_that_fit(command, pictures, run):
         ("", "required: command"),
         ("decompose ranges.csv -o out", "required: --rank"),
         ("decompose absent.csv --rank 1 -o out", "absent.csv: No such file"),
-        ("decompose lab.csv --rank 1 -o out", "`ivmf complete`"),
+        ("decompose lab.csv --rank 1 -o out", "use a completion model"),
         (f"{DECOMPOSE} --rank 5 -q", "--rank must be an integer from 1 to 4"),
         (f"{DECOMPOSE} --method pca --target a", "--target does not apply to --method pca"),
         (f"{DECOMPOSE} --variable X", "--variable does not apply to a table"),
@@ -365,7 +365,7 @@ def test_a_small_job_loads_only_what_it_needs(command, others, run):
     loaded = set(printed.split())
     needless = {"matplotlib", "jinja2", "openpyxl", "pyarrow.parquet", "asyncio"}
     needless |= {"scipy.io", "scipy.stats", "numpy.f2py"}
-    assert "ivmf.io.long" in loaded and not loaded & (needless | others)
+    assert "ivmf.io.options" in loaded and not loaded & (needless | others)
 
 
 def test_a_deferred_module_runs_when_it_is_used():

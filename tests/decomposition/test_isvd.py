@@ -187,7 +187,7 @@ def test_the_lp_method_reconstructs_narrow_ranges(unit):
 def test_wide_non_negative_input_never_needs_the_larger_gram_matrix():
     X = make_uniform(2, 400_000, random_state=0)
     assert isvd(X, 2, method="isvd4").h_mean(X) > 0.8
-    with pytest.raises(MemoryError, match=r'400000 x 400000 Gram matrix.*method="joint"'):
+    with pytest.raises(MemoryError, match=r"400000 x 400000 Gram matrix.*method joint"):
         isvd(-X, 2, method="isvd4")
     assert isvd(-X, 2).h_mean(-X) > 0.8
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ivmf._runtime.advice import worded
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.warn import warn
 from ivmf._typing import Mask
@@ -56,7 +57,8 @@ def choose_rank(wanted: int | None, shape: tuple[int, int]) -> tuple[int, str]:
     rank = min(wanted or DEFAULT_RANK, *shape)
     if (wanted or 0) > max(rank, DEFAULT_RANK):
         n, m = shape
-        warn(f"n_components={wanted} is capped at {rank}, the rank of a {n} x {m} matrix")
+        capped = f" is capped at {rank}, the rank of a {n} x {m} matrix"
+        warn(worded({"n_components": wanted}, capped))
     if rank == min(shape):
         return rank, f"up to {rank}, the matrix's smaller side"
     return rank, f"up to {rank}, {'as given' if wanted else 'the default'}"

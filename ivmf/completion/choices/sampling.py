@@ -129,8 +129,12 @@ def decide_imputer(
 ) -> tuple[Problem, ImputerChoices]:
     """Make the decisions of `BayesianImputer`."""
     n, m = data.cells.shape
-    remedy = "use BayesianMF, which needs memory for the known cells only"
-    require_memory(BYTES_PER_DENSE_CELL * n * m, f"imputing a dense {n:,} x {m:,} table", remedy)
+    require_memory(
+        BYTES_PER_DENSE_CELL * n * m,
+        f"imputing a dense {n:,} x {m:,} table",
+        "use {}, which needs memory for the known cells only",
+        {"model": "BayesianMF"},
+    )
     problem, common = decide(data, settings, None, _standardise)
     problem = replace(problem, covariates=whole_frame(data.covariates))
     cells, why, design = problem.cells, common.reasons, Design.of(problem.covariates)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ivmf import _core
+from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices.layout import SAMPLE, Layout, inliers, sample_columns
 from ivmf.completion.choices.transform import Transform
@@ -222,7 +223,8 @@ def with_support(
         ends[cols.named([label], "support")] = _checked_support(pair, f"the support of {label!r}")
     lowest, highest = ends.T.copy()
     if (transform.log & (highest <= 0)).any():
-        raise ValueError("a support that ends at or under 0 has no logarithms: pass log=False")
+        what = "a support that ends at or under 0 has no logarithms"
+        raise ValueError(Advice(what, "pass {}", {"log": False}))
     attained = transform.attained
     if np.isfinite(ends).any():
         attained = _has(cells, (cells.hi <= lowest[cells.cols]) | (cells.lo >= highest[cells.cols]))

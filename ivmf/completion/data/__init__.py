@@ -14,8 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ivmf._inputs.frames import as_pandas
 from ivmf._inputs.roles import Role, roles_of
 from ivmf._runtime import communicator
+from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Labels, Mask
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, Columns, DataRows, Dataset
@@ -77,9 +79,14 @@ class Reading:
         if np.any(logged) and (wrong := logged & (censored.hi <= 0)).any():
             first = int(wrong.argmax())
             raise ValueError(
-                f"{given._name(first)}: logarithms need positive values, not {censored.hi[first]}. "
-                "Leave out log=True, or name the columns to take logs of. If that stands for a "
-                "value below a detection limit, pass the limit as floor="
+                Advice(
+                    f"{given._name(first)}: logarithms need positive values, not "
+                    f"{censored.hi[first]}",
+                    "leave out {}, or name the columns to take logs of. If that stands for a "
+                    "value below a detection limit, pass the limit as {}",
+                    {"log": True},
+                    {"floor": ...},
+                )
             )
         return Cells.of(censored).informative(False if log is None else log)
 
@@ -116,6 +123,7 @@ def read(
     Cells are split among processes `in_bands` for SGD. If the model `has_row_factors`, the job may
     ask each process to keep only those of its own rows.
     """
+    X = as_pandas(X)
     _refuse_long_form(X, y)
     ids = (X.row_labels, X.col_labels) if isinstance(X, Observations) else (None, None)
     tables = [
@@ -165,7 +173,7 @@ def read_new(
     aside: dict[int, pd.Series[Any]] = {}
     if isinstance(X, Observations):
         given = _in_columns(as_observations(X), cols)
-    elif isinstance(X, pd.DataFrame):
+    elif isinstance(X := as_pandas(X), pd.DataFrame):
         X = _with_feature_columns(X, cols, columns)
         check(X, X.shape)
         measurements, aside = _set_aside(X, columns.others)
@@ -241,8 +249,13 @@ def _refuse_censored(given: Observations, logged: Any) -> None:
     if hi is not lo and (censored := (lo <= np.where(logged, 0, -np.inf)) != (hi == np.inf)).any():
         first = int(censored.argmax())
         raise ValueError(
-            f"{given._name(first)}: [{lo[first]}, {hi[first]}] is a bound, and PMF reads both "
-            "ends of a cell as data: use CMC or BayesianMF"
+            Advice(
+                f"{given._name(first)}: [{lo[first]}, {hi[first]}] is a bound, and PMF reads "
+                "both ends of a cell as data",
+                "use {} or {}",
+                {"model": "CMC"},
+                {"model": "BayesianMF"},
+            )
         )
 
 
@@ -259,7 +272,7 @@ def _swallowed(given: Observations, cells: Cells) -> str | None:
             first = int(wrong.argmax())
             return (
                 f"{given._name(first)}: {given.lo[first]} and every other value in this column are "
-                f"past {name}={sign * limits[cols[first]]:g}, and would be lost"
+                f"past the {name} of {sign * limits[cols[first]]:g}, and would be lost"
             )
     return None
 
@@ -272,7 +285,7 @@ def _lists_cells(first: "pd.Series[Any]", second: "pd.Series[Any]", least: float
     expected = len(first) * (len(first) - 1) / 2
     for ids in (first, second):
         if is_number := ids.dtype.kind in "iuf":
-            if (ids % 1 != 0).any():
+            if (ids.to_numpy(float, na_value=np.nan) % 1 != 0).any():
                 return False
         elif not isinstance(ids.iloc[0], str):
             return False

@@ -6,6 +6,9 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.labels import first_few
+from ivmf._inputs.roles import as_dates, role_of_labels
+from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers
 
 MOST_TERMS = 300
@@ -17,6 +20,8 @@ def _numbers(column: "pd.Series[Any]") -> Floats | None:
     """Return a column of numbers, dates or ranges as floats with NaN if missing, or else None."""
     if isinstance(column.dtype, pd.IntervalDtype):
         column = pd.Series(cast("pd.arrays.IntervalArray", column.array).mid)
+    if (dates := as_dates(column)) is not None:
+        column = dates
     if column.dtype.kind == "M":
         column = column - pd.Timestamp(0, tz=column.dt.tz)
     if column.dtype.kind == "m":
@@ -30,6 +35,10 @@ def _numbers(column: "pd.Series[Any]") -> Floats | None:
 def _names(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Return classes as text, empty if missing. A code stays the same when a NaN makes it 1.0."""
     return column.astype(str).str.removesuffix(".0").where(column.notna().to_numpy(), "")
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().split())
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,9 @@ class Covariate:
     @classmethod
     def of(cls, column: "pd.Series[Any]") -> Self:
         """Learn a column's levels, or its centre and spread."""
-        values = _numbers(column)
+        # Dates in text are classes if they are few, as the rounds of a survey are.
+        is_few = role_of_labels(column.nunique(), column.count()) == "covariate"
+        values = None if is_few and as_dates(column) is not None else _numbers(column)
         if values is None:
             levels = sorted(set(_names(column)))
             return cls(column.name, levels if len(levels) > 1 else [])
@@ -63,10 +74,24 @@ class Covariate:
         """The number of terms."""
         return len(self.levels) + (self.centre is not None)
 
+    def _codes(self, column: "pd.Series[Any]") -> Integers:
+        """Return each row's level, or -1. A class may differ from its level in case and spaces."""
+        levels, (codes, names) = pd.Index(self.levels, dtype=object), pd.factorize(_names(column))
+        found = levels.get_indexer(names)
+        for at in np.flatnonzero(found < 0):
+            alike = [k for k, level in enumerate(levels) if _folded(level) == _folded(names[at])]
+            found[at] = alike[0] if len(alike) == 1 else -1
+        if len(new := names[(found < 0) & (names != "")]):
+            warn(
+                f"the covariate {self.label!r} has classes that the fit had not "
+                f"({first_few(new)}), so they get no effect: check their spelling"
+            )
+        return np.asarray(found[codes])
+
     def terms(self, column: "pd.Series[Any]") -> Floats:
         """Return the terms for each row. A level that was never seen has no effect."""
         if self.centre is None:
-            codes = pd.Index(self.levels, dtype=object).get_indexer(pd.Index(_names(column)))
+            codes = self._codes(column)
             indicators: Floats = np.equal.outer(codes, np.arange(self.size)).astype(float)
             return indicators
         values = _numbers(column) if column.notna().any() else np.full(len(column), np.nan)

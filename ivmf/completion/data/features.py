@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ivmf._inputs.frames import as_pandas
 from ivmf._inputs.labels import as_labels, factorize
 from ivmf._inputs.roles import LEAST_NUMBERS, words_of
 from ivmf._runtime import communicator
+from ivmf._runtime.advice import worded
 from ivmf._runtime.checkpoint import digest
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers, Labels
@@ -81,7 +83,10 @@ def _terms(table: Any, name: str) -> Any:
     terms = terms[:, np.diff(terms.indptr) > 1].tocsr()
     if not terms.shape[1]:
         raise ValueError(
-            f"{name} says nothing that two ids share: give numbers that vary, or classes that recur"
+            worded(
+                {name: None},
+                " says nothing that two ids share: give numbers that vary, or classes that recur",
+            )
         )
     if min(terms.shape) > MOST_FEATURES:
         variances = terms.power(2).mean(axis=0) - terms.mean(axis=0) ** 2
@@ -112,7 +117,7 @@ class FeatureTable:
     def of(cls, given: Any, name: str, labels: Labels | None) -> Self:
         """Read features of any form. `labels` are the ids of a list of cells, in no set order."""
         table, ids = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
-        keys = []
+        table, keys = as_pandas(table), []
         if isinstance(table, pd.DataFrame) and ids is None and table.index.names == [None]:
             keys = [each for _, each in table.select_dtypes("integer").items() if each.is_unique]
         if isinstance(table, pd.Series | pd.DataFrame):
@@ -132,8 +137,11 @@ class FeatureTable:
                 raise ValueError(f"{name} has {table.shape[0]:,} rows and {len(ids):,} ids")
             if (wrong := ids.duplicated() | pd.isna(ids.to_numpy())).any():
                 raise ValueError(
-                    f"{name} has the id {ids[wrong].tolist()[0]!r} more than once, or a missing "
-                    "id: give one row for each id"
+                    worded(
+                        {name: None},
+                        f" has the id {ids[wrong].tolist()[0]!r} more than once, or a "
+                        "missing id: give one row for each id",
+                    )
                 )
         with blas_threads(1):
             return cls(name, _terms(table, name), ids, keys)
@@ -166,8 +174,12 @@ class FeatureTable:
                 )
         if 2 * met < min(len(names), size := self.terms.shape[0]):
             warnings.warn(
-                f"only {met:,} of the {size:,} ids of {self.name} are among the data's "
-                f"{len(names):,}: check that both write their ids in the same way",
+                worded(
+                    f"only {met:,} of the {size:,} ids of ",
+                    {self.name: None},
+                    f" are among the data's {len(names):,}: check that both write their ids in "
+                    "the same way",
+                ),
                 stacklevel=1,
             )
 
@@ -175,8 +187,12 @@ class FeatureTable:
         """Return the error for ids that are not of the kind of these."""
         assert self.ids is not None
         return ValueError(
-            f"the ids of {self.name}, such as {self.ids[-1:].tolist()[0]!r}, do not match the "
-            f"data's, such as {names[-1:].tolist()[0]!r}: index the features by those ids"
+            worded(
+                "the ids of ",
+                {self.name: None},
+                f", such as {self.ids[-1:].tolist()[0]!r}, do not match the "
+                f"data's, such as {names[-1:].tolist()[0]!r}: index the features by those ids",
+            )
         )
 
 

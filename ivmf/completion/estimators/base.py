@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from ivmf._inputs.labels import first_few
+from ivmf._runtime.advice import Advice, worded
 from ivmf._runtime.estimator import EstimatorMixin
 from ivmf._runtime.iteration import tell
 from ivmf._runtime.threads import blas_threads, thread_count
@@ -36,7 +37,7 @@ class Solution(NamedTuple):
 
     model: Model
     losses: Floats
-    advice: str | None
+    advice: Advice | None
 
 
 class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -82,7 +83,7 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         if len(empty := data.cols.names[np.isnan(choices.transform.lowest[:-1])]):
             warn(f"nothing shows the units of the empty columns ({first_few(empty)}): they stay so")
         if advice:
-            warn(f"{type(self).__name__} did not converge: {advice}", ConvergenceWarning)
+            warn(worded(f"{type(self).__name__} did not converge: ", advice), ConvergenceWarning)
 
     def _predictor(self) -> Predictor:
         if not hasattr(self, "_fit"):  # The full check takes 20 µs.
@@ -98,11 +99,13 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
 
     @property
     def columns_(self) -> pd.DataFrame:
-        """By column: its `role`, `scale` and `support`, and how many cells of each kind it has."""
+        """By column: its `role`, `scale` and `support`, any `unit`, and its cells of each kind."""
         check_is_fitted(self)
         transform = self._fit.transform
         support = zip(transform.lowest[:-1].tolist(), transform.highest[:-1].tolist(), strict=True)
         chosen = {"scale": np.where(transform.log[:-1], "log", "linear"), "support": list(support)}
+        if units := self.units_:
+            chosen["unit"] = [units.get(name, "") for name in self._fit.cols.names.tolist()]
         return self._fit.columns.describe(self._fit.cols, chosen)
 
     @property

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ivmf._runtime.advice import Advice, worded
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers
@@ -71,7 +72,7 @@ class BayesianMixin(_Host):
         "_outliers",
     )
 
-    def _report(self, data: Dataset, run: Sampled, remedy: str) -> str | None:
+    def _report(self, data: Dataset, run: Sampled, remedy: Advice) -> Advice | None:
         """Keep what a run showed, and warn of its outliers. Return advice unless it converged."""
         (self.r_hat_, self.effective_size_), self._outliers = run.mixing, run.outliers
         if count := len(run.outliers):
@@ -82,8 +83,9 @@ class BayesianMixin(_Host):
                 f"({names}{'; ...' * (count > _MOST_NAMED)}): they are kept as they are, and "
                 "inform no other estimate. Check them for slips"
             )
-        sweeps = f"max_iter={self.max_iter}" if self.max_iter else f"{len(run.losses):,}"
-        return None if run.mixing.ok else f"after {sweeps} sweeps, {run.mixing}; {remedy}"
+        sweeps = {"max_iter": self.max_iter} if self.max_iter else f"{len(run.losses):,}"
+        advice = worded("after ", sweeps, f" sweeps, {run.mixing}; ", remedy)
+        return None if run.mixing.ok else advice
 
     @property
     def _posterior(self) -> Posterior:

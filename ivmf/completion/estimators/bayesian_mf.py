@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
+from ivmf._runtime.advice import worded
 from ivmf.completion.choices.sampling import RUN_LENGTHS, decide_factor_model
 from ivmf.completion.data import Reading, read
 from ivmf.completion.data.evidence import Interpretation
@@ -163,11 +164,11 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
             draws, run = sample_factors(problem, choices)
         self.pattern_ = any(choices.pattern_vectors)
         self.noise_ = (run.noise * choices.transform.spread)[:-1]
-        remedy = (
-            f"raise max_iter to {max(3 * len(run.losses), RUN_LENGTHS[0])}, or lower n_components"
-        )
+        longer = f" to {max(3 * len(run.losses), RUN_LENGTHS[0])}, or lower "
+        remedy = worded("raise ", {"max_iter": None}, longer, {"n_components": None})
         if (count := choices.draws_per_chain) < 2.5 * LEAST_EFFECTIVE_SIZE:
-            remedy = f"raise draw_memory, which holds only {count} draws, or {remedy}"
+            holds = f", which holds only {count} draws, or "
+            remedy = worded("raise ", {"draw_memory": None}, holds, remedy)
         solution = Solution(draws, run.losses, self._report(data, run, remedy))
         self._keep(data, problem, choices, solution)
         return self

@@ -2,10 +2,11 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, NoReturn, Self
 
 from ivmf._inputs.labels import first_few
 from ivmf._runtime import communicator
+from ivmf._runtime.advice import Advice, Choice
 from ivmf._runtime.warn import warn
 from ivmf.completion.choices.candidates import decide_penalised
 from ivmf.completion.data import Reading, read
@@ -147,17 +148,22 @@ class CMC(PenalisedMixin, CompletionModel):
             self._check_number("alpha_clip", 0)
         if self.penalty == "frobenius":
             return
-        name = f"penalty={self.penalty!r}"
+        frobenius = {"penalty": "frobenius"}
+
+        def refuse(what: str, remedy: str, *choices: Choice) -> NoReturn:
+            raise ValueError(Advice(f"the {self.penalty} penalty {what}", remedy, *choices))
+
         if communicator.current().size > 1:
-            raise ValueError(f"{name} runs in one process: across ranks use penalty='frobenius'")
+            refuse("runs in one process", "across ranks use {}", frobenius)
         if self.biases != "auto" and self.biases:
-            raise ValueError(f"{name} has no biases: drop biases=True, or use penalty='frobenius'")
+            refuse("has no biases", "drop {}, or use {}", {"biases": True}, frobenius)
         if self.solver == "sgd":
-            raise ValueError(f"{name} has its own solver: solver='sgd' needs penalty='frobenius'")
+            refuse("has its own solver", "{} needs {}", {"solver": "sgd"}, frobenius)
         if self.alpha == 0 and self.penalty != "exact":
-            raise ValueError(f"{name} needs alpha above 0: its limit there is penalty='exact'")
+            refuse("needs alpha above 0", "its limit there is {}", {"penalty": "exact"})
         if self.penalty == "double_trace" and self.floor is None and self.ceiling is None:
-            raise ValueError(f"{name} clips the estimate at the limits: pass floor or ceiling")
+            limits = {"floor": None}, {"ceiling": None}
+            refuse("clips the estimate at the limits", "pass {} or {}", *limits)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model.
@@ -212,6 +218,10 @@ def _warn_of_censored_lines(data: Dataset, cells: Cells, rank: int) -> None:
         enough = cells.count(axis) >= 2 * cells.needed(axis, rank)
         if len(names := lines.names[enough & cells.undetermined(axis, rank)]):
             warn(
-                f"{len(names):,} of the {what} ({first_few(names)}) are nearly all bounds, so the "
-                "data cannot determine their estimates. BayesianMF says how uncertain they are"
+                Advice(
+                    f"{len(names):,} of the {what} ({first_few(names)}) are nearly all bounds, so "
+                    "the data cannot determine their estimates",
+                    "{} says how uncertain they are",
+                    {"model": "BayesianMF"},
+                )
             )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sklearn.utils.validation import check_is_fitted
 
+from ivmf._runtime.advice import still_improving
 from ivmf._typing import Floats
 from ivmf.completion.data.dataset import AxisPart, Dataset, Problem
 from ivmf.completion.estimators.base import CompletionModel, Solution
@@ -101,6 +102,6 @@ class PenalisedMixin(FactorsMixin):
 
     def _keep_minimum(self, data: Dataset, problem: Problem, found: Minimum) -> None:
         self.alpha_, self.biases_ = found.alpha, found.biases
-        slow = f"it was still improving after max_iter={self.max_iter} steps; raise max_iter or tol"
+        slow = still_improving("it", self.max_iter)
         solution = Solution(found.factors, found.losses, None if found.converged else slow)
         self._keep(data, problem, found.choices, solution)

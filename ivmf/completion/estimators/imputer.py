@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from ivmf._runtime.advice import worded
 from ivmf.completion.choices.sampling import POOLED_RUN_LENGTHS, decide_imputer
 from ivmf.completion.data import Reading, read
 from ivmf.completion.estimators.base import CompletionModel, Solution
@@ -133,7 +134,8 @@ class BayesianImputer(BayesianMixin, CompletionModel):
             )
             imputation, run = sample_imputer(problem, choices, self.n_chains)
         self.mixture_weight_ = choices.mixture_weight
-        remedy = f"raise max_iter to {max(3 * len(run.losses), POOLED_RUN_LENGTHS[1])}"
+        longer = max(3 * len(run.losses), POOLED_RUN_LENGTHS[1])
+        remedy = worded("raise ", {"max_iter": None}, f" to {longer}")
         solution = Solution(imputation, run.losses, self._report(data, run, remedy))
         # With the rank as 1, one measured cell determines a row.
         self._keep(data, problem, replace(choices, rank=1), solution)

@@ -97,10 +97,12 @@ def _run(
     count = min(choices.draws_per_chain, lengths[0] - lengths[0] // 3)
     total, width = count * len(seeds), sampler.rank + 2
     sizes = [span.stop - span.start for span in map(partition.span, (0, 1))]
-    held, remedy = sum(sizes), "lower the rank, or draw_memory"
+    held, remedy = sum(sizes), "lower the rank, or {}"
     if partition.is_cut(partition.axis) and partition.kept is None:
         held, remedy = held + max(partition.shape), f"pass parts=True to world(), or {remedy}"
-    require_memory(4 * total * held * width, f"keeping {total} draws", remedy)
+    require_memory(
+        4 * total * held * width, f"keeping {total} draws", remedy, {"draw_memory": None}
+    )
     run = FactorRun(
         chains=[vars(sampler.start(seed)) for seed in seeds],
         length=lengths[0],

@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from ivmf._runtime.advice import Advice
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Mask
@@ -34,17 +35,19 @@ BALANCING_STEPS = range(10, 500, 10)
 
 def _require_small(cells: Cells, penalty: str) -> None:
     """Refuse cells that these solvers cannot hold as one dense matrix."""
-    (n, m), name, remedy = cells.shape, f"penalty={penalty!r}", "use penalty='trace' or 'frobenius'"
+    (n, m), name = cells.shape, f"the {penalty} penalty"
+    others = {"penalty": "trace"}, {"penalty": "frobenius"}
     if n * m > MOST_CELLS:
-        raise ValueError(
+        what = (
             f"{name} decomposes the dense matrix at every step, and {n:,} x {m:,} is more than its "
-            f"limit of {MOST_CELLS:,} cells: {remedy}"
+            f"limit of {MOST_CELLS:,} cells"
         )
-    require_memory(BYTES_PER_CELL * n * m, f"{name} on a {n:,} x {m:,} matrix", remedy)
+        raise ValueError(Advice(what, "use {} or {}", *others))
+    what = f"{name} on a {n:,} x {m:,} matrix"
+    require_memory(BYTES_PER_CELL * n * m, what, "use {} or {}", *others)
     if most_repeats(cells) > 1:
-        raise ValueError(
-            f"{name} takes each cell once: merge repeats with duplicates='mean', or {remedy}"
-        )
+        what, remedy = f"{name} takes each cell once", "merge repeats with {}, or use {} or {}"
+        raise ValueError(Advice(what, remedy, {"duplicates": "mean"}, *others))
 
 
 def shrink(matrix: Floats, threshold: float, rank: int) -> Point:

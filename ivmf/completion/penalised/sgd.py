@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from ivmf import _core
+from ivmf._runtime.advice import worded
 from ivmf._typing import Floats, Mask
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.least_squares import (
@@ -167,10 +168,9 @@ class SGD(Solver):
             )
             loss = (errors + alpha * (rows_penalty + self._penalty(point, "cols") / self.ends)) / 2
         if not np.isfinite(loss):
-            raise ValueError(
-                f"SGD diverged in epoch {point['epoch']} with learning_rate={self.rate:g}: pass a "
-                "smaller learning_rate"
-            )
+            what = f"SGD diverged in epoch {point['epoch']} with "
+            rate = {"learning_rate": self.rate}
+            raise ValueError(worded(what, rate, ": pass a smaller one"))
         # The mean squared error, up to that of the data. Rounding hides the order of the sums.
         point["error"] = float(np.float32(min(errors / max(self.n_cells, 1), 1)))
         return float(loss)

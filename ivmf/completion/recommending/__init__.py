@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from ivmf._runtime import communicator
+from ivmf._runtime.advice import Advice
 from ivmf._typing import Integers, Labels
 from ivmf.completion.data import Reading
 from ivmf.completion.data.dataset import Axis, DataRows
@@ -26,10 +27,11 @@ ReadNew: TypeAlias = Callable[[Any], tuple[DataRows, Labels | None]]
 # A history takes long to learn from, so it is kept for as long as its training data.
 _histories: WeakKeyDictionary[DataRows, History] = WeakKeyDictionary()
 
-_NO_HISTORY = (
-    "this model does not hold those training cells, which recommend needs: pass them as seen=. "
-    "A saved model keeps them with save(path, data=True) or --keep-data. Across ranks, each "
-    "holds those of its own_rows_"
+_NO_HISTORY = Advice(
+    "this model does not hold those training cells, which recommend needs",
+    "pass them as {}. A saved model keeps them with save(path, data=True) or --keep-data. Across "
+    "ranks, each holds those of its own_rows_",
+    {"seen": ...},
 )
 
 
@@ -110,15 +112,13 @@ class _Seen:
         if history and (self.span != (0, self.rows.whole.size) or 2 * len(history.cells) < trained):
             history = None  # It is only a part.
         if by == "choice" and history is None:
-            raise ValueError(
-                'by="choice" learns from all the training cells, and this model does not hold '
-                "them: pass them all as seen=, or save the model with data=True"
-            )
+            what = "ranking by choice needs all the training cells, and this model lacks them"
+            remedy = "pass them all as {}, or save the model with data=True"
+            raise ValueError(Advice(what, remedy, {"seen": ...}))
         if by == "value" and history is not None and history.only_value is not None:
-            raise ValueError(
-                f"every training cell is {history.only_value:g}, so values cannot rank anything: "
-                'pass by="choice", which ranks by the chance that a row takes up a column'
-            )
+            what = f"every training cell is {history.only_value:g}, so values cannot rank anything"
+            remedy = "pass {}, which ranks by the chance that a row takes up a column"
+            raise ValueError(Advice(what, remedy, {"by": "choice"}))
         return history if by == "choice" else None
 
     def had(self, names: Labels, n_cols: int) -> Any:
@@ -137,7 +137,7 @@ def _candidates(fit: Fit, among: Any) -> Integers:
         positions = cols.locate(labels, "column")
         if len(new := labels[positions == cols.size]):
             warnings.warn(
-                f"among= has {len(new):,} labels that the model has not seen, such as "
+                f"the model has not seen {len(new):,} of the columns to choose among, such as "
                 f"{new[:1].tolist()[0]!r}: they are left out",
                 stacklevel=4,
             )
@@ -164,7 +164,7 @@ def _as_new_row(values: Mapping[Any, Any], cols: Axis) -> Observations:
 def _is_matrix(rows: Any) -> bool:
     if isinstance(rows, list):  # in which a tuple is a label
         return bool(rows) and isinstance(rows[0], list | np.ndarray)
-    return isinstance(rows, Observations) or getattr(rows, "ndim", 0) == 2
+    return isinstance(rows, Observations) or len(getattr(rows, "shape", ())) == 2
 
 
 def _refuse_if_values(rows: "pd.Series[Any]", cols: Axis) -> None:

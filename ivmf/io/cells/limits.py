@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ivmf._inputs.units import split_unit
+from ivmf._runtime.units import split_unit
 from ivmf._typing import Floats, Mask
 from ivmf.io.cells.block import Block
 from ivmf.io.cells.units import Units

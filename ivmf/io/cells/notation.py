@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from ivmf._runtime.advice import Advice
 from ivmf._typing import Mask
 from ivmf.io.errors import refusal
 from ivmf.io.grammar import COMMA, HAS_COMMA, HAS_POINT, NOTATIONS, PAIR, POINT, Cells, Kind
@@ -18,8 +19,12 @@ def allowed_notations(decimal: str | None, thousands: str | None) -> int:
     allowed = _DECIMAL.get(decimal, 0) & _THOUSANDS.get(thousands, 0)
     if not allowed:
         raise ValueError(
-            "decimal= must be '.' or ',', and thousands= the other one or ''; "
-            f"got {decimal!r} and {thousands!r}"
+            Advice(
+                f"{decimal!r} and {thousands!r} are no decimal and thousands marks",
+                "{} must be '.' or ',', and {} the other one or ''",
+                {"decimal": ...},
+                {"thousands": ...},
+            )
         )
     return allowed
 

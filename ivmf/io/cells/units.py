@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ivmf._inputs.units import power_between, split_unit
+from ivmf._runtime.units import power_between, split_unit
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.io.cells.block import Block
 from ivmf.io.errors import refusal

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ivmf._inputs.units import is_unit, power_between, split_unit
+from ivmf._runtime.units import is_unit, power_between, split_unit
 from ivmf._typing import Mask
 from ivmf.io.errors import refusal
 from ivmf.io.grammar import Kind, is_measurement

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ivmf._inputs.pairs import find_pairs
 from ivmf._inputs.roles import words_of
-from ivmf._inputs.units import is_unit
+from ivmf._runtime.units import is_unit
 from ivmf._typing import Floats, Mask
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD

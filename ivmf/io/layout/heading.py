@@ -8,7 +8,7 @@ from itertools import compress, takewhile
 from typing import NamedTuple, get_args
 
 from ivmf._inputs.roles import Role
-from ivmf._inputs.units import is_unit
+from ivmf._runtime.units import is_unit
 from ivmf._typing import Mask
 from ivmf.io.checks.marks import means_no_result
 from ivmf.io.fields.grid import Record

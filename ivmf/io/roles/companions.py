@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivmf._inputs.units import is_unit
+from ivmf._runtime.units import is_unit
 from ivmf.io.errors import refusal
 from ivmf.io.grammar import Kind, is_measurement
 from ivmf.io.names import COMPANIONS, companion_role, says, spaced

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ivmf._inputs.roles import named_for
-from ivmf._inputs.units import is_unit
+from ivmf._runtime.units import is_unit
 from ivmf._typing import Mask
 from ivmf.io.checks.blocks import wordy_rows
 from ivmf.io.errors import refusal

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ivmf._inputs.roles import Role, named_for, purposes, role_of_labels, words_of
-from ivmf._inputs.units import is_unit
+from ivmf._runtime.units import is_unit
 from ivmf._typing import Floats
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD

@@ -199,9 +199,9 @@ def test_a_floor_of_zero_lets_values_under_it_be_recovered():
 def test_a_limit_that_would_swallow_a_signed_column_is_refused(bounds_model):
     table = pd.DataFrame({"Fe": [0, 2.1, 0.7, 1.4], "d18O": [-6, -6.5, -5.3, -7.1]})
     pd.testing.assert_frame_equal(bounds_model.fit(table).complete(), table)
-    with pytest.raises(ValueError, match=r"column 'd18O'.*floor=0.01.*for each column"):
+    with pytest.raises(ValueError, match=r"column 'd18O'.*floor of 0.01.*for each column"):
         bounds_model.set_params(log=True, floor=0.01).fit(table)
-    with pytest.raises(ValueError, match=r"column 'd18O'.*ceiling=-0.01"):
+    with pytest.raises(ValueError, match=r"column 'd18O'.*ceiling of -0.01"):
         bounds_model.set_params(log=False, floor=None, ceiling=-0.01).fit(-table)
 
 

@@ -251,7 +251,9 @@ def test_covariates_of_each_kind_inform_and_pass_through_with_their_gaps():
     pd.testing.assert_frame_equal(filled[list(known)], frame[list(known)])
     errors = (filled.iloc[:, :3] - values)[whole][frame.isna()]
     assert (np.sqrt((errors**2).mean()) < 0.45).all()
-    assert model.transform(frame[:3].assign(soil="never seen")).iloc[:, :3].notna().all(axis=None)
+    with pytest.warns(UserWarning, match="classes that the fit had not"):
+        new = model.transform(frame[:3].assign(soil="never seen"))
+    assert new.iloc[:, :3].notna().all(axis=None)
     with pytest.raises(ValueError, match="'depth' held numbers"):
         model.transform(frame.assign(depth="deep"))
 

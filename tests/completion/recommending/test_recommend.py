@@ -145,7 +145,7 @@ def test_data_that_are_all_ones_need_choice(name):
     assert OWN[found.row, found.col].mean() > 0.95
     newcomer = model.recommend(sparse.csr_array((1, M)), M, by="choice")
     assert_allclose(newcomer.score, np.sort(KNOWN.mean(axis=0))[::-1], rtol=1e-6)
-    with pytest.raises(ValueError, match=r'every training cell is 1.*by="choice"'):
+    with pytest.raises(ValueError, match=r"every training cell is 1.*by='choice'"):
         model.recommend(0)
 
 

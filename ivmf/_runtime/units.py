@@ -3,6 +3,7 @@
 import html
 import re
 from functools import lru_cache
+from typing import Any
 
 _PREFIXES = {"f": -15, "p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "d": -1, "": 0, "k": 3}
 _SHARES = {"%": -2, "‰": -3, "ppm": -6, "ppb": -9}  # ppt is per thousand or per trillion
@@ -50,6 +51,14 @@ def split_unit(name: str) -> tuple[str, str]:
     if end and is_unit(unit := end[1] or end[2]) and (end[1] or len(unit) > 2 or unit == "%"):
         return name[: end.start()].rstrip(), unit
     return name, ""
+
+
+def units_of(X: Any) -> dict[Any, str]:
+    """Return the units that a DataFrame declares for its columns. Other input has none."""
+    declared = X.attrs.get("units") if hasattr(X, "columns") and hasattr(X, "attrs") else None
+    if not isinstance(declared, dict):
+        return {}
+    return {label: str(declared[label]) for label in X.columns.tolist() if declared.get(label)}
 
 
 @lru_cache(maxsize=1024)
