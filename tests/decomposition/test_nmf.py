@@ -110,7 +110,7 @@ def test_rows_and_columns_of_zeros_give_finite_factors(solver, n, m, zero_share,
 
 
 def test_too_few_steps_warn():
-    with pytest.warns(ConvergenceWarning, match="after 2 steps"):
+    with pytest.warns(ConvergenceWarning, match="after max_iter=2 steps"):
         fit(X, max_iter=2)
 
 

@@ -78,13 +78,13 @@ class Covariate:
         """Return each row's level, or -1. A class may differ from its level in case and spaces."""
         levels, (codes, names) = pd.Index(self.levels, dtype=object), pd.factorize(_names(column))
         found = levels.get_indexer(names)
-        for at in np.flatnonzero(found < 0):
+        for at in np.flatnonzero(found < 0).tolist():
             alike = [k for k, level in enumerate(levels) if _folded(level) == _folded(names[at])]
             found[at] = alike[0] if len(alike) == 1 else -1
         if len(new := names[(found < 0) & (names != "")]):
             warn(
                 f"the covariate {self.label!r} has classes that the fit had not "
-                f"({first_few(new)}), so they get no effect: check their spelling"
+                f"({first_few(new.tolist())}), so they get no effect: check their spelling"
             )
         return np.asarray(found[codes])
 
