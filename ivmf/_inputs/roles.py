@@ -34,7 +34,7 @@ _SETTING = re.compile(
 )
 _OF_SETTING = re.compile(
     r"sampl(?:e|ed|ing)|collect(?:ed|ion)|site|station|start|end|top|bottom|base|upper|lower|mid"
-    r"|from|to|of|min|max|range|julian|gps|dec|decimal|dd|deg|degrees|wgs\d*|nad\d*|84|83|27"
+    r"|location|from|to|of|min|max|range|julian|gps|dec|decimal|dd|deg|degrees|wgs\d*|nad\d*|84|83|27"
     r"|[ck]?m|ft|mbsf|masl|[xyzenswh]|east|north"
 )
 _CODE = re.compile(

@@ -19,7 +19,7 @@ COMPANIONS = {
     "unit": "units?|uom",
     "limit": r"[lu]?lo[dq]|lor|[mresi]?dl|m?rl|(?:cr|[pesm])?ql"
     r"|(?:(?:method|lower|upper|detection|report\w*|quanti\w+) )*limits?(?: of \w+)?",
-    "error": r"err(?:or)?|[12]?s[de]|rsd|cv|st(?:d ?)?dev|unc(?:ertainty)?|[12]?sigma",
+    "error": r"err(?:or)?|[12]?s[de]|rsd|cv|st(?:d ?)?dev|std$|unc(?:ertainty)?|[12]?sigma",
     "qualifier": rf"{SURELY_FLAG}|{DETECTED}|remarks?|condition|status|prefix|q",
 }
 GUIDELINE = (
@@ -33,7 +33,7 @@ ANALYTE = (
     "|metabolites?|lipids?|proteins?|peptides?|genes?|features?|congeners?|cytokines?"
     "|(?:bio)?markers?|pollutants?|contaminants?|substances?",
     "targets?|assay|detector|fluor|antibiotic|test|variable",
-    "compounds?|chem(?:ical)?|molecule",
+    "compounds?|chem(?:ical)?|molecule|metal|pesticide",
 )
 ITEM = "col|column|item|movie|film|product|book|song"
 ANY_ANALYTE = "|".join([ITEM, *ANALYTE])
@@ -51,7 +51,8 @@ VALUE = (
 )
 
 # The columns beside the samples of a transposed file.
-PEAK = "m ?z(?:med)?|rt(?:med)?|retention(?: time)?"
+MASS = "m ?z(?:med)?"
+PEAK = f"{MASS}|rt(?:med)?|retention(?: time)?"
 ANNOTATION = rf"{PEAK}|cas(?: ?r?n)?|mass|mw|formula|adduct|charge|{GUIDELINE}"
 _STATISTIC = (
     r"(?:geo(?:metric)?[. ]*)?mean(?: ?(?:±|\+/-|\() ?\w+\)?)?|average|avg|median|minimum|maximum"
@@ -94,7 +95,8 @@ _ANALYTE_NAME = re.compile(
     r"(?:\d+ ?)?(?:A[glsu]|B[aeir]|C[adelorsu]|Fe|G[ae]|H[fg]|L[ai]|M[gno]|N[abdi]|Pb|Rb|S[bceinr]"
     r"|T[aehil]|Z[nr]|pH|N[HO][234]|[SP]O4|[TD]OC|TDS|PCB|PF[A-Z]\w*|IL-?\d+)(?![a-zA-Z]).*"
     r"|(?:\w+\|)?(?:[OPQ]\d[A-Z\d]{3}\d|A0A\w{7}|ENS[A-Z]+\d+|[NX]P_\d+)\b.*"
-    r"|(?i:.*(?:[a-z]{3}(?:[ae]ne|ine|ide|ium|[rfhd]ate|ol)|acid|arsenic|lead|zinc|copper)\b.*)"
+    r"|(?i:.*(?:[a-z]{3}(?:[ae]ne|[lri]one|ine|ide|ium|[rfhd]ate|ol)|acid|arsenic|lead|zinc|copper)"
+    r"\b.*)"
 )
 
 

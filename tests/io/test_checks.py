@@ -288,3 +288,59 @@ def test_a_workbooks_number_is_what_its_format_shows(value, number_format, cell)
 def test_a_stored_decimal_has_no_notation():
     pd.DataFrame({"a": [Decimal("1.234"), None], "b": ["<0,5", "1,25"]}).to_parquet("t.parquet")
     assert ends(ivmf.read_table("t.parquet")["a"]) == [(1.234, 1.234), None]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,A,MRL,Qualifiers,B,MRL,Qualifiers / x,0.5,0.5,U,1.7,0.4, / y,3.1,0.5,,2.2,0.4,",
+        "id,A,MRL,MDL,Qualifiers,B,MRL,MDL,Qualifiers"
+        " / x,0.5,0.5,,U,1.7,0.4,,J / y,3.1,0.5,,,2.2,0.4,,",
+        "id,B,Signe A,A / x,1.7,<,0.5 / y,2.2,=,3.1",
+    ],
+)
+def test_a_flag_finds_its_values_past_their_limits_or_by_their_name(content):
+    table = read(content, layout="wide")
+    assert ends(table["A"]) == [(-inf, 0.5), (3.1, 3.1)]
+    assert ends(table["B"]) == [(1.7, 1.7), (2.2, 2.2)]
+    assert "covariate" not in table.attrs["roles"].values()
+
+
+def test_each_named_column_of_limits_serves_its_own_analyte():
+    table = read("id,A,B,A.lab,B.lab / x,,,2.4,1.2 / y,3.4,5.1,,", limit="*.lab", stand_in="")
+    assert [ends(table[name])[0] for name in "AB"] == [(-inf, 2.4), (-inf, 1.2)]
+
+
+def test_a_limit_that_was_rounded_to_zero_is_no_limit():
+    content = "id,Cd,Pb / a,0.024,<0.000 / b,0.03,0.247 / c,0.005,0.89"
+    assert refused(content, "'<0.000' means below a limit").options == {"below": "min"}
+    assert ends(read(content, below="min")["Pb"])[0] == (-inf, 0.247)
+    assert ends(read(content.replace("0.247", "-0.2"))["Pb"])[0] == (-inf, 0)
+
+
+def test_negated_limits_that_differ_are_pointed_out():
+    values = [0.031, -0.023, 0.036, -0.025, 0.046, -0.018]
+    with pytest.warns(UserWarning, match=r"negative values of 'Hg'.*stand_in=\['negative'\]"):
+        read(" / ".join(["id,Hg,Zn", *(f"s{k},{x},{k + 4}.5" for k, x in enumerate(values))]))
+
+
+@pytest.mark.parametrize(
+    ("content", "shape"),
+    [
+        (
+            "HoleID,From_m,To_m,Au_ppm,Cu_ppm / K1,0,1,0.07,12 / K1,1,2,0.01,40 / K1,2,3,5.3,33",
+            (3, 2),
+        ),
+        ("mz,KO1,KO2,WT1 / 146.09,29932,34067,146411 / 148.70,17055,74631,147788", (3, 2)),
+        (
+            "analyte,a_1,a_2,a_3,a_avg,a_std / F,0.08,0.13,0.11,0.11,0.03"
+            " / Cl,19.2,19,19.1,19.1,0.1",
+            (3, 2),
+        ),
+        ("id,Sex,ALB,ALT / A,m,38.5,7.7 / B,m,46.9,18 / C,m,43.2,36.2", (3, 2)),
+    ],
+)
+def test_depths_masses_means_and_a_sex_are_no_data_and_no_units(content, shape):
+    table = read(content)
+    assert ivmf.IntervalArray(table).shape == shape
+    assert "m" not in table.attrs.get("units", {}).values()

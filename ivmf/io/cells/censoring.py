@@ -15,6 +15,7 @@ from ivmf.io.cells.limits import Given, Stated, kind_of_limit, of_cells
 from ivmf.io.checks import limits, marks, piles
 from ivmf.io.errors import Problem, refusal
 from ivmf.io.grammar import Cells, Kind
+from ivmf.io.labels import matches
 from ivmf.io.options import listed, split_tokens
 from ivmf.io.roles.companions import Companion
 from ivmf.io.roles.flags import FALSE, TRUE, Flags
@@ -44,6 +45,7 @@ class Censoring:
         flagged = [each for each in companions if each.flags and each.owner]
         if flagged:
             self._read_flags(flagged)
+        self._read_limits_of_zero()
         if self.stated:
             self._read_piles(self.stated)
         self._look_up([each for each in companions if each.what == "error" and each.owner])
@@ -144,6 +146,16 @@ class Censoring:
                 ask=not are_measured or any(re.search("[<>]", word) for word in words),
             )
         )
+
+    def _read_limits_of_zero(self) -> None:
+        """`<0.000` has lost its limit by rounding, unless the analyte has negative values."""
+        block, (lo, hi, _, _) = self.block, self.cells
+        if "role" in block.source.stated or not (zeros := (hi == 0) & (lo == -np.inf)).any():
+            return
+        zeros &= ~np.isin(self.analyte, self.analyte[hi < 0])
+        for k in np.flatnonzero(zeros.any(1)):
+            zeros[k] &= matches(block.source.grid.texts(block.used[k]), r"<[ 0.,]+")
+        self._make_words(zeros, Kind.BELOW)
 
     def _read_piles(self, stated: Stated) -> None:
         """In a file that marks no non-detect, a pile at the limit is how it writes them."""

@@ -21,6 +21,7 @@ from ivmf.io.labels import shapes_of
 from ivmf.io.names import (
     ANALYTE,
     LIMIT_ROW,
+    MASS,
     PEAK,
     SAMPLE,
     SOURCE,
@@ -96,7 +97,7 @@ class _Evidence:
         self.have_own_limits = any(re.fullmatch(f"(?i){LIMIT_ROW}|[dr]l", name) for name in edges)
         self.have_own_limits |= any(sum(map(is_unit, each)) > 1 for each in distinct.values())
         self.have_groups = "description" in source.skipped.values()
-        self.are_peaks = len(peaks) > 1
+        self.are_peaks = len(peaks) > 1 or says_only(header[0], MASS)
 
 
 def _is_of_peaks(name: str) -> bool:

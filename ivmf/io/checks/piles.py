@@ -59,4 +59,15 @@ def unexplained(names: Sequence[object], lo: Floats, hi: Floats) -> list[Advice]
     if found := [names[k] for k in large if len(times[k]) > 4 and piled[k] > 3 * times[k].max()]:
         what = f"many values of {first_few(found)} are the least one, and are read as measured"
         remarks.append(Advice(what, "if that is a limit, pass it as {}", {"floor": ...}))
+    if found := [names[k] for k in np.flatnonzero(least < 0).tolist() if _are_negated(points[k])]:
+        what = f"the negative values of {first_few(found)} are read as measured"
+        remarks.append(Advice(what, "if they are limits, pass {}", {"stand_in": ["negative"]}))
     return remarks
+
+
+def _are_negated(values: Floats) -> bool:
+    """Signed values crowd round 0. Negated limits are alike, and mirror the least measured ones."""
+    limits, measured = -values[values < 0], values[values > 0]
+    if min(len(limits), len(measured)) < _LEAST_PILE or not (measured % 1).any():
+        return False
+    return bool(limits.max() <= min(measured.min(), 2 * limits.min()))

@@ -17,7 +17,7 @@ from ivmf.io.names import VALUE, companion_role, is_id_name, says_only
 _END = re.compile(r"min|max|lo|hi|low|high|lower|upper|lb|ub|minimum|maximum", re.IGNORECASE)
 # Directly under the names, far less is needed to pass for a unit.
 _MAY_BE_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*(?:[^\W\d]\d?/\d*[^\W\d]|[%‰°µμ℃€$]).*|units?|[kcmnu]?[gmls]|[nmu]mol|[kh]pa"
+    r"[(\[].*[)\]]|[^:]*(?:[^\W\d]\d?/\d*[^\W\d]|[%‰°µμ℃€$])[^:]*|units?|[kcmnu]?[gmls]|[nmu]mol|[kh]pa"
     r"|min|h|days?|years?|eur|usd|count|\d+[sdn]",  # the last as in RDB files
     re.IGNORECASE,
 )

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ _OF_COMPANIONS = re.compile(r"\b(?:code|cd|text|is|left|right)\b")
 class Companion(NamedTuple):
     """A column that is `what` to the variable `owner`, or to all if it has none.
 
-    `what` is a key of `COMPANIONS`, or "code" for flags in numbers that belong to no variable.
+    `what` is a key of `COMPANIONS`, or "code" for flags that belong to no variable.
     """
 
     what: str
@@ -42,7 +43,9 @@ def _stem(name: object, what: str = "") -> str:
 def holds_units(source: Source, at: int) -> bool:
     """Whether a column holds units, going by its cells and its name."""
     named = companion_role(source.names[at]) == "unit"
-    if not named and not is_unit(source.grid.cell(0, at)):
+    # Under another name, a lone m or g is more often a sex or a group.
+    first = source.grid.cell(0, at)
+    if not named and (not is_unit(first) or first.lower() in ("m", "g")):
         return False
     units = [is_unit(text) for text in source.grid.distinct(at)[1][:200].to_pylist() if text]
     return any(units) if named else 3 * sum(units) > 2 * len(units)
@@ -91,7 +94,7 @@ def find_companions(
         farther = sorted(units, key=lambda at: abs(at - numbers[0].lo - 0.5))[1:]
         return [each._replace(owner=numbers[0]) for each in found if each.at not in farther]
 
-    owners, kept = _owners(names, numbers, found, flagged) if found else {}, []
+    owners, kept = _owners(source, numbers, found, flagged) if found else {}, []
     for what, at, _, flags in found:
         if flags and (any(flags.sides) or at in asked) and at not in owners:
             raise refusal(
@@ -106,28 +109,18 @@ def find_companions(
             not flags and (layout == "transposed" or (is_general and what != "error"))
         ):
             kept.append(Companion(what, at, owners.get(at), flags))
-        elif flags and at not in others:
+        elif flags and (at not in others or companion_role(names[at])):
             kept.append(Companion("code", at, None))
     return kept
 
 
 def _owners(
-    names: Sequence[object],
-    numbers: Sequence[Variable],
-    found: list[Companion],
-    asked: Iterable[int],
+    source: Source, numbers: Sequence[Variable], found: list[Companion], asked: Iterable[int]
 ) -> dict[int, Variable | None]:
     """The column that each is named after, or else its neighbour. None is one that is not read."""
     taken = {each.at for each in found}
     values = {each.lo: each for each in numbers if each.lo not in taken}
-    # Pb_flag is that of Pb_ppm, unless there is also a Pb_ppb.
-    firsts = [spaced(each.name).partition(" ")[0] for each in values.values()]
-    counts, by_first = Counter(firsts), zip(firsts, values.values(), strict=True)
-    by_stem: dict[str, Variable | None] = {w: each for w, each in by_first if counts[w] == 1}
-    by_stem |= {_stem(name): None for at, name in enumerate(names) if at not in taken}
-    by_stem |= {_stem(each.name): each for each in values.values()}
-    stems = {at: _stem(names[at], companion_role(names[at]) or "") for at in taken}
-    owners = {at: by_stem[stem] for at, stem in stems.items() if stem and stem in by_stem}
+    owners = _by_name(source.names, values.values(), taken)
 
     # Columns that are all called Unit or LOD each follow their own values.
     for what in ("unit", "limit"):
@@ -140,10 +133,43 @@ def _owners(
     bounding = [at for at, flags in unnamed.items() if any(flags.sides)]
     if len(values) == 1:
         return owners | dict.fromkeys(bounding, *values.values())
-    for among in (bounding, list(unnamed)):
-        steps = [step for step in (1, -1) if all(at + step in values for at in among)]
+    if not unnamed:
+        return owners
+    # Between a value and its flags may stand its limits, or columns for them that are empty.
+    named = {at: role for at, name in enumerate(source.names) if (role := companion_role(name))}
+    empty = {at for at in named.keys() - taken if source.grid.is_empty(at).all()}
+    between = empty | (taken - unnamed.keys())
+
+    def neighbour(at: int, step: int) -> Variable | None:
+        return values.get(next(k for k in count(at + step, step) if k not in between))
+
+    unused = [at for at in empty if named[at] == "qualifier"]
+    for among in (bounding, list(unnamed), [*unnamed, *unused]):
+        steps = [step for step in (1, -1) if all(neighbour(at, step) for at in among)]
         if len(steps) == 1:  # But TRUE and FALSE could be about the whole row.
             beside = (at for at in bounding if not unnamed[at].is_truth)
-            owners |= {at: values[at + steps[0]] for at in beside}
+            owners |= {at: neighbour(at, steps[0]) for at in beside}
             break
-    return {at: values[at - 1] for at in asked if at - 1 in values} | owners
+    return {at: owner for at in asked if (owner := neighbour(at, -1))} | owners
+
+
+def _by_name(
+    names: Sequence[object], values: Collection[Variable], companions: set[int]
+) -> dict[int, Variable | None]:
+    """The columns that these `companions` are named after."""
+    # Pb_flag is that of Pb_ppm, unless there is also a Pb_ppb.
+    firsts = [spaced(each.name).partition(" ")[0] for each in values]
+    counts, by_first = Counter(firsts), zip(firsts, values, strict=True)
+    by_stem: dict[str, Variable | None] = {w: each for w, each in by_first if counts[w] == 1}
+    by_stem |= {_stem(name): None for at, name in enumerate(names) if at not in companions}
+    by_stem |= {_stem(each.name): each for each in values}
+    owners: dict[int, Variable | None] = {}
+    for at in companions:
+        name, words = names[at], spaced(names[at]).split()
+        if (stem := _stem(name, companion_role(name) or "")) and stem in by_stem:
+            owners[at] = by_stem[stem]
+        elif words[1:] and not words[-1].isdecimal():  # One word may be unknown, as in Signe COLI.
+            shorter = (by_stem.get(_stem(" ".join(rest))) for rest in (words[1:], words[:-1]))
+            if owner := next(filter(None, shorter), None):
+                owners[at] = owner
+    return owners

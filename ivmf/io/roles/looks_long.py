@@ -66,7 +66,9 @@ def refuse_if_long(source: Source) -> None:
     named = [field.name for field in file.numbers if field.says_only("value|result")]
     if len(named) == 1 and file.units and len(file.labels) > 2:
         what = "each line looks like one result, but no column is named like its analyte"
-        raise refusal(what, remedy, {"row": ..., "col": ..., "value": named[0]}, {"layout": "wide"})
+        remedy = "name its columns with {}, {} and {}, or pass {} if each line is one sample"
+        choices = {"row": ...}, {"col": ...}, {"value": named[0]}, {"layout": "wide"}
+        raise refusal(what, remedy, *choices)
 
 
 def _by_looks(file: LongFile) -> dict[str, Any] | None:
@@ -75,7 +77,8 @@ def _by_looks(file: LongFile) -> dict[str, Any] | None:
     most = 1 if has_header and not file.units else _MOST_NUMBERS[has_header]
     if not 1 <= len(file.numbers) <= most or len(file.labels) < 2:
         return None
-    labels = file.repeating(file.varying(file.labels[:30]))
+    ids = [field for field in file.labels[:30] if not companion_role(field.name)]
+    labels = file.repeating(file.varying(ids))
     # Where units differ from line to line, they follow the analyte.
     cols = [
         field
@@ -94,6 +97,6 @@ def _by_looks(file: LongFile) -> dict[str, Any] | None:
         row, col = repeats.completed(file, row, col, value)
     elif max(map(file.count, row + col)) > 2 / 3 * n or file.count(*row, *col) < 0.98 * n:
         return None
-    if file.count(*row, *col) < n / 20:
+    if file.count(*row, *col) < n / (20 if cols else 4):
         return None
     return {"row": [f.name for f in row], "col": [f.name for f in col], "value": value.name}

@@ -93,7 +93,9 @@ def refuse_unpaired(
         what = "columns {!r} and {!r} are named alike and ordered in every row"
         remedy = "pass {} if such neighbours are the ends of a range, or {}"
         found = what.format(*(names[at] for at in ordered[0][1:]))
-        raise refusal(found, remedy, {"pairs": True}, {"pairs": False}, count=len(ordered))
+        is_lone = 2 * len(ordered) < len(variables) and len(ordered) == 1  # as two samples may be
+        choices = {"pairs": True}, {"pairs": False}
+        raise refusal(found, remedy, *choices, count=len(ordered), ask=is_lone)
 
 
 def refuse_strays(names: Sequence[str], variables: Sequence[Variable]) -> None:

@@ -155,6 +155,9 @@ def _without_annotations(source: Source, numbers: Sequence[Variable]) -> list[Va
         )
         return bool(is_summary or is_guideline or is_place or is_about)
 
+    means = {each for each in numbers if says(each.name, "mean|avg|average|median")}
+    if 2 * len(means) < len(numbers):  # They stand beside their replicates.
+        numbers = [each for each in numbers if each not in means]
     edges = {*numbers[:_MOST_LEADING], *numbers[-_MOST_LEADING:]}
     return [v for v in numbers if v.lo >= first and not (v in edges and is_annotation(str(v.name)))]
 

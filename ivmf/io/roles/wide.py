@@ -96,7 +96,7 @@ def plan(source: Source) -> Plan:
     if options.pairs:
         numbers = pair_neighbours(header, numbers, {each.lo for each in measured})
     elif options.pairs is None and header:
-        refuse_strays(header, numbers)
+        refuse_strays(header, [v for v in numbers if v.lo in roles or not options.measurements])
 
     copied = (at for at in texts if names[at] not in (*_RSDA_BLOCKS, "$I"))
     others = pair_up(header, copied, by_name=False)
@@ -209,8 +209,11 @@ def _ids_beside(source: Source, free: list[int]) -> int | None:
 
 def roles_of_numbers(source: Source, found: Plan, lo: Floats, hi: Floats) -> list[Role]:
     """Tell measurements from years, coordinates and codes, by their cells. NaN is missing."""
-    # A bare pair, such as from and to, goes by its first column's name.
-    names = [source.names[at] if name == "value" else name for name, at, _ in found.numbers]
+    # A pair such as From_m and To_m, whose shared name says nothing, goes by its first column's.
+    names = [
+        source.names[at] if at != upper and named_for(str(source.names[at])) else name
+        for name, at, upper in found.numbers
+    ]
     purpose = purposes(names, lambda k: (lo[k], hi[k]))
     for k in _classes_beside_ranges(lo, hi):
         purpose.setdefault(k, "code")
