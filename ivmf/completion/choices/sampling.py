@@ -99,12 +99,8 @@ def decide_factor_model(
 ) -> tuple[Problem, FactorChoices]:
     """Make the decisions of `BayesianMF`."""
     problem, common = decide(data, settings, n_components, _standardise)
-    cells, rank, is_narrow, why = (
-        problem.cells,
-        common.rank,
-        common.layout.is_narrow,
-        common.reasons,
-    )
+    cells, rank, why = problem.cells, common.rank, common.reasons
+    is_narrow = common.layout.is_narrow
     tails, why["tails"] = choose_tails(cells, common.transform)
     outliers, why["outliers"] = choose_outliers(cells)
     by_row, why["the rows' pattern"] = choose_pattern(problem, 0, pattern, is_narrow)

@@ -125,12 +125,10 @@ def read(
     """
     X = as_pandas(X)
     _refuse_long_form(X, y)
-    ids = (X.row_labels, X.col_labels) if isinstance(X, Observations) else (None, None)
+    row_ids, col_ids = (X.row_labels, X.col_labels) if isinstance(X, Observations) else (None, None)
     tables = [
-        None if given is None else FeatureTable.of(given, f"{side}_features", labels)
-        for side, given, labels in zip(
-            ("row", "col"), (row_features, col_features), ids, strict=True
-        )
+        None if row_features is None else FeatureTable.of(row_features, "row_features", row_ids),
+        None if col_features is None else FeatureTable.of(col_features, "col_features", col_ids),
     ]
     X = with_feature_ids(X, *tables) if any(tables) else X
     roles = enumerate(agreed_roles(X, reading.roles))

@@ -52,9 +52,9 @@ def sample_factors(
     pinned = np.empty((cells.shape[0], 0)) if pinned is None else pinned
     problem = replace(problem, cells=replace(cells, shape=partition.shape), partition=partition)
     by_row, vectors = _prior(problem, choices, 0)
-    by_col = (
-        EffectsPrior(partition, pinned.shape[1]) if pinned.size else _prior(problem, choices, 1)[0]
-    )
+    by_col = _prior(problem, choices, 1)[0]
+    if pinned.size:
+        by_col = EffectsPrior(partition, pinned.shape[1])
     sampler = Sampler(problem, choices, [by_row, by_col], pinned)
     run = _run(sampler, problem, choices, seeds or [problem.seed], vectors)
     mixing, losses, new_rows = _mixing(run, problem), np.array(run.losses), run.new_rows
@@ -70,9 +70,8 @@ def sample_factors(
     draws = replace(draws, rows=partition.assemble(0, rows), cols=cols, tails=tails)
     if vectors is not None:
         vectors = partition.assemble(1, vectors)[:-1]
-        draws = replace(
-            draws, pattern=PatternPrior(vectors, new_rows[:, 2:], new_rows[:, :2].copy())
-        )
+        pattern = PatternPrior(vectors, new_rows[:, 2:], new_rows[:, :2].copy())
+        draws = replace(draws, pattern=pattern)
     return draws, Sampled(losses, mixing, outliers, noise)
 
 

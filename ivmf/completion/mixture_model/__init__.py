@@ -33,9 +33,8 @@ def sample_imputer(
         model = replace(model, mixtures=mixtures[_evenly(choices.mixture_draws, len(mixtures))])
         i, j = np.ascontiguousarray(run.outliers.T, np.int32)
         suspects = Cells(i, j, problem.cells.shape, lo=rows.lo[i, j], hi=rows.hi[i, j])
-        outliers = reported_outliers(
-            suspects, model.deviations(suspects, problem.threads), problem.cells
-        )
+        deviations = model.deviations(suspects, problem.threads)
+        outliers = reported_outliers(suspects, deviations, problem.cells)
         runs.append((weight, run._replace(outliers=outliers)))
     if weight < 1:
         draws, run = sample_factors(problem, choices, seeds, rows.terms)
@@ -58,12 +57,10 @@ def _evenly(count: int, among: int) -> Integers:
 
 def _pooled(runs: list[tuple[float, Sampled]]) -> Sampled:
     """Return what the models' runs, which have these weights, showed together."""
-    checks = [run.mixing for _, run in runs]
+    r_hats, sizes = zip(*(run.mixing for _, run in runs), strict=True)
     return Sampled(
         max((run.losses for _, run in runs), key=len),
-        Convergence(
-            max(each.r_hat for each in checks), min(each.effective_size for each in checks)
-        ),
+        Convergence(max(r_hats), min(sizes)),
         np.unique(np.vstack([run.outliers for _, run in runs]), axis=0),
         np.sum([weight * run.noise for weight, run in runs], axis=0),
     )
