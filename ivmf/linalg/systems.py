@@ -4,6 +4,9 @@ The method is Krawczyk's operator with epsilon-inflation (Rump, "Verification me
 any R and x, let Z enclose R (b - A x) and C bound |I - R A|. If Z ± C y lies strictly inside ±y,
 then every matrix in A is regular and every solution lies in x + Z ± C y. LAPACK only proposes R, x
 and y.
+
+That is narrow to the last digits for points, and too wide for wide cells. For those it is cut down
+to the hull of the system ``R A x = R b`` and, if A is an M-matrix, to the hull of the system itself.
 """
 
 from collections.abc import Callable
@@ -18,11 +21,14 @@ from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.interval import IntervalArray, as_table
+from ivmf.linalg.m_matrices import MMatrix, hansen_bliek_rohn
 
 _EPS = float(np.finfo(np.float64).eps)
 _INFLATIONS, _REFINEMENTS, _CONTRACTIONS = 4, 10, 20
 # Gives a point an interior. The system is of moderate size, and products with this stay normal.
 _TINY = 2.0**-500
+# Krawczyk's enclosure exceeds the hull by about the norm of C. Under this, that is not worth mending.
+_NARROW = 1e-9
 
 
 @keeps_subnormals
@@ -99,7 +105,7 @@ def _solve_scaled(A: IntervalArray, B: IntervalArray) -> IntervalArray:
     A, rows = _balanced(A, axis=1)
     A, columns = _balanced(A, axis=0)
     B, sides = _balanced(B * rows, axis=0)
-    return _krawczyk(A, B) * columns.T / sides
+    return _enclose(A, B) * columns.T / sides
 
 
 def _exponents(X: IntervalArray, axis: int | None) -> Integers:
@@ -117,7 +123,7 @@ def _balanced(X: IntervalArray, axis: int) -> tuple[IntervalArray, Floats]:
     return X * scale, scale
 
 
-def _krawczyk(A: IntervalArray, B: IntervalArray) -> IntervalArray:
+def _enclose(A: IntervalArray, B: IntervalArray) -> IntervalArray:
     mid = A.lo if A.is_point else A.mid
     R = IntervalArray(_approximate_inverse(mid))
     C, residual = _distance_from_identity(R @ A), _residuals(A, mid, B)
@@ -136,17 +142,19 @@ def _krawczyk(A: IntervalArray, B: IntervalArray) -> IntervalArray:
         before, error = error, error.intersect(_image(Z, C, abs(error).hi))
         if np.all(before.width - error.width <= 0.01 * (error.width + _EPS * np.abs(x))):
             break
-    X = error + x if A.is_point else _gauss_seidel(error + x, R @ B, C)
+    X = error + x
+    if not A.is_point and C.hi.sum(axis=1).max() > _NARROW:
+        for hull in (hansen_bliek_rohn(C, R @ B), _hull_of_m_matrix(A, B)):
+            X = X if hull is None else X.intersect(hull)
     nonzero: Mask = np.any(B != 0, axis=0)
     return X * nonzero  # A is regular, so a column of zeros gives exactly zeros.
 
 
-def _gauss_seidel(X: IntervalArray, RB: IntervalArray, C: IntervalArray) -> IntervalArray:
-    """Solve each row of ``R A X = R B`` for its own unknown, which keeps wide cells' signs."""
-    diagonal = np.diag(C.hi)
-    others = (IntervalArray(C.hi - np.diag(diagonal)) @ _finite(abs(X).hi)).hi
-    pivots = 1 + IntervalArray(-diagonal, diagonal)[:, None]
-    return X.intersect((RB + IntervalArray(-others, others)) / pivots)
+def _hull_of_m_matrix(A: IntervalArray, B: IntervalArray) -> IntervalArray | None:
+    """Return the hull if `A` is an M-matrix, once the rows with a negative diagonal are negated."""
+    signs = np.copysign(1, np.diag(A.hi))[:, None]
+    verified = MMatrix.verify(A * signs)
+    return verified and verified.hull(B * signs)
 
 
 def _distance_from_identity(M: IntervalArray) -> IntervalArray:

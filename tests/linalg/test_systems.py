@@ -55,7 +55,7 @@ def test_every_corner_of_barth_and_nudings_system_is_inside():
     for corner in itertools.product([False, True], repeat=6):
         pick = np.reshape(corner, (3, 2))
         assert_holds(x, np.where(pick[1:], A.lo, A.hi), np.where(pick[0], b.lo, b.hi))
-    assert x.hi.max() < 16  # The hull is [-4, 4], and the operator's fixed point [-14, 14].
+    assert x.hi.max() < 14.001  # The hull is [-4, 4], and that of R A x = R b is [-14, 14].
 
 
 @pytest.mark.parametrize("n", [1, 5, 10])
@@ -125,7 +125,49 @@ def test_a_right_hand_side_of_zeros_gives_exact_zeros():
 def test_a_wide_diagonal_gives_the_quotients():
     A = IntervalArray(np.diag([1, -8]), np.diag([100, -2]))
     x = solve(A, IntervalArray([1, 2], [1, 4]))
-    np.testing.assert_allclose(x, [[0.01, 1], [-2, -0.25]], rtol=1e-12)
+    np.testing.assert_allclose(x.to_numpy(), [[0.01, 1], [-2, -0.25]], rtol=1e-12)
+
+
+def hull_of_vertices(A, b):
+    """The extremes lie among the systems (mid - Y rad Z) x = mid + Y rad, for signs Y and Z."""
+    signs = np.array(list(itertools.product([-1, 1], repeat=len(A))))
+    x = [
+        np.linalg.solve(A.mid - y[:, None] * A.rad * z, b.mid + y * b.rad)
+        for y, z in itertools.product(signs, signs)
+    ]
+    return np.stack([np.min(x, axis=0), np.max(x, axis=0)], axis=-1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    "b", [np.ones(5), [1, -3, 2, 0, -1], IntervalArray([-1, 2, -4, 0, 1], [1, 3, -2, 0, 1])]
+)
+def test_the_second_difference_matrix_gets_its_hull(b, sign):
+    mid = sign * (2 * np.eye(5) - np.eye(5, k=1) - np.eye(5, k=-1))
+    A, b = IntervalArray.from_midrad(mid, 0.05 * np.abs(mid)), IntervalArray(b)
+    np.testing.assert_allclose(solve(A, b).to_numpy(), hull_of_vertices(A, b), atol=1e-9)
+
+
+@given(st.integers(0, 999), st.integers(1, 4), st.floats(0.01, 0.95))
+def test_a_system_around_the_identity_gets_its_hull(seed, n, spectral_radius):
+    random = np.random.default_rng(seed)
+    radius = random.random((n, n))
+    radius *= spectral_radius / np.abs(np.linalg.eigvals(radius)).max()
+    A = IntervalArray.from_midrad(np.eye(n), radius)
+    b = IntervalArray.from_midrad(random.normal(size=n), random.random(n) / 2)
+    np.testing.assert_allclose(solve(A, b).to_numpy(), hull_of_vertices(A, b), atol=1e-9)
+
+
+@given(st.integers(0, 999), st.integers(1, 4))
+def test_an_m_matrix_gets_its_hull_with_every_extreme_solution_inside(seed, n):
+    random = np.random.default_rng(seed)
+    least, most = np.sort(random.random((2, n, n)) * (1 - np.eye(n)), axis=0)
+    diagonal = np.diag(most.sum(axis=1) + 0.1)
+    A, b = IntervalArray(diagonal - most, 1.5 * diagonal - least), random.normal(size=n)
+    x = solve(A, b)
+    np.testing.assert_allclose(x.to_numpy(), hull_of_vertices(A, IntervalArray(b)), atol=1e-8)
+    assert_holds(x, np.where(x.hi > 0, A.lo, A.hi), b)
+    assert_holds(x, np.where(x.lo > 0, A.hi, A.lo), b)
 
 
 def test_a_list_of_intervals_is_not_read_as_a_matrix_of_their_ends():
