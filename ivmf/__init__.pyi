@@ -22,6 +22,7 @@ from .decomposition.ranks import h_mean_by_rank as h_mean_by_rank
 from .decomposition.svd import isvd as isvd
 from .decomposition.svd_estimator import ISVD as ISVD
 from .interval import IntervalArray as IntervalArray
+from .interval import SparseIntervalArray as SparseIntervalArray
 from .io.arrays import read_array as read_array
 from .io.errors import InputError as InputError
 from .io.models import load as load

@@ -18,7 +18,7 @@ from ivmf._inputs.labels import MAX_SIDE, as_labels, as_positions, factorize_ids
 from ivmf._runtime.advice import Advice
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Integers, Labels
-from ivmf.interval import IntervalArray
+from ivmf.interval import IntervalArray, SparseIntervalArray
 
 DUPLICATE_RULES = ("keep", "mean", "first", "last", "hull", "error")
 
@@ -135,6 +135,28 @@ class Observations:
         return cls.from_positions(
             entries.row, entries.col, entries.data, shape=entries.shape, duplicates=duplicates
         )
+
+    def to_sparse(self) -> SparseIntervalArray:
+        """Return the matrix to decompose, in which every missing cell is ``[0, 0]``.
+
+        Its rows and columns are in the order of `row_labels` and `col_labels`. A cell that was
+        kept several times gets the range that covers its values.
+
+        Examples
+        --------
+        >>> Observations(["ann", "ann", "bo"], [10, 10, 20], [5, 3, 4]).to_sparse().toarray()
+        IntervalArray([[[3, 5], [0, 0]],
+                       [[0, 0], [4, 4]]], shape=(2, 2))
+        """
+        from scipy.sparse import coo_array  # slow to import
+
+        cells = self[np.isfinite(self.lo) | np.isfinite(self.hi)]
+        if cells.n_duplicates:
+            cells._merge_repeats("hull")
+        places = cells.row_positions, cells.col_positions
+        pattern = coo_array((np.arange(len(cells)), places), self.matrix_shape).tocsr()
+        stored = IntervalArray._of((cells.lo, cells.hi))[pattern.data]
+        return SparseIntervalArray._of(pattern, pattern)._with_stored(stored)
 
     @classmethod
     def _from_dense(cls, matrix: IntervalArray, frame: Any = None) -> Observations:

@@ -26,7 +26,7 @@ def exact(x):
 
 
 def exact_cells(X):
-    return [[(exact(lo), exact(hi)) for lo, hi in row] for row in np.asarray(X).tolist()]
+    return [[(exact(lo), exact(hi)) for lo, hi in row] for row in X.to_numpy().tolist()]
 
 
 def plus(*terms):

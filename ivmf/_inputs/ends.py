@@ -15,6 +15,8 @@ from ivmf._typing import Floats
 Place = Callable[[tuple[int, ...]], str]
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+# Unlike NumPy's integers, Python's compare exactly with a float.
+_python_numbers = np.frompyfunc(lambda x: int(x) if isinstance(x, np.integer) else x, 1, 1)
 
 
 def keeps_subnormals(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -71,20 +73,30 @@ def round_toward(values: NDArray[Any], dtype: DTypeLike, direction: float) -> Fl
             return _core.rounded(1 if direction > 0 else -1, lambda: values.astype(dtype))
         cast: Floats = values.astype(dtype)
         if values.dtype.kind == "O":
-            values = np.where(np.isnan(cast), np.nan, values)
+            values = np.where(np.isnan(cast), np.nan, np.asarray(_python_numbers(values), object))
         elif values.dtype.kind in "iu" and np.abs(cast).max(initial=0) >= 2**53:
-            values = values.astype(object)  # Python compares an int with a float exactly.
+            values = values.astype(object)
         elif np.can_cast(values.dtype, dtype):
             return cast
         short = cast < values if direction > 0 else cast > values
         return np.nextafter(cast, direction, out=cast, where=short)
 
 
-def as_numbers(values: ArrayLike) -> NDArray[Any]:
-    """Return an array, with NaN for masked cells. A list of IntervalArrays is refused."""
-    if isinstance(values, np.ma.MaskedArray):
-        return np.where(values.mask, np.nan, values.data)
-    return np.asarray(values)
+def as_numbers(values: Any) -> NDArray[Any]:
+    """Return an array, with NaN for masked cells, and of objects if floats would round integers."""
+
+    def convert(given: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        if isinstance(given, np.ma.MaskedArray):
+            return np.where(given.mask, np.nan, given.data)
+        return np.asarray(given, dtype)
+
+    numbers = convert(values)
+    if numbers.dtype != np.float64 or getattr(getattr(values, "dtype", None), "kind", "") == "f":
+        return numbers
+    sizes = np.abs(numbers)
+    if not np.any((sizes >= 2**53) & (sizes <= 2**64)):
+        return numbers
+    return convert(values.astype(object) if hasattr(values, "astype") else values, object)
 
 
 def survey(lo: Floats, hi: Floats) -> _core.Survey:

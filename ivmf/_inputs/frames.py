@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ivmf._inputs.ends import checked_ends, keeps_subnormals, round_toward
+from ivmf._inputs.ends import as_numbers, checked_ends, keeps_subnormals, round_toward
 from ivmf._inputs.pairs import find_pairs
 from ivmf._typing import Floats
 
@@ -27,8 +27,11 @@ def as_pandas(X: Any) -> Any:
 
 def _with_nans(column: Any) -> NDArray[Any]:
     """Return a column of numbers as they are or, if some are missing, as floats."""
-    values = column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
-    return np.asarray(values)
+    if not column.hasnans:
+        return np.asarray(column.to_numpy())
+    if column.dtype.kind in "iu":
+        return as_numbers(np.ma.array(column.fillna(0).to_numpy(), mask=column.isna()))
+    return np.asarray(column.to_numpy(float, na_value=np.nan))
 
 
 @keeps_subnormals
@@ -48,6 +51,8 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
                 )
                 return column_ends(name, left)[0], column_ends(name, right)[1]
             column = pd.Series(cells)
+            if column.dtype.kind == "f":
+                return (as_numbers(cells),) * 2
         if isinstance(bins := getattr(column.dtype, "categories", None), pd.IntervalIndex):
             # As pd.cut makes them. Only float ends leave room for a missing value.
             return column_ends(name, column.astype(pd.IntervalDtype(float, bins.closed)))

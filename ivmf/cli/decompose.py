@@ -119,7 +119,7 @@ class SVDJob(_Decompose):
 
     def describe(self) -> tuple[dict[str, Any], list[str]]:  # noqa: D102
         factors, steps = self.model.decomposition_, self.model.n_iter_
-        core = np.asarray(IntervalArray(factors.S)).tolist()
+        core = IntervalArray(factors.S).to_numpy().tolist()
         entries = (f"{lo:.6g}" if lo == hi else f"[{lo:.6g}, {hi:.6g}]" for lo, hi in core)
         converged = self.model.method != "joint" or steps < self.model.max_iter
         h_mean = factors.h_mean(self._as_fitted)

@@ -109,7 +109,7 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
         --------
         >>> from ivmf import ISVD, IntervalArray
         >>> X = IntervalArray(*[np.outer([1, 2, 3, 4, 5], end) for end in ([1, 2], [2, 3])])
-        >>> np.asarray(ISVD(1).fit(X).fill_gaps(IntervalArray([[6, None]], [[12, None]]))).round(3)
+        >>> ISVD(1).fit(X).fill_gaps(IntervalArray([[6, None]], [[12, None]])).to_numpy().round(3)
         array([[[ 6., 12.],
                 [12., 18.]]])
         """

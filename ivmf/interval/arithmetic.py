@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ivmf import _core
-from ivmf._inputs.ends import checked_ends, keeps_subnormals, name_place, threads_for
+from ivmf._inputs.ends import name_place, threads_for
 from ivmf._typing import Floats
 
 Bounds = tuple[Floats, Floats]
@@ -52,32 +52,4 @@ def check_product(left: tuple[int, ...], right: tuple[int, ...]) -> None:
         raise ValueError(
             f"cannot multiply shapes {left} and {right}: @ needs matrices or vectors whose inner "
             "sizes agree"
-        )
-
-
-@keeps_subnormals
-def sparse_product(matrix: Any, lo: Floats, hi: Floats) -> Bounds:
-    """Enclose ``matrix @ [lo, hi]``, from SciPy's products under directed rounding."""
-    from scipy.sparse import csr_array
-
-    rows = csr_array(matrix if matrix.ndim == 2 else matrix.reshape(1, -1))
-    dtype = np.result_type(rows.dtype, lo.dtype) if rows.dtype.kind == "f" else np.float64
-    weights, upper = checked_ends(
-        rows.data, None, np.float32 if dtype == np.float32 else np.float64
-    )
-    if upper is not weights:
-        raise ValueError(
-            "the sparse matrix holds a NaN, or a number that no float equals: use its toarray()"
-        )
-    lo, hi = lo.astype(weights.dtype, copy=False), hi.astype(weights.dtype, copy=False)
-    parts = []
-    for part in (np.maximum(weights, 0), np.minimum(weights, 0)):
-        parts.append(csr_array((part, rows.indices.copy(), rows.indptr.copy()), rows.shape))
-        parts[-1].eliminate_zeros()  # or 0 * inf would be NaN
-    positive, negative = parts
-    shape = matrix.shape[:-1] + lo.shape[1:]
-    with np.errstate(over="ignore"):
-        return (
-            _core.rounded(-1, lambda: positive @ lo + negative @ hi).reshape(shape),
-            _core.rounded(1, lambda: positive @ hi + negative @ lo).reshape(shape),
         )

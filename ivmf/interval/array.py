@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from ivmf import _core
 from ivmf._inputs.ends import (
@@ -34,6 +33,11 @@ if TYPE_CHECKING:
 _Axes = int | tuple[int, ...] | None
 
 
+def is_sparse(X: Any) -> bool:
+    """Say whether `X` is a sparse matrix, SciPy's or ours, without importing SciPy."""
+    return hasattr(type(X), "nnz")
+
+
 @dataclass(init=False, repr=False, eq=False)
 class IntervalArray:
     """An array whose cells are closed intervals ``[lo, hi]``; either end may be infinite.
@@ -41,7 +45,7 @@ class IntervalArray:
     ``+``, ``-``, ``*``, ``/``, ``@`` and whole powers round outward, so every result contains the
     exact one. Plain arrays and numbers mix in as points, and ``0 * inf`` is 0. ``==`` compares
     ends, cell by cell. A NumPy or SciPy function gives the interval result or raises `TypeError`,
-    but for `numpy.asarray`, which stacks the ends on a last axis.
+    as `numpy.asarray` does. `to_numpy` gives the ends as one array.
 
     Parameters
     ----------
@@ -136,6 +140,17 @@ class IntervalArray:
         IntervalArray([[[30, 39], [1.5, 1.5]]], shape=(1, 2))
         """
         return IntervalArray(frame)
+
+    def to_numpy(self) -> Floats:
+        """Return a new array with the lower and upper ends on a last axis of length 2.
+
+        Examples
+        --------
+        >>> IntervalArray([1, 3], [2, 5]).to_numpy()
+        array([[1., 2.],
+               [3., 5.]])
+        """
+        return np.stack([self.lo, self.hi], axis=-1)
 
     @keeps_subnormals
     def to_frame(self, *, index: Any = None, columns: Any = None) -> pd.DataFrame:
@@ -432,15 +447,13 @@ class IntervalArray:
         equal = self.__eq__(other)
         return equal if equal is NotImplemented else ~equal
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        """Stack the ends on a last axis of length 2."""
-        from ivmf.interval.protocols import is_sparse_operand
-
-        if (frame := inspect.currentframe()) and is_sparse_operand(frame.f_back):
-            return np.array(None)  # On seeing an object, SciPy leaves the product to __rmatmul__.
-        if copy is False:
-            raise ValueError("an IntervalArray cannot become one array without a copy")
-        return np.stack([self.lo, self.hi], axis=-1, dtype=dtype)
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        """Refuse, since whichever library asks would compute on the ends as if they were an axis."""
+        raise TypeError(
+            "an IntervalArray is not an array of numbers: use its .lo, .hi or .mid, or .to_numpy() "
+            "for both ends on a last axis. Join IntervalArrays with numpy.stack, and write "
+            "sparse @ X as ivmf.SparseIntervalArray(sparse) @ X"
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         from ivmf.interval.protocols import call_ufunc
@@ -468,7 +481,7 @@ class IntervalArray:
                 if end.item() == other:
                     return self._trusted(end, end)
             return IntervalArray(other).astype(self.dtype)
-        if hasattr(other, "tocoo"):
+        if is_sparse(other):
             raise TypeError("an IntervalArray and a sparse matrix have only @: use its toarray()")
         return IntervalArray(other)
 
@@ -523,9 +536,12 @@ class IntervalArray:
         return self._of(ends) if exponent > 0 else 1 / self._of(ends)
 
     def __matmul__(self, other: Any) -> IntervalArray:
-        if hasattr(other, "tocoo"):
-            arithmetic.check_product(self.shape, other.shape)
-            return self.T.__rmatmul__(other.T).T
+        if is_sparse(other):
+            from ivmf.interval.sparse import SparseIntervalArray
+
+            if other.ndim == 1:
+                return (self @ other.reshape((-1, 1)))[..., 0]
+            return SparseIntervalArray(other).__rmatmul__(self)
         a, b = self._with(other)
         arithmetic.check_product(a.lo.shape, b.lo.shape)
         terms = a.lo.size * b.lo.size // (len(b.lo) or 1)
@@ -541,7 +557,4 @@ class IntervalArray:
         return self._operand(other) / self
 
     def __rmatmul__(self, other: Any) -> IntervalArray:
-        if hasattr(other, "tocoo"):
-            arithmetic.check_product(other.shape, self.shape)
-            return self._trusted(*arithmetic.sparse_product(other, self.lo, self.hi))
         return self._operand(other) @ self

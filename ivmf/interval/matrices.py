@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ivmf._inputs.ends import as_numbers
 from ivmf._inputs.frames import as_pandas, frame_ends, is_frame, measurements
-from ivmf.interval.array import IntervalArray
+from ivmf.interval.array import IntervalArray, is_sparse
 
 
 def as_matrix(X: Any) -> IntervalArray:
@@ -16,13 +17,15 @@ def as_matrix(X: Any) -> IntervalArray:
         matrix = IntervalArray(np.stack(X))
     elif is_frame(X := as_pandas(X)):
         matrix = IntervalArray._trusted(*frame_ends(X))
-    elif hasattr(X, "tocoo") or hasattr(X, "matrix_shape"):
+    elif hasattr(X, "matrix_shape"):
         raise TypeError(
-            "sparse input is not supported here: use X.toarray() if absent cells are zeros, or a "
-            "completion model such as BayesianMF if they are missing"
+            "Observations do not say what their absent cells are: use X.to_sparse() if those are "
+            "zeros, or a completion model such as BayesianMF if they are missing"
         )
+    elif is_sparse(X):
+        raise TypeError("this function needs a dense matrix, and not a sparse one: use X.toarray()")
     else:
-        array = np.asanyarray(X)
+        array = as_numbers(X)
         paired = array.ndim == 3 and array.shape[2] == 2
         matrix = IntervalArray(array[..., 0], array[..., 1]) if paired else IntervalArray(array)
     if matrix.ndim != 2:

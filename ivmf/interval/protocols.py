@@ -1,11 +1,7 @@
-"""What NumPy's and SciPy's functions do with an `IntervalArray`: the interval result, or TypeError.
-
-Left to themselves they would take the two ends for an axis, and return numbers that mean nothing.
-"""
+"""What NumPy's functions do with an `IntervalArray`: give the interval result, or a TypeError."""
 
 import operator
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,10 +14,6 @@ _Handler = Callable[..., Any]
 # These would write elsewhere, round, or bring in numbers of their own.
 _UNSAFE_OPTIONS = {"out", "dtype", "casting", "initial", "where"}
 _INSTEAD = {"solve": "ivmf.linalg.solve", "inv": "ivmf.linalg.inv"}
-# Where a conversion is a library's own. NumPy's protocols miss an IntervalArray inside a list.
-_LIBRARIES, _FOR_THE_ENDS = ("numpy.", "scipy."), "numpy.testing."
-_CONVERTERS = {"asarray_chkfinite", "require"}
-_SPARSE_PRODUCT = {"_matmul_dispatch", "isscalarlike"}
 
 
 def _refuse(name: str) -> NoReturn:
@@ -135,7 +127,7 @@ def _saving(function: _Handler) -> _Handler:
     """Write the ``(..., 2)`` array of ends, which the readers take back."""
 
     def plain(value: Any) -> Any:
-        return np.asarray(value) if isinstance(value, IntervalArray) else value
+        return value.to_numpy() if isinstance(value, IntervalArray) else value
 
     return lambda *args, **named: function(
         *map(plain, args), **{name: plain(value) for name, value in named.items()}
@@ -219,24 +211,3 @@ def call_function(function: _Handler, arguments: Any, options: dict[str, Any]) -
             _refuse(f"{name} with {option}=")
     given = {option: value for option, value in options.items() if option not in _UNSAFE_OPTIONS}
     return _FUNCTIONS[function](*arguments, **given)
-
-
-def is_sparse_operand(caller: FrameType | None) -> bool:
-    """Say whether SciPy's ``sparse @ X`` is converting `X`. Refuse libraries that would misread it.
-
-    They call `numpy.asarray`, as users do who want the ends, and offer no hook of their own. Only
-    the caller tells the two apart.
-    """
-    if caller and caller.f_code.co_name in _CONVERTERS:
-        caller = caller.f_back
-    module, name = (
-        (caller.f_globals.get("__name__", ""), caller.f_code.co_name) if caller else ("", "")
-    )
-    if module.startswith("scipy.sparse.") and name in _SPARSE_PRODUCT:
-        return True
-    if module == "ivmf._inputs.ends":
-        raise TypeError("expected numbers, not IntervalArrays: join those with numpy.stack")
-    in_library = module.startswith(_LIBRARIES) and not module.startswith(_FOR_THE_ENDS)
-    if in_library or (module.startswith("pandas.") and name == "dot"):
-        _refuse(f"this function of {module.partition('._')[0]}")
-    return False

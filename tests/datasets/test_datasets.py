@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.realdata import rating_ranges
 from ivmf import IntervalArray
 from ivmf.datasets import make_anonymized, make_uniform, ranges_by_group
+from tests.ends import assert_allclose, assert_array_equal
 
 
 def test_uniform_matrices_have_the_shares_asked_for():

@@ -4,13 +4,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, circulant
 
 from ivmf import ISVD, IntervalArray, IntervalPCA, isvd
 from ivmf.datasets import make_uniform
 from ivmf.decomposition.eigen import leading_eigenpairs, leading_eigenpairs_of_sum
 from ivmf.metrics import h_mean
+from tests.ends import assert_allclose
 from tests.thread_ranks import on_ranks
 
 

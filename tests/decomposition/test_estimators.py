@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -18,6 +17,7 @@ from ivmf import ISVD, IntervalArray, IntervalNMF, IntervalPCA, isvd, read_table
 from ivmf._runtime.threads import thread_count
 from ivmf.datasets import make_uniform
 from ivmf.metrics import h_mean, interval_distances
+from tests.ends import assert_allclose
 
 X = make_uniform(20, 4, random_state=0) - 0.3
 FRAME = X.to_frame(index=list("abcdefghijklmnopqrst"), columns=list("wxyz"))
@@ -106,7 +106,7 @@ def test_n_jobs_limits_the_threads_of_a_fit_and_the_seed_changes_nothing():
         def __array__(self, dtype=None, copy=None):
             numpys = (pool for pool in threadpool_info() if "numpy" in pool["filepath"])
             seen.extend([thread_count(), *(pool["num_threads"] for pool in numpys)])
-            return np.asarray(X)
+            return X.to_numpy()
 
     model = ISVD(n_jobs=1, random_state=1).fit(Watched())
     assert set(seen) == {1}
@@ -195,7 +195,7 @@ def test_columns_of_ranges_are_not_the_ends_of_another():
 
 
 ENDS = pd.DataFrame(
-    np.asarray(X).reshape(20, 8), columns=[f"{c}_{end}" for c in "wxyz" for end in ("min", "max")]
+    X.to_numpy().reshape(20, 8), columns=[f"{c}_{end}" for c in "wxyz" for end in ("min", "max")]
 )
 
 

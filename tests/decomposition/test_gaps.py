@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 
 import ivmf
 from benchmarks.gaps import impute_ends
@@ -10,6 +9,7 @@ from benchmarks.realdata import interval_table
 from ivmf import ISVD, IntervalArray, IntervalPCA, isvd
 from ivmf.decomposition import gaps
 from ivmf.metrics import h_mean
+from tests.ends import assert_allclose, assert_array_equal
 
 each_model = pytest.mark.parametrize("model", [ISVD, IntervalPCA])
 

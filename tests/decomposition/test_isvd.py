@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks import interval_paper
@@ -15,6 +14,7 @@ from benchmarks.realdata import interval_table
 from ivmf import IntervalArray, h_mean_by_rank, isvd
 from ivmf.datasets import make_uniform
 from ivmf.metrics import h_mean
+from tests.ends import assert_allclose, assert_array_equal
 
 PUBLISHED = ["isvd0", "isvd1", "isvd2", "isvd3", "isvd4"]
 METHODS = ["joint", *PUBLISHED]
@@ -22,7 +22,7 @@ VARIANTS = [("joint", "b"), *((method, target) for method in PUBLISHED for targe
 
 
 def ends(factor):
-    return np.asarray(IntervalArray(factor))
+    return IntervalArray(factor).to_numpy()
 
 
 def matrix(shape, shift=0.0):

@@ -11,16 +11,36 @@ import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
 from scipy.sparse import eye_array
 from sklearn.model_selection import train_test_split
 
 from ivmf import IntervalArray
 from ivmf._inputs.ends import survey
 from ivmf.interval import as_matrix
+from tests.ends import assert_array_equal
 
 inf, nan = np.inf, np.nan
 X = IntervalArray([[1, 2, -inf], [4, nan, 6]], [[1, 3, 0], [inf, nan, 7]])
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda big: [big, 0.5],
+        lambda big: [np.int64(big), 0.5],
+        lambda big: [np.array([big]), np.array([0.5])],
+        lambda big: [big, None],
+        lambda big: np.ma.array([big, 0], mask=[False, True]),
+        lambda big: pd.Series([big, None], dtype="Int64"),
+        lambda big: pd.DataFrame({"a": [big, None]}, dtype="Int64"),
+        lambda big: pd.DataFrame({"a": [big, 0.5]}, dtype=object),
+        lambda big: pd.DataFrame({"a": [big], "b": [0.5]}),
+    ],
+)
+def test_an_integer_that_no_float_equals_is_enclosed_among_floats(mix):
+    values = mix(2**53 + 1)
+    for cells in (IntervalArray(values), IntervalArray(values, values)):
+        assert_array_equal(cells.ravel()[0], [2**53, 2**53 + 2])
 
 
 def test_a_nan_or_a_mask_opens_its_own_end():
@@ -228,7 +248,7 @@ def test_faults_in_a_frame_are_named_by_label():
 
 
 def test_every_accepted_input_becomes_the_same_matrix():
-    for given_as in (X, np.asarray(X), np.asarray(X).tolist(), X.to_frame()):
+    for given_as in (X, X.to_numpy(), X.to_numpy().tolist(), X.to_frame()):
         assert_array_equal(as_matrix(given_as), X)
     with pytest.raises(ValueError, match="Reshape"):
         as_matrix([1, 2])
@@ -239,7 +259,7 @@ def test_every_accepted_input_becomes_the_same_matrix():
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda A: pickle.loads(pickle.dumps(A))])
 def test_copies_keep_cells_and_precision(clone):
     for A in (X, X.astype(np.float32), X[0, 0], X[:0]):
-        assert_array_equal(np.asarray(clone(A)), np.asarray(A), strict=True)
+        assert_array_equal(clone(A), A, strict=True)
 
 
 def test_scikit_learn_splits_rows():

@@ -11,10 +11,12 @@ import pytest
 import scipy.linalg
 import scipy.special
 import scipy.stats
-from numpy.testing import assert_array_equal, overrides
+from numpy.testing import overrides
 from scipy import sparse
+from sklearn.decomposition import PCA
 
 from ivmf import IntervalArray
+from tests.ends import assert_array_equal
 
 for module in ("fft", "linalg", "polynomial", "strings", "lib.recfunctions", "lib.scimath"):
     import_module(f"numpy.{module}")  # NumPy lists only what has been imported.
@@ -141,17 +143,22 @@ def test_the_results_are_the_hull_and_no_wider():
 
 def test_questions_about_the_array_are_answered():
     assert np.array_equal(A, A.copy())
-    assert not np.array_equal(v, np.asarray(v))
+    assert not np.array_equal(v, v.to_numpy())
     assert np.shares_memory(A.T, A.hi)
     assert not np.may_share_memory(A, A.copy())
-    assert_array_equal(np.asarray_chkfinite(A), np.array(list(A)))
     np.save(file := io.BytesIO(), A)
-    assert_array_equal(np.load(io.BytesIO(file.getvalue())), np.asarray(A))
+    assert_array_equal(np.load(io.BytesIO(file.getvalue())), [[[1, 2], [-2, 4]], [[3, 3], [5, 9]]])
 
 
 @pytest.mark.parametrize(
     "call",
     [
+        lambda: np.asarray(A),
+        lambda: np.ones(2).dot(A),
+        lambda: np.exp([v, v]),
+        lambda: operator.setitem(np.empty((2, 2)), slice(None), v),
+        lambda: PCA().fit(A[:, 0]),
+        lambda: pd.DataFrame(v),
         lambda: np.add(A, A, out=np.empty((2, 2))),
         lambda: operator.iadd(POINTS.copy(), A),
         lambda: np.sum(A, dtype=np.float32),

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
 
 from ivmf import IntervalArray, _core
 from ivmf.linalg import endpoint_matmul
+from tests.ends import assert_array_equal
 from tests.exact import KINDS, exact, exact_cells, exact_product, matrices, of_kind, plus
 
 inf = np.inf

@@ -91,7 +91,7 @@ def test_loadings_end_at_the_correlations():
 def test_scree_shows_the_midpoints_values_inside_the_bounds():
     ax, bounds = plot.scree(X, 3), singular_value_bounds(X)[:3]
     assert_allclose(ax.lines[0].get_ydata(), np.linalg.svd(X.mid, compute_uv=False)[:3])
-    assert_allclose([bar.get_bbox().intervaly for bar in ax.patches], np.asarray(bounds))
+    assert_allclose([bar.get_bbox().intervaly for bar in ax.patches], bounds.to_numpy())
 
 
 def test_alignment_shows_swapped_vectors_being_matched():

@@ -39,7 +39,9 @@ def answers(model):
     """Return what the model says, as lists."""
     if not hasattr(model, "complete"):
         scores = model.transform(RANGES)
-        found = {"transform": scores, "inverse_transform": model.inverse_transform(scores)}
+        back = model.inverse_transform(scores)
+        back = back.to_numpy() if isinstance(back, ivmf.IntervalArray) else back
+        found = {"transform": scores, "inverse_transform": back}
     else:
         pairs = ["a", "h", "new"], ["z", "w", "x"]
         found = {"predict": model.predict(*pairs), "complete": model.complete()}
