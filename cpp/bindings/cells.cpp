@@ -102,18 +102,34 @@ py::list route_cells(Array lines, Array others, Array lo, Optional hi, Array own
   return result;
 }
 
-// Returns the product, with `rows` rows, of a CSR or a CSC matrix and a dense one.
-py::array_t<double> times_dense(Array starts, Array places, Array values, bool by_column,
-                                Index rows, Array dense, int threads) {
+// Returns a product, with `rows` rows, of a CSR matrix and a dense one.
+py::array_t<double> multiply_sparse(SparseForm form, Array starts, Array places, Array values,
+                                    Index rows, Array dense, int threads) {
   const View<const double> in = view<const double>(dense);
-  const Index size = places.size(), runs = by_column ? in.rows : rows;
-  const SparseRows a{runs, run_starts(starts, runs, size),
-                     positions(places, size, 0, by_column ? rows : in.rows),
+  const Index size = places.size(), cols = form == kPlainProduct ? in.rows : rows;
+  const Index runs = form == kPlainProduct        ? rows
+                     : form == kTransposedProduct ? in.rows
+                                                  : starts.size() - 1;
+  require(runs >= 0, "a start is missing");
+  const SparseRows a{runs, run_starts(starts, runs, size), positions(places, size, 0, cols),
                      contiguous<const double>(values, {size})};
   py::array_t<double> product({rows, in.cols});
   const View<double> out = view<double>(product);
-  without_gil([&] { sparse_product(a, by_column, in, out, checked_threads(threads)); });
+  without_gil([&] { sparse_product(form, a, in, out, checked_threads(threads)); });
   return product;
+}
+
+// The matrix is in CSR or, `by_column`, in CSC form.
+py::array_t<double> times_dense(Array starts, Array places, Array values, bool by_column,
+                                Index rows, Array dense, int threads) {
+  const SparseForm form = by_column ? kTransposedProduct : kPlainProduct;
+  return multiply_sparse(form, starts, places, values, rows, dense, threads);
+}
+
+py::array_t<double> gram_times_dense(Array starts, Array places, Array values, Array dense,
+                                     int threads) {
+  const Index rows = view<const double>(dense).rows;
+  return multiply_sparse(kGramProduct, starts, places, values, rows, dense, threads);
 }
 
 // glibc holds on to freed blocks that lie between live ones, unless it is asked.
@@ -134,6 +150,8 @@ void bind_cells(py::module_& module) {
              "best"_a);
   module.def("times_dense", times_dense, "starts"_a, "places"_a, "values"_a, "by_column"_a,
              "rows"_a, "dense"_a, "threads"_a);
+  module.def("gram_times_dense", gram_times_dense, "starts"_a, "places"_a, "values"_a, "dense"_a,
+             "threads"_a);
   module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
   module.def("assign_folds", assign_folds, "rows"_a, "cols"_a, "folds"_a, "seed"_a);
   module.def("route", route_cells, "lines"_a, "others"_a, "lo"_a, "hi"_a, "owners"_a, "ranks"_a);

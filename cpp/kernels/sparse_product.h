@@ -1,4 +1,4 @@
-// A sparse matrix, or its transpose, times one panel of a dense matrix.
+// A sparse matrix A, its transpose or both, times one panel of a dense matrix.
 #pragma once
 
 #include "kernels/simd.h"
@@ -6,27 +6,40 @@
 namespace ivmf {
 namespace {
 
-void sparse_times_panel(SparseRows a, bool transposed, const double* in, double* out) {
+template <SparseForm kForm>
+void sparse_times_panel(SparseRows a, SparsePanels panels) {
   constexpr int kStep = kLanes<double>, kVectors = kSparsePanel / kStep;
-  const auto line = [](auto* panel, Index i, int v) {
-    return panel + i * kSparsePanel + v * kStep;
+  const auto line = [](auto* panel, Index j, int v) {
+    return panel + j * kSparsePanel + v * kStep;
   };
+  const View<double> by_row = panels.by_row;
   for (Index i = 0; i < a.rows; ++i) {
-    Vector<double> own[kVectors] = {};
-    if (transposed) {
-      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) own[v] = load(line(in, i, v));
-      for (Index c = a.starts[i], end = a.starts[i + 1]; c < end; ++c) {
+    const Index first = a.starts[i], end = a.starts[i + 1];
+    Vector<double> own[kVectors] = {};  // Row i of A in, or of the matrix that Aᵀ multiplies.
+    double numbers[kSparsePanel] = {};
+
+    if constexpr (kForm == kTransposedProduct) {
+      for (Index k = 0; k < by_row.cols; ++k)
+        numbers[k] = by_row.data[i * by_row.row_stride + k * by_row.col_stride];
+      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) own[v] = load(line(numbers, 0, v));
+    } else {
+      for (Index c = first; c < end; ++c) {
+        IVMF_UNROLL for (int v = 0; v < kVectors; ++v) own[v] +=
+            a.values[c] * load(line(panels.in, a.cols[c], v));
+      }
+    }
+
+    if constexpr (kForm == kPlainProduct) {
+      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) store(line(numbers, 0, v), own[v]);
+      for (Index k = 0; k < by_row.cols; ++k)
+        by_row.data[i * by_row.row_stride + k * by_row.col_stride] = numbers[k];
+    } else {
+      for (Index c = first; c < end; ++c) {
         const Index j = a.cols[c];
         const double value = a.values[c];
         IVMF_UNROLL for (int v = 0; v < kVectors; ++v)
-            store(line(out, j, v), load(line(out, j, v)) + value * own[v]);
+            store(line(panels.sums, j, v), load(line(panels.sums, j, v)) + value * own[v]);
       }
-    } else {
-      for (Index c = a.starts[i]; c < a.starts[i + 1]; ++c) {
-        IVMF_UNROLL for (int v = 0; v < kVectors; ++v) own[v] +=
-            a.values[c] * load(line(in, a.cols[c], v));
-      }
-      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) store(line(out, i, v), own[v]);
     }
   }
 }

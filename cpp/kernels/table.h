@@ -107,9 +107,18 @@ struct SparseRows {
   const double* values;
 };
 
-// out = A in, or out += Aᵀ in, for dense matrices with this many columns.
-constexpr Index kSparsePanel = 16;
-using SparseKernel = void (*)(SparseRows a, bool transposed, const double* in, double* out);
+// A in, Aᵀ in, and AᵀA in.
+enum SparseForm { kPlainProduct, kTransposedProduct, kGramProduct, kSparseForms };
+
+// The dense operands of a sparse product. `in` and `sums` have a row of kSparsePanel numbers for
+// each column of A. `by_row` has at most as many for each row of A.
+constexpr Index kSparsePanel = 8;
+struct SparsePanels {
+  const double* in;     // what A multiplies
+  double* sums;         // what a product with Aᵀ is added to
+  View<double> by_row;  // the result of the plain product, or the operand of the transposed one
+};
+using SparseKernel = void (*)(SparseRows a, SparsePanels panels);
 
 // Rows that SGD trains are padded with zeros to a multiple of this, the widest vector.
 constexpr Index kSgdPadding = 16;
@@ -242,7 +251,7 @@ struct Kernels {
   TallyKernel tally;
   NormsKernel squared_norms;
   RelaxKernel relax;
-  SparseKernel sparse_times_panel;
+  SparseKernel sparse_times_panel[kSparseForms];
   SgdKernel sgd[kSgdLosses];
   SolveKernels rows;
   LaneKernels lanes;
