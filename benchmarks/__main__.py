@@ -28,6 +28,8 @@ JOBS = {
     "solve": linalg.verified_solve,
     "assignment": linalg.assignment,
     "isvd": decomposition.interval_svd,
+    "large": decomposition.large_dense,
+    "sparse": decomposition.sparse_svd,
     "pca": decomposition.interval_pca,
     "wide": decomposition.wide_pca,
     "reconstruct": decomposition.reconstruction,

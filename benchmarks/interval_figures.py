@@ -41,10 +41,11 @@ from sklearn.preprocessing import FunctionTransformer
 
 from benchmarks.interval_paper import PUBLISHED, mean_score
 from benchmarks.realdata import data_folder
-from ivmf import ISVD, IntervalArray, IntervalNMF, isvd
+from ivmf import ISVD, Decomposition, IntervalArray, IntervalNMF, isvd
 from ivmf.datasets import make_uniform, ranges_from_images
 from ivmf.decomposition import pipelines
-from ivmf.decomposition.rows import IntervalRows
+from ivmf.decomposition.factors import Ends
+from ivmf.decomposition.interval_operator import IntervalOperator
 from ivmf.decomposition.spectra import Spectra
 from ivmf.linalg import align
 
@@ -97,7 +98,7 @@ def figure_6(repeats: int) -> pd.DataFrame:
 def figure_6_lp() -> pd.DataFrame:
     """Score and time linear programming on one such matrix. The targets share the programs."""
     X, start = make_uniform(random_state=0), time.perf_counter()
-    spectra = Spectra(IntervalRows.of(X), RANK)
+    spectra = Spectra(IntervalOperator.of(X), RANK)
     row = {target: pipelines.lp(spectra, RANK, target, "optimal").h_mean(X) for target in "abc"}
     return pd.DataFrame(row | {"paper, at most": 0.01, "s": time.perf_counter() - start}, ["lp"])
 
@@ -136,6 +137,41 @@ def figure_8a(data: Path) -> pd.DataFrame:
     return table.pivot(index=["method", "target"], columns="rank", values="cell")
 
 
+def figure_8a_signs(data: Path) -> pd.DataFrame:
+    """Repeat Figure 8(a)'s ISVD4-a with unsorted ends, and each sign of the first eigenvector."""
+    pixels, X, _ = faces(data)
+    spectra = Spectra(IntervalOperator.of(X), 200)
+
+    def error(rank: int, first_sign: int) -> float:
+        spectrum = spectra.of_gram.leading(rank)
+        V_lo, V_hi = spectrum.vectors()
+        order, signs = align(V_lo, V_hi)
+        S, V = Ends(spectrum.S.lo[order], spectrum.S.hi), (V_lo[:, order] * signs + V_hi) / 2
+        V[:, 0] *= first_sign
+
+        def solve(ends: Ends, factor: np.ndarray) -> Ends:
+            inverse = np.linalg.pinv(factor, rtol=0.1 / np.linalg.norm(factor, 2))
+            return ends.map(lambda end: end @ inverse.T / S.mid)
+
+        U = solve(Ends(X.lo, X.hi), V)
+        factors = (each.repaired() for each in (U, S, solve(Ends(X.lo.T, X.hi.T), U.mid)))
+        estimate = Decomposition(*factors).reconstruct()
+        return root_mean_squared_error(pixels.ravel(), estimate.mid.ravel())
+
+    published = pd.read_csv(PUBLISHED / "li-fig8a-orl.csv").query(
+        "method == 'isvd4' and target == 'a'"
+    )
+    table = {
+        row.rank: {
+            "positive": error(row.rank, 1),
+            "negative": error(row.rank, -1),
+            "paper": row.rmse,
+        }
+        for row in published.itertuples()
+    }
+    return pd.DataFrame(table).sort_index(axis="columns")
+
+
 def f1(features: Any, X: Any, people: np.ndarray) -> float:
     """Score 1-NN on half of each person's images, with `features` fitted on the other half."""
     halves = StratifiedShuffleSplit(5, test_size=0.5, random_state=0)
@@ -159,7 +195,7 @@ def weighted_U(X: IntervalArray, rank: int, method: str) -> np.ndarray:
 
 def each_ends_U(X: IntervalArray) -> np.ndarray:
     """Return ISVD2's ``[U_lo S_lo, U_hi S_hi]``, before target b averages the two U."""
-    V = Spectra(IntervalRows.of(X), RANK).of_gram(RANK).V
+    V = Spectra(IntervalOperator.of(X), RANK).of_gram.vectors()
     return np.hstack([X.lo @ V.lo, X.hi @ V.hi])
 
 
@@ -209,7 +245,7 @@ def table_3(data: Path) -> pd.DataFrame:
 def main() -> None:
     """Print the parts asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="any of 3-5, 6, lp, 8a, 8bc, table3; default all")
+    parser.add_argument("parts", nargs="*", help="of 3-5, 6, lp, 8a, signs, 8bc, table3")
     parser.add_argument("--repeats", type=int, default=100, help="random matrices per setting")
     options, data = parser.parse_args(), data_folder()
     parts: dict[str, tuple[str, Callable[..., pd.DataFrame], tuple[Any, ...]]] = {
@@ -217,6 +253,7 @@ def main() -> None:
         "6": ("Figure 6, H-mean by target, and time", figure_6, (options.repeats,)),
         "lp": ("Figure 6, linear programming", figure_6_lp, ()),
         "8a": ("Figure 8(a), RMSE by rank: ours (published)", figure_8a, (data,)),
+        "signs": ("Figure 8(a), ISVD4-a by the first eigenvector's sign", figure_8a_signs, (data,)),
         "8bc": ("Figures 8(b) and 8(c), by rank", figure_8bc, (data,)),
         "table3": ("Table 3, k-means", table_3, (data,)),
     }

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
-from ivmf import IntervalArray
-from ivmf.datasets import ranges_by_group
+from ivmf import IntervalArray, Observations, SparseIntervalArray
+from ivmf.datasets import ranges_by_group, ranges_from_ratings
 
 INTERVAL_TABLES = {
     "oils": "oils/oils.csv",
@@ -34,8 +34,8 @@ def interval_table(data: Path, name: str) -> IntervalArray:
     return IntervalArray(numbers[:, 0::2], numbers[:, 1::2])
 
 
-def rating_ranges(data: Path, name: str) -> IntervalArray:
-    """Load each user's lowest and highest rating by genre or category, with [0, 0] for none.
+def rating_ranges(data: Path, name: str, empty: str = "zero") -> IntervalArray:
+    """Load each user's lowest and highest rating by genre or category, by default [0, 0] for none.
 
     `name` is "movielens-100k", "ciao" or "epinions".
     """
@@ -46,4 +46,11 @@ def rating_ranges(data: Path, name: str) -> IntervalArray:
         users, ratings = users[rated], ratings[rated]
     else:
         users, _, groups, ratings = loadmat(data / name / "rating.mat")["rating"][:, :4].T
-    return IntervalArray.from_frame(ranges_by_group(users, groups, ratings, empty="zero"))
+    return IntervalArray.from_frame(ranges_by_group(users, groups, ratings, empty=empty))
+
+
+def users_by_items(data: Path, name: str) -> SparseIntervalArray:
+    """Load "ciao" or "epinions" with each rating widened as Li et al. do, but not below zero."""
+    users, items, _, ratings = loadmat(data / name / "rating.mat")["rating"][:, :4].T
+    X = ranges_from_ratings(Observations(users, items, ratings)).to_sparse()
+    return SparseIntervalArray(X.lo.maximum(0), X.hi)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.linalg import norm
 
 from ivmf._inputs.ends import check_labels
-from ivmf.interval import IntervalArray, as_table
+from ivmf.interval import IntervalArray, SparseIntervalArray, as_table
+from ivmf.interval.array import is_sparse
 
 __all__ = ["h_mean", "interval_distances"]
 
@@ -24,7 +25,7 @@ def h_mean(X: Any, X_hat: Any) -> float:
     ----------
     X, X_hat : IntervalArray, array or DataFrame of shape (n_rows, n_columns)
         The data and their reconstruction. Cells are finite, or missing in `X` and then left out.
-        Two DataFrames must have the same labels.
+        Two DataFrames must have the same labels. `X` may be sparse.
 
     Returns
     -------
@@ -36,6 +37,7 @@ def h_mean(X: Any, X_hat: Any) -> float:
     >>> round(h_mean(IntervalArray([[2]], [[4]]), IntervalArray([[1]], [[4]])), 3)
     0.667
     """
+    X = SparseIntervalArray(X).toarray() if is_sparse(X) else X  # X_hat is as large already.
     (data, X), (estimate, X_hat) = as_table(X), as_table(X_hat)
     if data.shape != estimate.shape:
         raise ValueError(f"X has shape {data.shape} but X_hat has shape {estimate.shape}")

@@ -1,15 +1,29 @@
 """The decompositions against their scalar counterparts on the midpoints."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import blas, eigh
+from scipy.sparse.linalg import svds
 from sklearn.base import clone
 from sklearn.decomposition import NMF, PCA
+from sklearn.utils.extmath import randomized_svd
 
+from benchmarks.realdata import data_folder, users_by_items
 from benchmarks.speed.harness import Contest
-from ivmf import CMC, ISVD, Decomposition, IntervalArray, IntervalNMF, IntervalPCA, isvd
+from ivmf import (
+    CMC,
+    ISVD,
+    Decomposition,
+    IntervalArray,
+    IntervalNMF,
+    IntervalPCA,
+    Observations,
+    SparseIntervalArray,
+    isvd,
+)
 from ivmf.datasets import make_uniform
 
 RANK = 20
@@ -64,6 +78,82 @@ def interval_svd(quick: bool) -> Iterator[Contest]:
     for shape in [(1000, 250)] if quick else [(1000, 250), (4000, 1000), (400, 4096)]:
         yield from _svd_contests("uniform", make_uniform(*shape, random_state=0))
         yield from _svd_contests("structured", make_structured(*shape))
+
+
+def large_dense(quick: bool) -> Iterator[Contest]:
+    """The default calls on both ends, against a randomized SVD of one."""
+    for shape in [(600, 600)] if quick else [(600, 600), (6000, 6000), (10_000, 4000)]:
+        for name, make in {
+            "uniform": partial(make_uniform, random_state=0),
+            "structured": make_structured,
+        }.items():
+            yield from _randomized_contests("{} x {}, {}".format(*shape, name), make(*shape))
+
+
+def _randomized_contests(name: str, X: IntervalArray) -> Iterator[Contest]:
+    def randomized(matrix: np.ndarray) -> tuple[np.ndarray, ...]:
+        return randomized_svd(matrix, RANK, random_state=0)
+
+    def as_accurate(ours: Decomposition, _: object) -> tuple[bool, str]:
+        U, s, Vt = randomized(X.mid)
+        scores = ours.h_mean(X), Decomposition(U, s, Vt.T).h_mean(X)
+        return scores[0] >= scores[1], "H-mean {:.4f} / {:.4f} of the midpoints' SVD".format(
+            *scores
+        )
+
+    def as_much_variance(ours: IntervalPCA, _: object) -> tuple[bool, str]:
+        theirs = PCA(RANK, svd_solver="randomized", random_state=0).fit(X.mid).explained_variance_
+        ratio = np.min(ours.explained_variance_ / theirs)
+        return bool(ratio > 1 - 1e-6), f"each variance at least {ratio:.4f} of the peer's"
+
+    peer = {"randomized_svd": lambda _: randomized(X.hi)}
+    yield Contest(f"Default isvd {name}", lambda _: isvd(X, RANK), peer, as_accurate)
+    yield Contest(f"IntervalPCA {name}", lambda _: IntervalPCA(RANK).fit(X), peer, as_much_variance)
+
+
+def make_ratings(n_rows: int, n_cols: int, n_cells: int) -> SparseIntervalArray:
+    """Draw ranges around 1 to 5, in rows and columns whose popularity follows a power law."""
+    random = np.random.default_rng(0)
+    rows, cols = (
+        side * random.random(n_cells) ** power for side, power in ((n_rows, 2), (n_cols, 3))
+    )
+    lo = random.integers(1, 6, n_cells) - random.random(n_cells)
+    return Observations.from_positions(
+        rows.astype(int),
+        cols.astype(int),
+        lo,
+        lo + 2 * random.random(n_cells),
+        shape=(n_rows, n_cols),
+    ).to_sparse()
+
+
+def sparse_svd(quick: bool) -> Iterator[Contest]:
+    """Rank 20 of sparse, non-negative ranges, against ARPACK on one end."""
+    yield from _sparse_contests("100,000 made-up cells", make_ratings(2000, 5000, 10**5))
+    if not quick:
+        if data := data_folder():
+            yield from _sparse_contests("Epinions", users_by_items(data, "epinions"))
+        yield from _sparse_contests(
+            "10 million made-up cells", make_ratings(200_000, 100_000, 10**7)
+        )
+
+
+def _sparse_contests(name: str, X: SparseIntervalArray) -> Iterator[Contest]:
+    def same_values(ours: Decomposition, peer: tuple[np.ndarray, ...]) -> tuple[bool, str]:
+        is_equal = np.allclose(isvd(X.hi, RANK).S.hi, np.sort(peer[1])[::-1], rtol=1e-9)
+        arrays = [
+            getattr(end, part) for end in (X.lo, X.hi) for part in ("data", "indices", "indptr")
+        ]
+        sizes = (sum(each.nbytes for each in group) / 1e6 for group in (arrays, (ours.U, ours.V)))
+        return bool(is_equal), "equal on one end; input {:.0f} MB, factors {:.0f}".format(*sizes)
+
+    for method in ("isvd4", "joint"):
+        yield Contest(
+            f"Sparse {method}, {name}",
+            lambda _, method=method: isvd(X, RANK, method=method),
+            {"svds": lambda _: svds(X.hi, RANK, random_state=0)},
+            same_values,
+        )
 
 
 def interval_pca(quick: bool) -> Iterator[Contest]:

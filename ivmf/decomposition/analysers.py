@@ -15,14 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ivmf._typing import Integers, Mask
-from ivmf.decomposition.eigen import leading_eigenpairs
-from ivmf.decomposition.rows import Array
+from ivmf.decomposition.eigen import eigenpairs_of_array
+from ivmf.decomposition.operators import Array, evenly_spread
 
 # Columns have unit variance, of which noise keeps at least the first share.
 _LEAST_NOISE, _FIRST_NOISE = 1e-10, 0.1
 _MOST_STEPS, _MOST_ANALYSERS = 100, 16
 _ROWS_PER_FACTOR = 5  # that an analyser needs, counting its mean and noise as two more
-_PRICE_OF_PARAMETER = 2  # in log-likelihood
+_HELD_OUT = 0.1  # the share of the known cells that decide how many analysers to have
 _POOLED_ROWS = 2  # A column's noise is drawn toward that of all columns with the weight of these.
 _LEAST_CERTAIN = 0.05  # A factor goes when this little of its loadings' size is more than doubt.
 _TOLERANCE = 1e-3  # the gain in log-likelihood for each known number at which a fit stops
@@ -118,7 +118,7 @@ def principal_analyser(values: Array, most_factors: int) -> Analyser:
     flat = values.reshape(len(values), -1)
     (n, d), varying = flat.shape, int(np.count_nonzero(flat.any(axis=0)))
     q = max(1, min(most_factors, n // 2, varying - 1))
-    squares, vectors = leading_eigenpairs(flat.T @ flat if n >= d else flat @ flat.T, q)
+    squares, vectors = eigenpairs_of_array(flat.T @ flat if n >= d else flat @ flat.T, q)
     variances = np.maximum(squares / n, _LEAST_NOISE)
     axes = vectors if n >= d else flat.T @ vectors / np.sqrt(n * variances)
     rest = max((np.vdot(flat, flat) / n - variances.sum()) / max(varying - q, 1), _LEAST_NOISE)
@@ -127,27 +127,32 @@ def principal_analyser(values: Array, most_factors: int) -> Analyser:
     return Analyser(1.0, np.zeros_like(noise), loadings.reshape(*noise.shape, q), noise)
 
 
-def fit_mixture(rows: Gappy, most_factors: int) -> list[Analyser]:
-    """Fit one analyser, then split each in two for as long as that pays for its parameters."""
-    first = principal_analyser(rows.values, most_factors)
+def fit_mixture(values: Array, known: Mask, most_factors: int) -> list[Analyser]:
+    """Fit one analyser, then split each in two for as long as that predicts held-out cells better.
+
+    The likelihood cannot judge that. It rewards an analyser for rows with tied values, such as
+    ratings without width, however little those say about the gaps.
+    """
+    held_out = known & (evenly_spread(np.arange(known.size)).reshape(known.shape) < _HELD_OUT)
+    held_out &= known.sum(axis=0) * _HELD_OUT > 2  # A column with few cells needs them all.
+    rows, rest = Gappy.of(values, known), Gappy.of(values, known & ~held_out)
+
+    def errors(mixture: list[Analyser]) -> Array:
+        return np.asarray(((predict(mixture, rest) - values)[held_out] ** 2).sum(axis=1))
+
+    first = principal_analyser(rest.values, most_factors)
     # Without noise, EM would never leave its start.
-    mixture, evidence = _improve([replace(first, noise=first.noise + _FIRST_NOISE)], rows)
+    mixture = _improve([replace(first, noise=first.noise + _FIRST_NOISE)], rest)
     while 2 * len(mixture) <= _MOST_ANALYSERS:
         needed = 2 * _ROWS_PER_FACTOR * sum(each.loadings.shape[2] + 2 for each in mixture)
-        if len(rows.values) < needed:
+        if len(values) < needed:
             break
-        larger, more = _improve([half for each in mixture for half in _split(each)], rows)
-        added = _size(larger) - _size(mixture)
-        if len(larger) <= len(mixture) or more - evidence < _PRICE_OF_PARAMETER * max(added, 0):
+        larger = _improve([half for each in mixture for half in _split(each)], rest)
+        gains = errors(mixture) - errors(larger)
+        if len(larger) <= len(mixture) or gains.sum() <= np.linalg.norm(gains):  # a standard error
             break
-        mixture, evidence = larger, more
-    return mixture
-
-
-def _size(mixture: list[Analyser]) -> int:
-    """Count the free parameters."""
-    shapes = [(each.mean.size, each.loadings.shape[2]) for each in mixture]
-    return sum(d * (q + 2) - q * (q - 1) // 2 for d, q in shapes)
+        mixture = larger
+    return _improve(mixture, rows)
 
 
 def _split(analyser: Analyser) -> list[Analyser]:
@@ -158,8 +163,8 @@ def _split(analyser: Analyser) -> list[Analyser]:
     return [Analyser(analyser.share / 2, mean, loadings, analyser.noise) for mean in means]
 
 
-def _improve(mixture: list[Analyser], rows: Gappy) -> tuple[list[Analyser], float]:
-    """Run EM, and return the mixture with its log-likelihood."""
+def _improve(mixture: list[Analyser], rows: Gappy) -> list[Analyser]:
+    """Run EM."""
     states = [(analyser, _Doubt()) for analyser in mixture]
     before, tolerance = -np.inf, _TOLERANCE * 2 * rows.known.sum()
     for _ in range(_MOST_STEPS):
@@ -175,7 +180,7 @@ def _improve(mixture: list[Analyser], rows: Gappy) -> tuple[list[Analyser], floa
             )
             if weights.sum() > 0.5
         ]
-    return [analyser for analyser, _ in states], evidence
+    return [analyser for analyser, _ in states]
 
 
 def _update(

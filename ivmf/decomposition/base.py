@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -14,9 +15,13 @@ from ivmf._inputs.ends import check_labels
 from ivmf._inputs.frames import as_pandas, is_frame, paired
 from ivmf._runtime import communicator
 from ivmf._runtime.estimator import EstimatorMixin
-from ivmf.decomposition.gaps import GapFiller, without_gaps
-from ivmf.decomposition.rows import Array, IntervalRows, check_cells
-from ivmf.interval import IntervalArray, as_matrix, as_table
+from ivmf.decomposition.checking import Matrix, as_cells, check_cells, closed, support_of_columns
+from ivmf.decomposition.gaps import GapFiller
+from ivmf.decomposition.held_out import explained_share
+from ivmf.decomposition.interval_operator import IntervalOperator
+from ivmf.decomposition.operators import Array, Operator
+from ivmf.decomposition.preparation import prepare
+from ivmf.interval import IntervalArray, SparseIntervalArray, as_matrix
 from ivmf.interval.labelled import LabelledIntervals
 
 
@@ -26,62 +31,90 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
     A subclass has `components_`, `fit`, `transform` and `inverse_transform`.
     """
 
+    support: Any
     components_: Array
+    mean_: Array  # These two are only of the models with `transform_interval`.
+    scale_: Array
     _columns: pd.Index[Any] | None  # of a fitted DataFrame, once its ends are paired
     _filler: GapFiller | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _read_to_fit(self, X: Any) -> IntervalRows:
+    @property
+    def n_components_(self) -> int:
+        """The rank that was fitted."""
+        return len(self.components_)
+
+    def _read_to_fit(self, X: Any) -> IntervalOperator:
         """Convert and check this process's shard of the data, and record its columns."""
-        rows = IntervalRows.of(X, gaps=True)
-        self._check_features(rows.source, rows.shape, reset=True)
-        if not rows.is_nonnegative:
-            self._check_signs(rows.cells, rows.source)
-        self._columns = rows.source.columns if is_frame(rows.source) else None
-        return rows
+        matrix = IntervalOperator.of(X, self.support)
+        self._check_features(matrix.source, matrix.shape, reset=True)
+        if not matrix.is_nonnegative:
+            self._check_signs(matrix.cells, matrix.source)
+        self._columns = matrix.source.columns if is_frame(matrix.source) else None
+        return matrix
 
-    def _learn_gaps(self, rows: IntervalRows, rank: int) -> IntervalRows:
-        """Learn to fill gaps, and return the data without theirs."""
-        self._filler = GapFiller.of(rows, rank)
-        return without_gaps(rows, rank, self._filler)
+    def _prepare(self, X: IntervalOperator, n_components: Any) -> tuple[IntervalOperator, int]:
+        """Return `X` without gaps, and its rank. Learn to fill the gaps of later rows too."""
+        matrix, rank, self._filler = prepare(X, n_components, "n_components")
+        if not (X.has_gaps or X.lo.is_sparse):
+            self._filler = GapFiller.of(X, rank)
+        return matrix, rank
 
-    def _read_given(self, X: Any) -> tuple[IntervalArray, bool]:
-        """Convert and check new rows, as one process may alone. Say whether they have gaps."""
+    def _read(self, X: Any) -> Matrix:
+        """Return new rows, checked and with their gaps filled."""
+        return self._filled(*self._read_given(X))
+
+    def _read_given(self, X: Any) -> tuple[Matrix, bool]:
+        """Convert, close and check new rows, as one process may alone. Say if they have gaps."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+        cells: Matrix
         if is_frame(X) and self._columns is not None and X.columns.equals(self._columns):
             cells, source = as_matrix(X), X
             self._check_units(X)
         else:
-            cells, source = as_table(X)
+            cells, source = as_cells(X)
             self._check_features(source, cells.shape, reset=False)
             if is_frame(source) and self._columns is not None:  # scikit-learn only compares text.
                 fitted = pd.DataFrame(columns=self._columns)
                 check_labels(fitted, source, "the fitted columns and these", rows=False)
         if not len(cells):
             return cells, False
+        if self.support is not None:
+            columns = range(cells.shape[1]) if self._columns is None else self._columns.tolist()
+            cells = closed(cells, support_of_columns(self.support, columns))
         least, _, has_gaps = check_cells(cells, source, communicator.SERIAL, gaps=True)
         if least < 0:
             self._check_signs(cells, source)
         return cells, has_gaps
 
-    def _check_signs(self, cells: IntervalArray, source: Any) -> None:
-        """Refuse negative cells, if the model cannot take them."""
-
-    def _read(self, X: Any) -> IntervalArray:
-        """Return new rows, checked and with their gaps filled."""
-        return self._filled(*self._read_given(X))
-
-    def _filled(self, cells: IntervalArray, has_gaps: bool) -> IntervalArray:
-        if not has_gaps:
+    def _filled(self, cells: Matrix, has_gaps: bool) -> Matrix:
+        if not (has_gaps and isinstance(cells, IntervalArray)):
             return cells
         if self._filler is None:
-            raise ValueError("this model was saved by ivmf 0.1: fit it again to take missing cells")
+            raise ValueError(
+                "this model cannot fill missing cells, as it was fitted on a sparse matrix or "
+                "saved by ivmf 0.1: fit it again, on a dense table"
+            )
         return self._filler.fill(cells)
+
+    def _check_signs(self, cells: Matrix, source: Any) -> None:
+        """Refuse negative cells, if the model cannot take them."""
+
+    def _as_fitted(self, X: Operator, unit: float = 1.0) -> Operator:
+        """Centre and scale a matrix, which is in multiples of `unit`, as the fitted one was."""
+        return X
+
+    def _enclose_scores(self, X: Any) -> Any:
+        """Enclose the scores of every point of each row's box."""
+        cells, mean, axes = self._read(X), self.mean_, (self.components_ / self.scale_).T
+        if isinstance(cells, SparseIntervalArray):
+            return self._labelled(cells @ axes - IntervalArray(mean) @ axes, X)
+        return self._labelled((cells - mean if mean.any() else cells) @ axes, X)
 
     def _labelled(self, scores: IntervalArray, X: Any) -> Any:
         """Give score intervals the rows' labels, in the container that `set_output` asks for."""
@@ -97,6 +130,8 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
     def fill_gaps(self, X: Any) -> Any:
         """Return `X` with, in each missing cell, the range that the rest of its row predicts.
 
+        Open ends are closed by `support`.
+
         Parameters
         ----------
         X : IntervalArray, array or DataFrame of shape (n_rows, n_features)
@@ -109,12 +144,15 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
         --------
         >>> from ivmf import ISVD, IntervalArray
         >>> X = IntervalArray(*[np.outer([1, 2, 3, 4, 5], end) for end in ([1, 2], [2, 3])])
-        >>> ISVD(1).fit(X).fill_gaps(IntervalArray([[6, None]], [[12, None]])).to_numpy().round(3)
+        >>> row = IntervalArray([[6, None]], [[12, None]])
+        >>> ISVD(1).fit(X).fill_gaps(row).to_numpy().round(3)
         array([[[ 6., 12.],
                 [12., 18.]]])
         """
         cells = self._read(X := as_pandas(X))
-        return cells.to_frame(index=X.index, columns=self._columns) if is_frame(X) else cells
+        if is_frame(X) and isinstance(cells, IntervalArray):
+            return cells.to_frame(index=X.index, columns=self._columns)
+        return cells
 
     def _read_scores(self, scores: Any) -> Array:
         """Check the argument of `inverse_transform`."""
@@ -139,34 +177,31 @@ class Decomposer(EstimatorMixin, ClassNamePrefixFeaturesOutMixin, TransformerMix
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _transform(self, cells: IntervalArray) -> Array:
-        """Transform rows that have been checked."""
-        raise NotImplementedError
-
     def score(self, X: Any, y: Any = None) -> float:
-        """Return the H-mean between the known cells of `X` and ``inverse_transform(transform(X))``.
+        """Return the share of the midpoints' variance that is explained in held-out cells.
+
+        Each known cell is predicted from the other cells of its row, through the components. On new
+        rows a needless component thus lowers the score, which lets ``GridSearchCV`` find the rank.
 
         Parameters
         ----------
-        X : IntervalArray, array or DataFrame of shape (n_rows, n_features)
+        X : IntervalArray, SparseIntervalArray, array or DataFrame
+            Of shape (n_rows, n_features).
         y : ignored
 
         Returns
         -------
         float
-            From 0 to 1; see :func:`ivmf.metrics.h_mean`.
+            1 is exact, and under 0 is worse than the column means of `X`.
 
         Examples
         --------
         >>> from ivmf import ISVD
-        >>> round(ISVD(1).fit([[1, 0], [2, 0]]).score([[4, 3]]), 6)
-        0.4
+        >>> round(ISVD(1).fit([[1, 1], [2, 2]]).score([[0, 1], [4, 3]]), 6)
+        0.6
         """
         given, has_gaps = self._read_given(X)
-        rows, cells = IntervalRows.of(given, gaps=True), self._filled(given, has_gaps)
-
-        def approximate(span: slice) -> tuple[Array, Array]:
-            block = IntervalArray(self.inverse_transform(self._transform(cells[span])))
-            return np.divide(block.lo, rows.unit), np.divide(block.hi, rows.unit)
-
-        return rows.h_mean(approximate)
+        matrix = IntervalOperator.of(self._filled(given, has_gaps))
+        known = np.isfinite(given.lo) if has_gaps else None
+        cells = self._as_fitted(matrix.mid, matrix.unit)
+        return explained_share(cells, orth(self.components_.T), known)

@@ -11,6 +11,7 @@ shrinkage is a share of the residual: it spares small components of data that fi
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,8 +20,9 @@ from ivmf._runtime.advice import still_improving
 from ivmf._runtime.iteration import Improving, iterate
 from ivmf._runtime.warn import warn
 from ivmf.decomposition.factors import Decomposition, column_signs, reciprocal
+from ivmf.decomposition.interval_operator import IntervalOperator
+from ivmf.decomposition.operators import Array
 from ivmf.decomposition.pipelines import Alignment, isvd0, isvd4
-from ivmf.decomposition.rows import Array, IntervalRows
 from ivmf.decomposition.spectra import NEGLIGIBLE, Spectra
 from ivmf.interval import IntervalArray
 
@@ -30,6 +32,8 @@ TOL = 1e-5
 _PENALTY = 2e-3
 # Below this share of the data, a residual can go on shrinking for ever, to no visible effect.
 _CLOSE_FIT = 1e-3
+# Beyond so many cells, two fits are compared with the help of a sample of this side.
+_MOST_CELLS_COMPARED, _SAMPLE_SIDE = 2**23, 512
 
 
 @dataclass(kw_only=True)
@@ -52,26 +56,49 @@ def joint(
     X = spectra.X
     if X.is_point:
         return isvd0(spectra, rank, "b", alignment), 1
-    basis, C = _compress(X, np.hstack(spectra.of_ends(rank).V))
+    basis, C = _compress(spectra, rank)
     scale = float(np.linalg.norm(C))
     fit = _start(C / scale, rank)
     _alternate(X, C / scale, fit, max_iter, tol, verbose)
-    fitted = _expand(X, basis, C, *X.processes.broadcast((fit.weights, fit.V)))
+    candidates = [lambda: _expand(X, basis, C, *X.processes.broadcast((fit.weights, fit.V)))]
     if X.is_nonnegative:
         # Least squares is not the H-mean, by which ISVD4-b is sometimes ahead.
-        fitted = max(fitted, isvd4(spectra, rank, "b", alignment), key=lambda f: f._h_mean(X))
-    return fitted, fit.iteration
+        candidates.append(lambda: isvd4(spectra, rank, "b", alignment))
+    return _best(X, *candidates), fit.iteration
 
 
-def _compress(X: IntervalRows, directions: Array) -> tuple[Array, Array]:
-    """Return an orthonormal basis Q of `directions`, and C with [L Q, H Q] = P [C[0], C[1]].
+def _best(
+    X: IntervalOperator,
+    make: Callable[[], Decomposition],
+    make_rival: Callable[[], Decomposition] | None = None,
+) -> Decomposition:
+    """Return the fit with the higher H-mean. Only one of them is in memory at any time."""
+
+    def score(factors: Decomposition) -> float:
+        if X.shape[0] * X.shape[1] <= _MOST_CELLS_COMPARED:
+            return factors._h_mean(X)
+        return factors._sampled_h_mean(X, _SAMPLE_SIDE)
+
+    if make_rival is None:
+        return make()
+    to_beat = score(make_rival())
+    if X.processes.broadcast(score(factors := make()) >= to_beat):
+        return factors
+    del factors
+    return make_rival()
+
+
+def _compress(spectra: Spectra, rank: int) -> tuple[Array, Array]:
+    """Return an orthonormal basis Q of both ends' vectors, and C with [L Q, H Q] = P [C[0], C[1]].
 
     P has orthonormal columns and is never formed. For V in the span of Q, the best U lies in that
     of P, so fitting C is fitting X at a cost that does not depend on its size.
     """
-    Q, lengths, _ = np.linalg.svd(directions, full_matrices=False)
-    Q = X.processes.broadcast(Q[:, lengths > NEGLIGIBLE])
-    R = X.lo.triangle(lambda span: np.hstack([X.lo.times(span, Q), X.hi.times(span, Q)]))
+    X, (_, V, Q) = spectra.X, spectra.of_ends.leading(rank)
+    if rank < spectra.max_rank:
+        axes, lengths, _ = np.linalg.svd(np.hstack(V), full_matrices=False)
+        Q = Q @ X.processes.broadcast(axes[:, lengths > NEGLIGIBLE])
+    R = X.lo.triangle(lambda span: np.hstack([X.lo.times(Q, span), X.hi.times(Q, span)]))
     return Q, np.stack(np.hsplit(R, 2))
 
 
@@ -93,7 +120,7 @@ def _start(C: Array, rank: int) -> _Fit:
 
 
 def _alternate(
-    X: IntervalRows, C: Array, fit: _Fit, max_iter: int, tol: float, verbose: bool
+    X: IntervalOperator, C: Array, fit: _Fit, max_iter: int, tol: float, verbose: bool
 ) -> None:
     """Run alternating least squares with Nesterov's momentum, restarted when it overshoots."""
     for _ in iterate("joint", fit, max_iter, verbose=verbose):
@@ -137,21 +164,26 @@ def _sweep(C: Array, S: Array, V: Array, shrinkage: float) -> tuple[Array, Array
     return weights, S, V, _residual(C, U, S, V)
 
 
-def _expand(X: IntervalRows, basis: Array, C: Array, weights: Array, V: Array) -> Decomposition:
+def _expand(X: IntervalOperator, basis: Array, C: Array, weights: Array, V: Array) -> Decomposition:
     """Refit the core without the penalty, fix order and signs, and return to the full space."""
     U, lengths = _unit_columns((C @ weights).sum(axis=0))
     S = _diagonals(C, U, V) @ np.linalg.pinv((U.T @ U) * (V.T @ V), hermitian=True)
-    V = basis @ V
     # Flipping a component's sign swaps the order of its two core entries.
-    V_signs = column_signs(V)
     is_width = np.abs(S[1] - S[0]) > NEGLIGIBLE * np.abs(S).max()
     core_signs = np.where(np.where(is_width, S[1] - S[0], S[1]) < 0, -1, 1)
-    weights = basis @ (weights * reciprocal(lengths) * V_signs * core_signs)
-    order = np.argsort(-np.hypot(*S), kind="stable")
-    (A, B), S, V = X.processes.broadcast(
-        (weights[..., order], np.sort(S * core_signs, axis=0)[:, order], (V * V_signs)[:, order])
+    weights, order = (
+        weights * reciprocal(lengths) * core_signs,
+        np.argsort(-np.hypot(*S), kind="stable"),
     )
-    U = X.lo.stack(lambda span: X.lo.times(span, A) + X.hi.times(span, B), len(order))
+    (A, B), S, V = X.processes.broadcast(
+        (weights[..., order], np.sort(S * core_signs, axis=0)[:, order], V[:, order])
+    )
+    U = X.lo @ (basis @ A)
+    U += X.hi @ (basis @ B)
+    V = basis @ V
+    signs = X.processes.broadcast(column_signs(V))
+    U *= signs
+    V *= signs
     return Decomposition(U, IntervalArray(*(S * X.unit)), V)
 
 

@@ -19,7 +19,7 @@ from scipy.optimize import linprog
 
 from ivmf._runtime.advice import Advice
 from ivmf.decomposition.factors import Ends, column_signs
-from ivmf.decomposition.rows import Array
+from ivmf.decomposition.operators import Array
 from ivmf.interval import IntervalArray
 
 MAX_COLUMNS = 250

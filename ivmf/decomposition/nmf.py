@@ -11,13 +11,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ivmf._runtime import communicator
 from ivmf._runtime.advice import still_improving
-from ivmf._runtime.threads import blas_threads, thread_count
+from ivmf._runtime.threads import at_most_threads, thread_count
 from ivmf._runtime.warn import warn
 from ivmf.decomposition.base import Decomposer
+from ivmf.decomposition.checking import Matrix, defining_arrays, first_cell, stored_cells
 from ivmf.decomposition.factors import Ends, repaired_rows
+from ivmf.decomposition.interval_operator import operators_of
 from ivmf.decomposition.nmf_solvers import SOLVERS, factorize
-from ivmf.decomposition.rows import Array, Rows, name_cell
-from ivmf.decomposition.svd import check_rank
+from ivmf.decomposition.operators import Array
+from ivmf.decomposition.preparation import Rank
 from ivmf.interval import IntervalArray
 
 
@@ -29,10 +31,14 @@ class IntervalNMF(Decomposer):
 
     Parameters
     ----------
-    n_components : int, default=2
+    n_components : int or "auto", default=2
+        The number of parts. "auto" takes the rank, up to 50, that best predicts held-out cells.
     solver : {"hals", "mu"}, default="hals"
         Hierarchical alternating least squares with extrapolation, or the slower multiplicative
         updates of Li et al.
+    support : (lo, hi) or mapping by column, optional
+        The lowest and the highest possible value. They close open ends, such as "70 or more", and
+        bound the ranges that missing cells get.
     max_iter : int, default=2000
         The most steps to take. It warns if they were too few.
     tol : float, default=1e-5
@@ -40,7 +46,7 @@ class IntervalNMF(Decomposer):
     random_state : int or RandomState, optional
         Seeds the starting factors.
     n_jobs : int, optional
-        Threads for BLAS while fitting. By default its setting is left alone.
+        The most threads that the fit uses; by default all.
     verbose : bool, default=False
         Show progress.
 
@@ -83,9 +89,10 @@ class IntervalNMF(Decomposer):
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: Rank = 2,
         *,
         solver: Literal["hals", "mu"] = "hals",
+        support: Any = None,
         max_iter: int = 2000,
         tol: float = 1e-5,
         random_state: int | np.random.RandomState | None = None,
@@ -94,6 +101,7 @@ class IntervalNMF(Decomposer):
     ) -> None:
         self.n_components = n_components
         self.solver = solver
+        self.support = support
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -108,13 +116,15 @@ class IntervalNMF(Decomposer):
         self._check_number("max_iter", 1, integer=True)
         self._check_number("tol", 0)
         threads = thread_count(self.n_jobs)
-        rows = self._read_to_fit(X)
-        rank = check_rank("n_components", self.n_components, rows.shape)
-        random = np.random.default_rng(self._begin_fit(rows.cells.lo, rows.cells.hi))
-        rows = self._learn_gaps(rows, rank)
-        with nullcontext() if self.n_jobs is None else blas_threads(threads):
+        matrix = self._read_to_fit(X)
+        random = np.random.default_rng(self._begin_fit(*defining_arrays(matrix.cells)))
+        matrix, rank = self._prepare(matrix, self.n_components)
+        with (
+            nullcontext() if self.n_jobs is None else at_most_threads(threads),
+            matrix.lo.limit_threads(),
+        ):
             V, state = factorize(
-                rows, rank, self.solver, self.max_iter, self.tol, random, self.verbose
+                matrix, rank, self.solver, self.max_iter, self.tol, random, self.verbose
             )
         self.components_lo_, self.components_hi_, self.components_ = V.lo, V.hi, V.mid
         self.loss_history_, self.n_iter_ = np.array(state.losses), state.iteration
@@ -122,22 +132,22 @@ class IntervalNMF(Decomposer):
             warn(still_improving("IntervalNMF", self.max_iter), ConvergenceWarning)
         return self
 
-    def _check_signs(self, cells: IntervalArray, source: Any) -> None:
-        for i, j in np.argwhere((cells.lo < 0) & np.isfinite(cells.lo))[:1].tolist():
+    def _check_signs(self, cells: Matrix, source: Any) -> None:
+        lo = stored_cells(cells).lo
+        if (is_negative := (lo < 0) & np.isfinite(lo)).any():
+            place, cell = first_cell(cells, is_negative, source)
             raise ValueError(
-                f"Negative values in data: {name_cell(source, i, j)} reaches down to "
-                f"{cells.lo[i, j]:g}. Shift or clip the cells, or use ISVD, which takes any sign"
+                f"Negative values in data: {place} reaches down to {cell.lo:g}. Shift or clip the "
+                "cells, or use ISVD, which takes any sign"
             )
 
     def transform(self, X: Any) -> Array:
         """Return `U`, of shape (n_rows, n_components): each row's best non-negative weights."""
-        return self._transform(self._read(X))
-
-    def _transform(self, cells: IntervalArray) -> Array:
+        lo, hi = operators_of(self._read(X))
         # With [V_lo V_hi]' = QR, a row's problem shrinks to min |R u - Q'x| over u >= 0.
         Q, R = np.linalg.qr(np.vstack([self.components_lo_.T, self.components_hi_.T]))
         Q_lo, Q_hi = np.vsplit(Q, 2)
-        U = Rows.of(cells.lo) @ Q_lo + Rows.of(cells.hi) @ Q_hi
+        U = lo @ Q_lo + hi @ Q_hi
         for row, size in zip(U, np.abs(U).max(axis=1), strict=True):
             if size:
                 row[:] = size * nnls(R, row / size, maxiter=100 * len(R))[0]

@@ -13,7 +13,8 @@ import numpy as np
 
 from ivmf._runtime.iteration import Improving, State, iterate
 from ivmf.decomposition.factors import Ends, reciprocal
-from ivmf.decomposition.rows import Array, IntervalRows
+from ivmf.decomposition.interval_operator import IntervalOperator
+from ivmf.decomposition.operators import Array
 
 Update = Callable[[Array, Array, Array], Array]
 
@@ -55,11 +56,11 @@ class Factors(Improving):
 class _Problem:
     """``[L H]``, or `L` alone for points, in units of its root mean square."""
 
-    def __init__(self, X: IntervalRows) -> None:
+    def __init__(self, X: IntervalOperator) -> None:
         self.ends = [X.lo] if X.is_point else [X.lo, X.hi]
         self.shape = X.shape[0], len(self.ends) * X.shape[1]
         self.size = self.shape[0] * self.shape[1]
-        squares = sum(np.vdot(end[s], end[s]) for end in self.ends for s in end.spans())
+        squares = sum(end.column_moments[1].sum() for end in self.ends)
         self.unit = float(np.sqrt(squares / self.size))
 
     def step(self, U: Array, V: Array, update: Update) -> tuple[Array, Array, float]:
@@ -75,7 +76,7 @@ class _Problem:
 
 
 def factorize(
-    X: IntervalRows,
+    X: IntervalOperator,
     rank: int,
     solver: str,
     max_iter: int,

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from ivmf._runtime.memory import require_memory
 from ivmf.decomposition.base import Decomposer
-from ivmf.decomposition.eigen import leading_eigenpairs, leading_eigenpairs_of_sum
+from ivmf.decomposition.eigen import leading_eigenpairs
 from ivmf.decomposition.factors import reciprocal
-from ivmf.decomposition.rows import Array, Rows
-from ivmf.decomposition.spectra import require_gram_memory, truncated_svd
-from ivmf.decomposition.standardize import Moments, centred
-from ivmf.decomposition.svd import check_rank
-from ivmf.interval import IntervalArray
+from ivmf.decomposition.interval_operator import operators_of
+from ivmf.decomposition.operators import Array, Operator
+from ivmf.decomposition.spectra import truncated_svd
+from ivmf.decomposition.standardize import Moments
 
 # The variance inside a cell, as a share of its squared radius.
 _INNER_VARIANCE = {"centers": 0.0, "vertices": 1.0, "complete": 1 / 3}
@@ -26,13 +25,17 @@ class IntervalPCA(Decomposer):
 
     Parameters
     ----------
-    n_components : int or float, default=2
+    n_components : int, float or "auto", default=2
         The number of axes or, between 0 and 1, a share of the variance that they must exceed.
+        "auto" takes the number, up to 50, that best predicts held-out cells.
     method : {"centers", "vertices", "complete"}, default="centers"
         What a row stands for: its midpoint, the corners of its box, or a uniform spread through
         the box. On points all three are ordinary PCA.
     standardize : bool, default=False
         Divide each column by its standard deviation under that method, with divisor ``n_rows``.
+    support : (lo, hi) or mapping by column, optional
+        The lowest and the highest possible value. They close open ends, such as "70 or more", and
+        bound the ranges that missing cells get.
 
     Attributes
     ----------
@@ -69,69 +72,62 @@ class IntervalPCA(Decomposer):
         "_filler",
     )
 
-    mean_: Array
-    scale_: Array
-
     def __init__(
         self,
-        n_components: float = 2,
+        n_components: float | Literal["auto"] = 2,
         *,
         method: Literal["centers", "vertices", "complete"] = "centers",
         standardize: bool = False,
+        support: Any = None,
     ) -> None:
         self.n_components = n_components
         self.method = method
         self.standardize = standardize
+        self.support = support
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes of `X`, of shape (n_rows, n_features), with finite or missing cells."""
         self._check_choice("method", _INNER_VARIANCE)
         self._check_choice("standardize", [False, True])
-        rows, wanted = self._read_to_fit(X), self.n_components
-        n_rows, n_features = rows.shape
-        is_share = isinstance(wanted, Real) and 0 < float(wanted) < 1
-        if not (is_share or isinstance(wanted, Integral)):
+        matrix, wanted = self._read_to_fit(X), self.n_components
+        n_rows = matrix.shape[0]
+        share = float(wanted) if isinstance(wanted, Real) and 0 < float(wanted) < 1 else None
+        if not (share or isinstance(wanted, Integral) or wanted == "auto"):
             raise ValueError(
-                "n_components must be an integer, or a share of the variance above 0 and below 1, "
-                f"not {wanted!r}"
+                'n_components must be an integer, "auto", or a share of the variance above 0 and '
+                f"below 1, not {wanted!r}"
             )
-        rank = 1 if is_share else check_rank("n_components", wanted, rows.shape)
+        matrix, rank = self._prepare(matrix, 1 if share else wanted)
         if n_rows == 1:
             raise ValueError("1 sample has no variance: IntervalPCA needs at least 2 rows")
-        rows = self._learn_gaps(rows, rank)
 
-        mean, deviation, within = moments = Moments.of(rows, _INNER_VARIANCE[self.method])
-        scale = moments.scale(rows.unit) if self.standardize else None
-        divisor = 1.0 if scale is None else scale
-        if is_share:
-            rank = n_features if within.any() else min(rows.shape)
-        squares, V = _axes(centred(rows.mid, mean, scale), within / divisor / divisor, rank)
-        spread, unit = deviation / divisor, rows.unit if scale is None else 1.0
-        shares = squares / (n_rows * float(spread @ spread) or np.inf)
-        if is_share:
-            rank = 1 + int(np.count_nonzero(np.cumsum(shares[shares > 0])[:-1] <= wanted))
-            squares, shares, V = squares[:rank], shares[:rank], V[:, :rank].copy()
+        mean, deviation, within = moments = Moments.of(matrix, _INNER_VARIANCE[self.method])
+        scale = moments.scale(matrix.unit) if self.standardize else None
+        divisor, unit = (1.0, matrix.unit) if scale is None else (scale, 1.0)
+        centred, within = matrix.mid.centred(mean, scale), within / divisor / divisor
+        spread = deviation / divisor
+        total = n_rows * float(spread @ spread)
+        with centred.limit_threads():
+            if share:
+                squares, V = _axes_exceeding(centred, within, share * total)
+            else:
+                squares, V = _axes(centred, within, rank)
 
         self.components_ = V.T
         self.explained_variance_ = squares / (n_rows - 1) * unit * unit
-        self.explained_variance_ratio_ = shares
+        self.explained_variance_ratio_ = squares / (total or np.inf)
         self.loadings_ = V * np.sqrt(squares / n_rows) * reciprocal(spread)[:, None]
-        self.mean_ = mean * rows.unit
-        self.scale_ = np.ones_like(mean) if scale is None else scale * rows.unit
+        self.mean_ = mean * matrix.unit
+        self.scale_ = np.ones_like(mean) if scale is None else scale * matrix.unit
         return self
 
-    @property
-    def n_components_(self) -> int:
-        """The number of axes that were kept."""
-        return len(self.components_)
+    def _as_fitted(self, X: Operator, unit: float = 1.0) -> Operator:
+        return X.centred(self.mean_ / unit, self.scale_ / unit if self.standardize else None)
 
     def transform(self, X: Any) -> Array:
         """Return the scores of the rows' midpoints, of shape (n_rows, n_components)."""
-        return self._transform(self._read(X))
-
-    def _transform(self, cells: IntervalArray) -> Array:
-        mid = Rows.of(cells.lo).mean_with(Rows.of(cells.hi))
-        return centred(mid, self.mean_) @ (self.components_ / self.scale_).T
+        lo, hi = operators_of(self._read(X))
+        return self._as_fitted(lo.half_sum(hi)) @ self.components_.T
 
     def transform_interval(self, X: Any) -> Any:
         """Enclose the scores of every point of each row's box; shape (n_rows, n_components).
@@ -139,36 +135,38 @@ class IntervalPCA(Decomposer):
         The IntervalArray keeps a DataFrame's labels, as ``index`` and ``columns`` and in
         ``to_frame()``. After ``set_output(transform="pandas")`` it is that frame.
         """
-        return self._labelled((self._read(X) - self.mean_) @ (self.components_ / self.scale_).T, X)
+        return self._enclose_scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
         """Take scores back to points in the original columns."""
         return np.asarray(self._read_scores(X) @ (self.components_ * self.scale_) + self.mean_)
 
 
-def _axes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
+def _axes(X: Operator, within: Array, rank: int) -> tuple[Array, Array]:
     """Return the leading eigenpairs of ``X.T @ X + diag(within)``."""
     if within.any():
-        squares, V = _axes_of_boxes(X, within, rank)
+        scatter = X.gram().plus_diagonal(within)
+        squares, V = leading_eigenpairs(scatter, rank, approximate=X.is_costly)
     else:
-        s, V = truncated_svd(X, rank)
+        s, V = truncated_svd(X, rank, approximate=X.is_costly)
         # Axes without variance come back as zeros, which QR replaces with orthonormal ones.
         squares, V = s**2, V if s.all() else np.linalg.qr(V)[0]
     # The first of the largest entries decides, so that rounding does not break a tie.
-    is_largest = np.abs(V) >= (1 - 1e-9) * np.abs(V).max(axis=0)
-    signs = np.sign(V[is_largest.argmax(axis=0), np.arange(rank)])
-    return X.processes.broadcast((np.maximum(squares, 0), V * signs))
+    sizes = np.abs(V.T, order="C")
+    deciding = (sizes >= (1 - 1e-9) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    V *= np.sign(V[deciding, np.arange(rank)])
+    return X.processes.broadcast((np.maximum(squares, 0), V))
 
 
-def _axes_of_boxes(X: Rows, within: Array, rank: int) -> tuple[Array, Array]:
-    """Work on the rows themselves if they are far smaller than their Gram matrix."""
-    (n, m), remedy = X.shape, "use the method of centers, which does not need it"
-    if 4 * n <= m:
-        require_memory(3 * 8 * n * m, "a copy of the midpoints", remedy)
-        found = leading_eigenpairs_of_sum(X.processes.concatenate(X[:]), within, rank)
-        if found := X.processes.broadcast(found):
-            return found
-    require_gram_memory(m, 6, remedy)
-    scatter = X.gram()
-    scatter[np.diag_indices_from(scatter)] += within
-    return leading_eigenpairs(scatter, rank)
+def _axes_exceeding(X: Operator, within: Array, least: float) -> tuple[Array, Array]:
+    """Return the fewest axes whose eigenvalues add up to more than `least`."""
+    most = X.shape[1] if within.any() else min(X.shape)
+    # All axes of a formed Gram matrix cost little more than a few.
+    rank = 16 if X.is_sparse or X.is_costly or most > X.shape[0] else most
+    while True:
+        squares, V = _axes(X, within, rank := min(rank, most))
+        if squares.sum() > least or rank == most or not squares[-1]:
+            count = 1 + int(np.count_nonzero(np.cumsum(squares[squares > 0])[:-1] <= least))
+            return squares[:count], V[:, :count].copy()
+        # No further axis adds more than the last one did.
+        rank += max(rank, math.ceil((least - squares.sum()) / squares[-1]))

@@ -16,7 +16,8 @@ import numpy as np
 from ivmf._runtime.advice import Advice
 from ivmf._runtime.warn import warn
 from ivmf.decomposition.factors import Decomposition, Ends, Target, reciprocal, to_target
-from ivmf.decomposition.rows import Array, IntervalRows, Rows
+from ivmf.decomposition.interval_operator import IntervalOperator
+from ivmf.decomposition.operators import Array, Operator
 from ivmf.decomposition.spectra import Spectra, Spectrum
 from ivmf.linalg import align
 
@@ -27,44 +28,46 @@ _SMALLEST_INVERTED = 0.1
 
 def isvd0(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Average, then decompose."""
-    X, (S, V) = spectra.X, spectra.of_midpoint(rank)
-    U = X.mid @ (V.mid * reciprocal(S.mid))
-    return to_target(X, Ends(U, U), S, V, target)
+    X, spectrum = spectra.X, spectra.of_midpoint.leading(rank)
+    V = spectrum.vectors()
+    U = (X.mid @ V.mid) * reciprocal(spectrum.S.mid)
+    return to_target(X, Ends(U, U), spectrum.S, V, target)
 
 
 def isvd1(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose each end, then align."""
     X = spectra.X
-    S, V = _align(X, spectra.of_ends(rank), alignment)
-    return to_target(X, _project_each_end(X, S, V), S, V, target)
+    aligned = _align(X, spectra.of_ends.leading(rank), alignment)
+    return to_target(X, _project_each_end(X, aligned), aligned.S, _V(aligned, target), target)
 
 
 def isvd2(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose the Gram matrix, align, and find U end by end."""
     X = spectra.X
-    S, V = _align(X, spectra.of_gram(rank), alignment)
-    return to_target(X, _project_each_end(X, S, V), S, V, target)
+    aligned = _align(X, spectra.of_gram.leading(rank), alignment)
+    return to_target(X, _project_each_end(X, aligned), aligned.S, _V(aligned, target), target)
 
 
 def isvd3(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose the Gram matrix, align, and solve for U."""
     X = _operand(spectra.X, target)
-    S, V = _align(X, spectra.of_gram(rank), alignment)
-    return to_target(X, _solve_for_U(X, S, V), S, V, target)
+    aligned = _align(X, spectra.of_gram.leading(rank), alignment)
+    return to_target(X, _solve_for_U(X, aligned), aligned.S, _V(aligned, target), target)
 
 
 def isvd4(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Decompose the Gram matrix, align, solve for U, and solve again for V."""
     X = _operand(spectra.X, target)
-    S, V = _align(X, spectra.of_gram(rank), alignment)
-    U = _solve_for_U(X, S, V)
-    return to_target(X, U, S, _solve_for_V(X, U, S), target)
+    aligned = _align(X, spectra.of_gram.leading(rank), alignment)
+    U = _solve_for_U(X, aligned)
+    return to_target(X, U, aligned.S, _solve_for_V(X, U, aligned.S), target)
 
 
 def lp(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Decomposition:
     """Bound the Gram matrix's eigenpairs, which leaves nothing to align, and find U end by end."""
-    X, (S, V) = spectra.X, spectra.of_linear_programs(rank)
-    if count := np.count_nonzero(((V.hi == 1) & (V.lo <= 0)).all(axis=0)):
+    X, bounds = spectra.X, spectra.of_linear_programs.leading(rank)
+    V = bounds.vectors()
+    if not X.is_point and (count := np.count_nonzero(((V.hi == 1) & (V.lo <= 0)).all(axis=0))):
         warn(
             Advice(
                 f"{count} of {rank} components are undetermined, because the ranges are too wide "
@@ -74,23 +77,16 @@ def lp(spectra: Spectra, rank: int, target: Target, alignment: Alignment) -> Dec
             ),
             RuntimeWarning,
         )
-    return to_target(X, _project_each_end(X, S, V), S, V, target)
+    return to_target(X, _project_each_end(X, bounds), bounds.S, V, target)
 
 
-def _align(X: IntervalRows, spectrum: Spectrum, alignment: Alignment) -> Spectrum:
+def _align(X: IntervalOperator, spectrum: Spectrum, alignment: Alignment) -> Spectrum:
     """Reorder and flip the lower end's vectors to match the upper end's."""
-    S, V = spectrum
+    S, V, basis = spectrum
     if V.lo is V.hi:
         return spectrum
     order, signs = X.processes.broadcast(align(V.lo, V.hi, method=alignment))
-    return Spectrum(Ends(S.lo[order], S.hi), _fill_in(Ends(V.lo[:, order] * signs, V.hi)))
-
-
-def _project_each_end(X: IntervalRows, S: Ends, V: Ends) -> Ends:
-    """U_lo = L V_lo / s_lo and U_hi = H V_hi / s_hi."""
-    lo, hi = X.lo @ (V.lo * reciprocal(S.lo)), X.hi @ (V.hi * reciprocal(S.hi))
-    lo[:, S.lo == 0], hi[:, S.hi == 0] = hi[:, S.lo == 0], lo[:, S.hi == 0]  # as in _fill_in
-    return Ends(lo, hi)
+    return Spectrum(Ends(S.lo[order], S.hi), _fill_in(Ends(V.lo[:, order] * signs, V.hi)), basis)
 
 
 def _fill_in(V: Ends) -> Ends:
@@ -98,18 +94,27 @@ def _fill_in(V: Ends) -> Ends:
     return Ends(np.where(V.lo.any(axis=0), V.lo, V.hi), np.where(V.hi.any(axis=0), V.hi, V.lo))
 
 
-def _solve_for_U(X: IntervalRows, S: Ends, V: Ends) -> Ends:
+def _project_each_end(X: IntervalOperator, spectrum: Spectrum) -> Ends:
+    """U_lo = L V_lo / s_lo and U_hi = H V_hi / s_hi."""
+    S, V, basis = spectrum
+    lo = X.lo @ (basis @ (V.lo * reciprocal(S.lo)))
+    hi = X.hi @ (basis @ (V.hi * reciprocal(S.hi)))
+    lo[:, S.lo == 0], hi[:, S.hi == 0] = hi[:, S.lo == 0], lo[:, S.hi == 0]  # as in _fill_in
+    return Ends(lo, hi)
+
+
+def _solve_for_U(X: IntervalOperator, spectrum: Spectrum) -> Ends:
     """U = X inverse(V)' inverse(S)."""
-    V_mid = V.mid
-    weights = V_mid @ (_inverse_of_gram(V_mid.T @ V_mid) * reciprocal(S.mid))
+    S, V, basis = spectrum.S.mid, spectrum.V.mid, spectrum.basis
+    weights = basis @ (V @ _inverse_of_gram(V.T @ V) * reciprocal(S))
     return _endpoint_product(X, lambda end: end @ weights)
 
 
-def _solve_for_V(X: IntervalRows, U: Ends, S: Ends) -> Ends:
+def _solve_for_V(X: IntervalOperator, U: Ends, S: Ends) -> Ends:
     """V = X' inverse(U)' inverse(S)."""
     U_mid = U.mid
-    weights = _inverse_of_gram(X.processes.sum(U_mid.T @ U_mid)) * reciprocal(S.mid)
-    return _endpoint_product(X, lambda end: end.transpose_times(U_mid) @ weights)
+    weights = U_mid @ (_inverse_of_gram(X.processes.sum(U_mid.T @ U_mid)) * reciprocal(S.mid))
+    return _endpoint_product(X, lambda end: end.transpose_times(weights))
 
 
 def _inverse_of_gram(gram: Array) -> Array:
@@ -119,12 +124,17 @@ def _inverse_of_gram(gram: Array) -> Array:
     return np.asarray((vectors[:, kept] / values[kept]) @ vectors[:, kept].T)
 
 
-def _endpoint_product(X: IntervalRows, product: Callable[[Rows], Array]) -> Ends:
+def _endpoint_product(X: IntervalOperator, product: Callable[[Operator], Array]) -> Ends:
     lo = product(X.lo)
     return Ends(lo, lo if X.is_point else product(X.hi)).sorted()
 
 
-def _operand(X: IntervalRows, target: Target) -> IntervalRows:
+def _operand(X: IntervalOperator, target: Target) -> IntervalOperator:
     """Targets b and c keep only a product's midpoint, which is the product of the midpoint."""
-    mid = X.mid
-    return X if target == "a" else replace(X, lo=mid, hi=mid)
+    return X if target == "a" else replace(X, lo=X.mid, hi=X.mid)
+
+
+def _V(spectrum: Spectrum, target: Target) -> Ends:
+    """Return the vectors or, for targets b and c, just their midpoints."""
+    mid = spectrum.V.mid
+    return (spectrum if target == "a" else spectrum._replace(V=Ends(mid, mid))).vectors()

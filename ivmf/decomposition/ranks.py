@@ -1,4 +1,4 @@
-"""Choosing a rank by how much accuracy each further component buys."""
+"""The accuracy of the interval SVD at several ranks."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from typing import Any
 
 from ivmf._runtime.threads import within_quota
 from ivmf.decomposition.factors import Target
-from ivmf.decomposition.gaps import without_gaps
+from ivmf.decomposition.interval_operator import IntervalOperator
 from ivmf.decomposition.pipelines import Alignment
-from ivmf.decomposition.rows import IntervalRows
-from ivmf.decomposition.spectra import Spectra
-from ivmf.decomposition.svd import Method, Settings, check_rank
+from ivmf.decomposition.preparation import check_rank, prepare
+from ivmf.decomposition.svd import Method, Settings
 
 
 @within_quota()
@@ -22,17 +21,19 @@ def h_mean_by_rank(
     method: Method = "joint",
     target: Target = "b",
     alignment: Alignment = "optimal",
+    support: Any = None,
 ) -> dict[int, float]:
     """Compute the H-mean of :func:`ivmf.isvd` at several ranks.
 
-    The Gram matrices and their eigenvectors are computed once, for the highest rank.
+    The singular vectors are computed once, for the highest rank. The H-mean rises with the rank,
+    and depends on the data's origin, so to choose a rank use ``isvd(X, "auto")``.
 
     Parameters
     ----------
-    X : IntervalArray, array or DataFrame of shape (n_rows, n_columns)
+    X : IntervalArray, SparseIntervalArray, array or DataFrame of shape (n_rows, n_columns)
     ranks : iterable of int, optional
         By default 1 to 10, or as many as the matrix allows.
-    method, target, alignment
+    method, target, alignment, support
         As in :func:`ivmf.isvd`.
 
     Returns
@@ -47,12 +48,12 @@ def h_mean_by_rank(
     >>> {rank: round(score, 3) for rank, score in h_mean_by_rank(X).items()}
     {1: 0.4, 2: 1.0}
     """
-    settings, rows = Settings(method, target, alignment), IntervalRows.of(X, gaps=True)
+    settings, matrix = Settings(method, target, alignment), IntervalOperator.of(X, support)
     if ranks is None:
-        ranks = range(1, min(10, *rows.shape) + 1)
+        ranks = range(1, min(10, *matrix.shape) + 1)
     if not isinstance(ranks, Iterable):
         raise TypeError(f"ranks must list the ranks to try, as in range(1, 6), not be {ranks!r}")
-    checked = sorted({check_rank("each rank", rank, rows.shape) for rank in ranks})
+    checked = sorted({check_rank("each rank", rank, matrix.shape) for rank in ranks})
     highest = max(checked, default=1)
-    spectra = Spectra(without_gaps(rows, highest), highest)
-    return {rank: settings.decompose(spectra, rank)[0]._h_mean(rows) for rank in checked}
+    spectra = settings.spectra(prepare(matrix, highest, "rank").matrix, highest)
+    return {rank: settings.decompose(spectra, rank)[0]._h_mean(matrix) for rank in checked}

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from ivmf._runtime.advice import worded
 from ivmf._runtime.threads import within_quota
 from ivmf.decomposition import pipelines
 from ivmf.decomposition.factors import Decomposition, Target
-from ivmf.decomposition.gaps import without_gaps
+from ivmf.decomposition.interval_operator import IntervalOperator
 from ivmf.decomposition.joint import MAX_ITER, TOL, joint
 from ivmf.decomposition.pipelines import Alignment
-from ivmf.decomposition.rows import IntervalRows
+from ivmf.decomposition.preparation import Rank, prepare
 from ivmf.decomposition.spectra import Spectra
 
 Method = Literal["joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp"]
@@ -22,11 +21,12 @@ Method = Literal["joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp"]
 @within_quota()
 def isvd(
     X: Any,
-    rank: int,
+    rank: Rank,
     *,
     method: Method = "joint",
     target: Target = "b",
     alignment: Alignment = "optimal",
+    support: Any = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
     verbose: bool = False,
@@ -37,12 +37,14 @@ def isvd(
 
     Parameters
     ----------
-    X : IntervalArray, array or DataFrame of shape (n_rows, n_columns)
-        Finite or missing cells. A missing one first gets the range that the rest of its row
-        predicts. An array of shape (n_rows, n_columns, 2) holds lower and upper ends. A memory map
-        without gaps is read in blocks.
-    rank : int
-        From 1 to ``min(n_rows, n_columns)``.
+    X : IntervalArray, SparseIntervalArray, array, sparse matrix or DataFrame
+        Of shape (n_rows, n_columns), with finite or missing cells. A missing one first gets the
+        range that the rest of its row predicts. An array of shape (n_rows, n_columns, 2) holds
+        lower and upper ends. A memory map without gaps is read in blocks. A sparse matrix, whose
+        absent cells are zeros, is never made dense.
+    rank : int or "auto"
+        From 1 to ``min(n_rows, n_columns)``. "auto" takes the number of components, up to 50, that
+        best predicts held-out midpoints, whatever the columns' origins and units.
     method : {"joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp"}, default="joint"
         "joint" fits both ends at once, with oblique factors, and suits data of any sign. On
         non-negative data its H-mean is at least that of "isvd4". The others are as in [1]_:
@@ -52,6 +54,10 @@ def isvd(
         Which factors are intervals: all three, only `S`, or none. "joint" has only "b".
     alignment : {"optimal", "stable", "greedy"}, default="optimal"
         How "isvd1" to "isvd4" pair the two ends' vectors; see :func:`ivmf.linalg.align`.
+    support : (lo, hi) or mapping by column, optional
+        The lowest and the highest possible value, either of which may be None. They close open
+        ends, so that "70 or more" becomes ``[70, hi]``, and the ranges of missing cells lie
+        between them. Finite cells are never altered.
     max_iter : int, default=5000
         The most steps that "joint" takes. It warns if they were too few.
     tol : float, default=1e-5
@@ -80,9 +86,8 @@ def isvd(
     (array([3., 1.]), array([4., 2.]))
     """
     settings = Settings(method, target, alignment, max_iter, tol, verbose)
-    rows = IntervalRows.of(X, gaps=True)
-    rank = check_rank("rank", rank, rows.shape)
-    return settings.decompose(Spectra(without_gaps(rows, rank), rank), rank)[0]
+    matrix, rank, _ = prepare(IntervalOperator.of(X, support), rank, "rank")
+    return settings.decompose(settings.spectra(matrix, rank), rank)[0]
 
 
 @dataclass(frozen=True)
@@ -111,21 +116,13 @@ class Settings:
         if not (isinstance(self.tol, Real) and self.tol >= 0):
             raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}")
 
+    def spectra(self, X: IntervalOperator, max_rank: int) -> Spectra:
+        """Prepare the first step. "joint" needs only a good subspace, and not each vector in it."""
+        return Spectra(X, max_rank, approximate=self.method == "joint" and X.lo.is_costly)
+
     def decompose(self, spectra: Spectra, rank: int) -> tuple[Decomposition, int]:
         """Return the factors and the number of steps taken, which is 1 for a direct method."""
-        if self.method == "joint":
-            return joint(spectra, rank, self.alignment, self.max_iter, self.tol, self.verbose)
-        return getattr(pipelines, self.method)(spectra, rank, self.target, self.alignment), 1
-
-
-def check_rank(name: str, rank: Any, shape: tuple[int, int]) -> int:
-    """Return `rank`, if a matrix of this shape can have it."""
-    if not isinstance(rank, Integral) or not 1 <= int(rank) <= min(shape):
-        raise ValueError(
-            worded(
-                {name: None},
-                f" must be an integer from 1 to {min(shape)} for a matrix of {shape[0]} "
-                f"sample(s) (rows) and {shape[1]} feature(s) (columns), not {rank!r}",
-            )
-        )
-    return int(rank)
+        with spectra.X.lo.limit_threads():
+            if self.method == "joint":
+                return joint(spectra, rank, self.alignment, self.max_iter, self.tol, self.verbose)
+            return getattr(pipelines, self.method)(spectra, rank, self.target, self.alignment), 1

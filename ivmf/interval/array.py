@@ -448,7 +448,7 @@ class IntervalArray:
         return equal if equal is NotImplemented else ~equal
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        """Refuse, since whichever library asks would compute on the ends as if they were an axis."""
+        """Refuse, since the library that asks would compute on the ends as if they were an axis."""
         raise TypeError(
             "an IntervalArray is not an array of numbers: use its .lo, .hi or .mid, or .to_numpy() "
             "for both ends on a last axis. Join IntervalArrays with numpy.stack, and write "
@@ -540,7 +540,7 @@ class IntervalArray:
             from ivmf.interval.sparse import SparseIntervalArray
 
             if other.ndim == 1:
-                return (self @ other.reshape((-1, 1)))[..., 0]
+                return self.__matmul__(other.reshape((-1, 1)))[..., 0]
             return SparseIntervalArray(other).__rmatmul__(self)
         a, b = self._with(other)
         arithmetic.check_product(a.lo.shape, b.lo.shape)

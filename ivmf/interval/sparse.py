@@ -175,8 +175,8 @@ class SparseIntervalArray:
             return matrix
 
         def end_of_product(direction: int) -> Floats:
-            # For each pair of signs, the product moves the same way as the `outer` end of a factor
-            # whose partner is positive, and as the `inner` end of one whose partner is negative.
+            # A term's end comes from the `outer` end of a factor whose partner is positive, and
+            # from the `inner` end of one whose partner is negative.
             inner, outer = (cells.lo, cells.hi)[::direction]
             dense_inner, dense_outer = (dense.lo, dense.hi)[::direction]
             terms = [
@@ -186,8 +186,9 @@ class SparseIntervalArray:
                 (part(np.minimum, inner), np.minimum(dense_inner, 0)),
             ]
             with np.errstate(over="ignore", invalid="ignore"):
-                total: Floats = _core.rounded(direction, lambda: sum(a @ b for a, b in terms))
-            return total
+                # An open end times a dense zero gives NaN, which leaves this end open.
+                end = _core.rounded(direction, lambda: np.sum([a @ b for a, b in terms], axis=0))
+            return np.asarray(end)
 
         return IntervalArray(end_of_product(-1), end_of_product(1))
 

@@ -1,6 +1,6 @@
-"""Enclosures that rest on M-matrices: those with no positive entry off the diagonal, and an inverse
-with no negative entry.
+"""Enclosures that rest on M-matrices.
 
+An M-matrix has no positive entry off its diagonal, and its inverse has no negative entry.
 If M is one, then ``M y >= b`` proves that ``y >= inverse(M) b``. So any approximate solution, once
 it is raised until that holds, is a bound. Neumaier, "Interval methods for systems of equations"
 (1990), has the theory.
@@ -46,9 +46,9 @@ class MMatrix:
 
     def upper_bound(self, b: Floats, proposal: Floats) -> Floats:
         """Raise `proposal` until it lies above the solution for `b` of every matrix inside."""
-        shortfall = (b - self.cells @ proposal) / self.image
+        shortfall = (IntervalArray(b) - self.cells @ proposal) / self.image
         steps = IntervalArray(shortfall.hi.max(axis=0, initial=0))
-        return (proposal + steps * self.witness).hi
+        return (steps * self.witness + proposal).hi
 
     def hull(self, B: IntervalArray) -> IntervalArray:
         """Return the narrowest box around the solutions, apart from rounding (Beeck, 1974).
@@ -77,7 +77,7 @@ def hansen_bliek_rohn(radius: IntervalArray, B: IntervalArray) -> IntervalArray 
     and any lower bound on `diagonal`.
     """
     identity, sizes = np.eye(len(radius)), abs(B).hi
-    comparison = MMatrix.verify(IntervalArray((identity - radius).lo))
+    comparison = MMatrix.verify(IntervalArray((-radius + identity).lo))
     if comparison is None:
         return None
     largest = comparison.upper_bound(sizes, comparison.inverse @ sizes)
@@ -85,5 +85,5 @@ def hansen_bliek_rohn(radius: IntervalArray, B: IntervalArray) -> IntervalArray 
     # The diagonal of the inverse is at least 1, and row i reduces to
     # (1 ± spread[i]) x[i] = b[i] ± others[i].
     reciprocal = 1 / IntervalArray(np.maximum(diagonal, 1))
-    others, spread = (largest * reciprocal - sizes).hi, (1 - reciprocal).hi
+    others, spread = (reciprocal * largest - sizes).hi, (1 - reciprocal).hi
     return (B + IntervalArray(-others, others)) / (1 + IntervalArray(-spread, spread))

@@ -6,7 +6,7 @@ then every matrix in A is regular and every solution lies in x + Z ± C y. LAPAC
 and y.
 
 That is narrow to the last digits for points, and too wide for wide cells. For those it is cut down
-to the hull of the system ``R A x = R b`` and, if A is an M-matrix, to the hull of the system itself.
+to the hull of the system ``R A x = R b`` and, if A is an M-matrix, to that of the system itself.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _EPS = float(np.finfo(np.float64).eps)
 _INFLATIONS, _REFINEMENTS, _CONTRACTIONS = 4, 10, 20
 # Gives a point an interior. The system is of moderate size, and products with this stay normal.
 _TINY = 2.0**-500
-# Krawczyk's enclosure exceeds the hull by about the norm of C. Under this, that is not worth mending.
+# Krawczyk's enclosure exceeds the hull by about the norm of C. Under this, that is negligible.
 _NARROW = 1e-9
 
 
@@ -154,7 +154,7 @@ def _hull_of_m_matrix(A: IntervalArray, B: IntervalArray) -> IntervalArray | Non
     """Return the hull if `A` is an M-matrix, once the rows with a negative diagonal are negated."""
     signs = np.copysign(1, np.diag(A.hi))[:, None]
     verified = MMatrix.verify(A * signs)
-    return verified and verified.hull(B * signs)
+    return None if verified is None else verified.hull(B * signs)
 
 
 def _distance_from_identity(M: IntervalArray) -> IntervalArray:

@@ -9,10 +9,9 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Circle, Patch
 
-from ivmf.decomposition.gaps import without_gaps
-from ivmf.decomposition.rows import IntervalRows
+from ivmf.decomposition.interval_operator import IntervalOperator
+from ivmf.decomposition.preparation import prepare
 from ivmf.decomposition.spectra import Spectra
-from ivmf.decomposition.svd import check_rank
 from ivmf.interval import as_matrix
 from ivmf.linalg import align, singular_value_bounds
 from ivmf.plot import canvas
@@ -147,7 +146,7 @@ def scree(X: Any, rank: int | None = None, *, ax: Axes | None = None) -> Axes:
     ax = canvas.prepare(ax, "Component", "Singular value")
     colours = np.where(bounds.lo > 0, BLUE, GREY)
     ax.bar(numbers, bounds.width, 0.6, bounds.lo, color=colours.tolist(), alpha=0.45)
-    values = spectra.of_midpoint(rank).S.mid * spectra.X.unit
+    values = spectra.of_midpoint.S.mid * spectra.X.unit
     handles = {
         "midpoint": ax.plot(numbers, values, "o-", color="black", markersize=3, linewidth=1)[0],
         "bounds above zero": Patch(color=BLUE, alpha=0.45),
@@ -180,7 +179,7 @@ def alignment(
     <Axes: xlabel='Component', ylabel='|Cosine| between lower and upper vector'>
     """
     spectra = _spectra(X, rank)
-    V_lo, V_hi = spectra.of_ends(spectra.max_rank).V
+    V_lo, V_hi = spectra.of_ends.V
     cosines, order = np.abs(V_hi.T @ V_lo), align(V_lo, V_hi, method)[0]
     before, after, numbers = np.diag(cosines), np.diag(cosines[:, order]), np.arange(len(order)) + 1
     ax = canvas.prepare(ax, "Component", "|Cosine| between lower and upper vector")
@@ -194,9 +193,9 @@ def alignment(
 
 
 def _spectra(X: Any, rank: int | None) -> Spectra:
-    rows = IntervalRows.of(X, gaps=True)
-    rank = check_rank("rank", min(20, *rows.shape) if rank is None else rank, rows.shape)
-    return Spectra(without_gaps(rows, rank), rank)
+    matrix = IntervalOperator.of(X)
+    matrix, rank, _ = prepare(matrix, min(20, *matrix.shape) if rank is None else rank, "rank")
+    return Spectra(matrix, rank)
 
 
 def _check_model(model: Any) -> None:

@@ -1,14 +1,12 @@
-"""Row shards, streamed blocks and the eigensolver give the answers of the plain computation."""
+"""Row shards and streamed blocks give the answers of the plain computation."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.linalg import block_diag, circulant
 
 from ivmf import ISVD, IntervalArray, IntervalPCA, isvd
 from ivmf.datasets import make_uniform
-from ivmf.decomposition.eigen import leading_eigenpairs, leading_eigenpairs_of_sum
 from ivmf.metrics import h_mean
 from tests.ends import assert_allclose
 from tests.thread_ranks import on_ranks
@@ -94,50 +92,3 @@ def test_a_float32_memory_map_is_streamed(tmp_path):
     mid = (pairs[..., 0].astype(float) + pairs[..., 1]) / 2
     assert_allclose(pca.explained_variance_, np.linalg.eigvalsh(np.cov(mid.T))[:-3:-1])
     assert factors.h_mean(pairs) == pytest.approx(h_mean(pairs, factors.reconstruct()))
-
-
-def symmetric_matrices():
-    rng = np.random.default_rng(0)
-    noise, thin = rng.random((600, 200)), rng.standard_normal((200, 8))
-    decaying = noise / np.arange(1, 201)
-    ring = circulant(np.exp(-np.minimum(np.arange(200), np.arange(200, 0, -1)) / 5))
-    return {
-        "flat": noise.T @ noise,
-        "decaying": decaying.T @ decaying,
-        "every value twice": block_diag(*[decaying.T @ decaying] * 2),
-        "circulant": ring,
-        "indefinite": noise[:200] + noise[:200].T - 1.2,
-        "negative": -decaying.T @ decaying,
-        "exactly the rank": thin @ thin.T,
-        "below the rank": thin[:, :3] @ thin[:, :3].T,
-        "identity": np.eye(200),
-        "zero": np.zeros((200, 200)),
-    }
-
-
-@pytest.mark.parametrize("name", symmetric_matrices())
-def test_leading_eigenpairs_are_as_accurate_as_a_dense_solver(name):
-    A = symmetric_matrices()[name]
-    values, V = leading_eigenpairs(A, 8)
-    rounding = 1e-13 * np.linalg.norm(A, 2)
-    assert_allclose(values, np.linalg.eigvalsh(A)[:-9:-1], rtol=0, atol=rounding)
-    assert_allclose(A @ V, V * values, rtol=0, atol=rounding)
-    assert_allclose(V.T @ V, np.eye(8), atol=1e-13)
-
-
-@pytest.mark.parametrize("scale", [1e-3, 1, 30])
-def test_eigenpairs_of_a_sum_are_those_of_the_formed_matrix(scale):
-    rng = np.random.default_rng(0)
-    X, diagonal = rng.standard_normal((10, 300)), scale * rng.exponential(size=300) ** 2
-    A = X.T @ X + np.diag(diagonal)
-    values, V = leading_eigenpairs_of_sum(X, diagonal, 8)
-    assert_allclose(values, np.linalg.eigvalsh(A)[:-9:-1], rtol=1e-13)
-    assert_allclose(A @ V, V * values, rtol=0, atol=1e-13 * values[0])
-
-
-def test_a_sum_is_given_up_where_a_copy_of_an_eigenvalue_may_be_overlooked():
-    X, diagonal = np.eye(4, 300) * np.sqrt([[9], [5], [5], [2]]), np.ones(300)
-    assert_allclose(leading_eigenpairs_of_sum(X, diagonal, 1)[0], [10])
-    assert leading_eigenpairs_of_sum(X, diagonal, 2) is None
-    found = leading_eigenpairs_of_sum(X, diagonal, 3)  # Only rounding can reveal the second 6.
-    assert found is None or np.allclose(found[0], [10, 6, 6])

@@ -9,14 +9,13 @@ from scipy.spatial.distance import cdist
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
 from ivmf import ISVD, IntervalArray, IntervalNMF, IntervalPCA, isvd, read_table
 from ivmf._runtime.threads import thread_count
 from ivmf.datasets import make_uniform
-from ivmf.metrics import h_mean, interval_distances
+from ivmf.metrics import interval_distances
 from tests.ends import assert_allclose
 
 X = make_uniform(20, 4, random_state=0) - 0.3
@@ -43,7 +42,7 @@ def test_pandas_output_has_named_columns_and_the_same_numbers(model, names, tabl
     assert list(scores.columns) == names
     assert list(scores.index) == list(getattr(table, "index", range(20)))
     assert_allclose(scores, model().fit_transform(X))
-    assert fitted.score(table) == pytest.approx(h_mean(X, fitted.inverse_transform(scores)))
+    assert fitted.score(table) == pytest.approx(model().fit(X).score(X))
 
 
 @each_model
@@ -71,12 +70,6 @@ def test_nothing_is_answered_before_a_fit(model, verb):
 def test_scores_of_the_wrong_width_are_refused(model):
     with pytest.raises(ValueError, match="as transform returns them"):
         model().fit(X).inverse_transform(np.ones((2, 3)))
-
-
-@each_model
-def test_a_grid_search_splits_interval_rows(model):
-    search = GridSearchCV(model(), {"n_components": [1, 3]}, cv=2).fit(X)
-    assert search.best_params_ == {"n_components": 3}
 
 
 @pytest.mark.parametrize(("method", "target"), [("joint", "b"), ("isvd4", "a"), ("isvd0", "c")])

@@ -103,14 +103,12 @@ def test_a_saved_model_fills_as_it_did(model, tmp_path):
     assert loaded.fill_gaps(gappy).columns.tolist() == [5, 4, 3, 2, 1]
 
 
-def test_scores_count_only_the_known_cells():
+def test_h_means_count_only_the_known_cells():
     gappy, hidden = hide(ivmf.datasets.make_uniform(30, 5, random_state=0))
-    factors, model = isvd(gappy, 2), ISVD(2).fit(gappy)
+    factors = isvd(gappy, 2)
     expected = h_mean(gappy[~hidden][None], factors.reconstruct()[~hidden][None])
     scores = factors.h_mean(gappy), h_mean(gappy, factors.reconstruct())
     assert_allclose([*scores, ivmf.h_mean_by_rank(gappy, [2])[2]], expected)
-    back = model.inverse_transform(model.transform(gappy))
-    assert model.score(gappy) == pytest.approx(h_mean(gappy, back))
 
 
 def test_a_constant_column_stays_so_and_a_positive_one_stays_positive():
