@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,22 @@ import pandas as pd
 
 import ivmf
 from ivmf._inputs.frames import interval_column
+from ivmf._runtime import communicator
 from ivmf.cli.job import Job, MakeTable, logs_line
 from ivmf.cli.options import PCA_METHODS
 from ivmf.cli.reading import reader_options
+from ivmf.decomposition.interval_operator import IntervalOperator
 from ivmf.decomposition.pca import IntervalPCA
+from ivmf.decomposition.rank_choice import choose_rank
 from ivmf.decomposition.svd_estimator import ISVD
-from ivmf.interval import IntervalArray, as_matrix
+from ivmf.interval import IntervalArray, SparseIntervalArray, as_matrix
 from ivmf.io import parts
-from ivmf.io.inputs import Input, read_dense
+from ivmf.io.arrays import is_array_file
+from ivmf.io.inputs import Input, read_any
+from ivmf.io.options import Options
+from ivmf.observations import Observations
 
-_SETTINGS = ("n_components", "target", "alignment", "tol", "standardize")
+_SETTINGS = ("n_components", "target", "alignment", "tol", "standardize", "support")
 
 
 def _frame(values: Any, **labels: Any) -> pd.DataFrame:
@@ -33,30 +40,69 @@ def _explained(shares: list[float]) -> str:
     return f"explained variance: {', '.join(f'{share:.1%}' for share in shares)}"
 
 
+def _with_zeros(data: Input, cells: Observations) -> Input:
+    """Take the cells that a sparse file leaves out as zeros."""
+    matrix: Any = cells.to_sparse()
+    missing = cells[np.isinf(cells.lo) & np.isinf(cells.hi)]
+    if len(missing):  # Only a dense matrix can have gaps.
+        gaps = np.zeros(cells.matrix_shape, bool)
+        gaps[missing.row_positions, missing.col_positions] = True
+        matrix = np.where(gaps, np.nan, matrix.toarray())
+    roles = [role for role in data.report.roles if not role.startswith("absent")]
+    report = replace(
+        data.report,
+        measured=data.report.measured + data.report.missing - len(missing),
+        missing=len(missing),
+        roles=[*roles, "absent entries as zeros"],
+    )
+    return replace(data, cells=matrix, report=report)
+
+
 class _Decompose(Job):
     """The part that the SVD and PCA share."""
 
     def __init__(self, options: Namespace, model: Any, names: tuple[str, ...] = _SETTINGS) -> None:
         super().__init__(options, model, names, f"--method {options.method}")
         self.rank: int = options.n_components
+        self._rows: pd.Index | None = None  # A sparse matrix has no labels of its own.
 
     def read(self) -> None:
-        self.data = parts.read(reader_options(self.options), read_dense)
+        def read_file(options: Options) -> Input:
+            if not self.options.sparse or is_array_file(self.options.input):
+                return read_any(options, "table")
+            return read_any(replace(options, layout="long"), "cells")
+
+        self.data = parts.read(reader_options(self.options), read_file)
+        self._columns = self.data.columns
+        if isinstance(cells := self.data.cells, Observations):
+            self.data = _with_zeros(self.data, cells)
+            if communicator.current().rank > 0:  # The first process has read all the rows.
+                self.data = replace(self.data, cells=self.data.cells[:0])
+            elif cells.row_labels is not None:
+                self._rows = pd.Index(cells.row_labels, name=self.data.row_name)
+
+    def suited(self) -> Job:
+        if self.options.n_components is None:  # The files to write depend on the rank.
+            self.rank = choose_rank(IntervalOperator.of(self.data.cells, self.model.support))
+            self.model.n_components = self.rank
+        return self
 
     @property
     def _components(self) -> pd.Index:
         return pd.Index([f"component_{k + 1}" for k in range(self.rank)], name="component")
 
     def _by_row(self, values: Any) -> Any:
-        return self.data.beside(_frame(values, columns=self._components))
+        return self.data.beside(_frame(values, index=self._rows, columns=self._components))
 
     def _by_column(self, values: Any) -> pd.DataFrame:
-        return _frame(values, index=self.data.columns, columns=self._components)
+        return _frame(values, index=self._columns, columns=self._components)
 
     def tables(self) -> dict[str, MakeTable]:
         def completed() -> Any:
             cells = self.model.fill_gaps(self.data.cells)
-            return self.data.beside(_frame(as_matrix(cells), columns=self.data.columns))
+            return self.data.beside(
+                _frame(as_matrix(cells), index=self._rows, columns=self._columns)
+            )
 
         return {"completed": completed} if self.data.report.missing else {}
 
@@ -68,7 +114,7 @@ class _Decompose(Job):
         classes = self._classes()
         return {
             "scores": partial(plot.scores, self.model, self.data.cells, classes=classes),
-            "loadings": partial(plot.loadings, self.model),
+            "loadings": partial(plot.loadings, self.model, labels=self._columns),
         }
 
     def _classes(self) -> Any:
@@ -79,7 +125,8 @@ class _Decompose(Job):
 
     def _findings(self, *found: str, **facts: Any) -> tuple[dict[str, Any], list[str]]:
         method = self.options.method
-        lines = [f"method: {method}", f"rank: {self.rank}", *found]
+        how = ", chosen by held-out cells" if self.options.n_components is None else ""
+        lines = [f"method: {method}", f"rank: {self.rank}{how}", *found]
         if "completed" in self.tables():
             gaps = self.data.report.missing
             lines.append(f"missing cells: {gaps:,}, given ranges in completed.csv")
@@ -92,11 +139,11 @@ class SVDJob(_Decompose):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options, ISVD(method=options.method))
 
-    @property
     def _as_fitted(self) -> Any:
-        """The cells in the units of the factors."""
-        model, cells = self.model, self.data.cells
-        return (as_matrix(cells) - model.mean_) / model.scale_ if model.standardize else cells
+        """Return the cells, closed and in the units of the factors."""
+        model = self.model
+        cells = IntervalOperator.of(self.data.cells, model.support).cells
+        return (cells - model.mean_) / model.scale_ if model.standardize else cells
 
     def tables(self) -> dict[str, MakeTable]:  # noqa: D102
         model = self.model
@@ -110,11 +157,13 @@ class SVDJob(_Decompose):
         from ivmf import plot
 
         pictures = super().pictures()
+        if isinstance(self.data.cells, SparseIntervalArray):
+            return pictures
         if not self.data.report.missing:  # A gap leaves its bounds on singular values infinite.
-            pictures["scree"] = lambda ax: plot.scree(self._as_fitted, ax=ax)
+            pictures["scree"] = lambda ax: plot.scree(self._as_fitted(), ax=ax)
         if self.model.method in ("isvd1", "isvd2", "isvd3", "isvd4"):
             draw = partial(plot.alignment, rank=self.rank, method=self.model.alignment)
-            pictures["alignment"] = lambda ax: draw(self._as_fitted, ax=ax)
+            pictures["alignment"] = lambda ax: draw(self._as_fitted(), ax=ax)
         return pictures
 
     def describe(self) -> tuple[dict[str, Any], list[str]]:  # noqa: D102
@@ -122,7 +171,7 @@ class SVDJob(_Decompose):
         core = IntervalArray(factors.S).to_numpy().tolist()
         entries = (f"{lo:.6g}" if lo == hi else f"[{lo:.6g}, {hi:.6g}]" for lo, hi in core)
         converged = self.model.method != "joint" or steps < self.model.max_iter
-        h_mean = factors.h_mean(self._as_fitted)
+        h_mean = self.model._h_mean_of_fit(self.data.cells)
         return self._findings(
             f"core: {', '.join(entries)}",
             f"H-mean: {h_mean:.3f}",
@@ -140,9 +189,10 @@ class PCAJob(_Decompose):
         super().__init__(options, IntervalPCA(method=method))
 
     def suited(self) -> Job:  # noqa: D102
-        if self.options.method == "pca" and self.data.report.bounded and not self.data.parts:
+        is_censored = self.data.report.bounded and not (self.options.support or self.options.sparse)
+        if self.options.method == "pca" and is_censored and not self.data.parts:
             return PooledPCAJob(self.options, self.data)
-        return self
+        return super().suited()
 
     def tables(self) -> dict[str, MakeTable]:  # noqa: D102
         model = self.model
@@ -170,11 +220,26 @@ class PooledPCAJob(_Decompose):
 
     def __init__(self, options: Namespace, data: Input) -> None:
         super().__init__(options, ivmf.BayesianImputer(), ())
-        self.data = data
+        self.data, self._columns = data, data.columns
         self.standardize = options.standardize is not False  # Logs and plain units do not compare.
 
     def training_data(self) -> Any:  # noqa: D102
         return self.data.whole
+
+    def fit(self) -> None:  # noqa: D102
+        super().fit()
+        if self.options.n_components is None:
+            scales = self.model.columns_["scale"].dropna()
+            draw = pd.DataFrame(self.model.sample(1)[0])[scales.index].to_numpy(float, copy=True)
+            np.log(draw, out=draw, where=(scales == "log").to_numpy() & (draw > 0).all(axis=0))
+            with communicator.using(communicator.SERIAL):
+                self.rank = max(choose_rank(IntervalOperator.of(draw)), self._least_rank)
+
+    @property
+    def _least_rank(self) -> int:
+        """The rank that was given, or else the two components of a biplot if there is room."""
+        n, m = self.data.report.shape
+        return int(self.options.n_components or min(2, n - 1, m))
 
     @cached_property
     def _found(self) -> "ivmf.analysis.Components":
@@ -202,7 +267,7 @@ class PooledPCAJob(_Decompose):
         def biplot(ax: Any) -> None:
             ivmf.plot.biplot(self._found, classes=self._classes(), ax=ax)
 
-        return {"biplot": biplot} if self.rank > 1 else {}
+        return {"biplot": biplot} if self._least_rank > 1 else {}
 
     def write_report(self, path: Path, **settings: Any) -> None:  # noqa: D102
         super().write_report(path, standardize=self.standardize, **settings)

@@ -208,13 +208,17 @@ def _add_running(parser: ArgumentParser) -> None:
 
 def _add_decompose(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--rank", dest="n_components", type=_COUNT, required=True, metavar="R", help="components")
+    add(
+        "--rank", dest="n_components", type=_COUNT, metavar="R", help="(default: by held-out cells)"
+    )
     add("--method", choices=[*ISVD_METHODS, *PCA_METHODS], default="joint", help="(default: joint)")
     add(
         "--target", choices=["a", "b", "c"], help="intervals in all factors, in S (default) or none"
     )
     add("--alignment", choices=["optimal", "stable", "greedy"], help="for isvd1 to isvd4")
     add("--standardize", action=BooleanOptionalAction, help="centre and scale each column")
+    add("--support", type=_support, metavar="LO,HI", help="the possible values, to close open ends")
+    add("--sparse", action="store_true", help="FILE has a cell on each line, and the others are 0")
     _add_reading(parser)
     _add_running(parser)
 
@@ -310,7 +314,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
         )  # fmt: skip
 
     _add_inspect(command("inspect", "show how a file is read", " FILE [-o tidy.csv] [...]"))
-    _add_decompose(command("decompose", "factor a table of ranges", " FILE --rank R -o DIR [...]"))
+    _add_decompose(command("decompose", "factor a table of ranges", " FILE -o DIR [...]"))
     _add_complete(command("complete", "estimate bounded and missing cells", " FILE -o DIR [...]"))
     _add_predict(command("predict", "print a model's values for some cells", " MODEL PAIRS [...]"))
     _add_recommend(command("recommend", "print each row's best columns", " MODEL [ROWS] [...]"))

@@ -193,7 +193,7 @@ def test_plot_writes_the_pictures_that_fit(command, pictures, run):
     ("command", "message"),
     [
         ("", "required: command"),
-        ("decompose ranges.csv -o out", "required: --rank"),
+        ("decompose lab.csv -o out", "--support 0,100"),
         ("decompose absent.csv --rank 1 -o out", "absent.csv: No such file"),
         ("decompose lab.csv --rank 1 -o out", "use a completion model"),
         (f"{DECOMPOSE} --rank 5 -q", "--rank must be an integer from 1 to 4"),
@@ -229,7 +229,7 @@ def test_a_job_too_large_for_memory_is_refused_with_the_estimate(run, monkeypatc
         "%%MatrixMarket matrix coordinate real general\n50000 50000 1\n1 1 2\n"
     )
     monkeypatch.setattr(memory, "memory_limit", lambda *_: 1e9)
-    assert "needs about 20.0 GB" in run("decompose big.mtx --rank 1 -o out", 2).err
+    assert "needs about 120.0 GB" in run("decompose big.mtx --rank 9000 -o out", 2).err
 
 
 def test_another_models_results_go_and_the_users_files_stay(run):
@@ -400,7 +400,8 @@ def test_a_table_with_gaps_is_decomposed_and_completed(run, options):
     rows = [f'r{k},"[{k}, {2 * k}]","[{3 * k}, {6 * k}]",{k},{2 * k}' for k in range(1, 9)]
     Path("gaps.csv").write_text("\n".join(["id,a,b,c_min,c_max", *rows, 'r9,"[9, 18]",,9,18']))
     assert "missing cells: 1, given" in run(f"decompose gaps.csv --rank 1 -o out {options}").out
-    np.testing.assert_allclose(cells("out/completed.csv")[8], [[9, 18], [27, 54], [9, 18]], 1e-4)
+    row = cells("out/completed.csv")[8].to_numpy()
+    np.testing.assert_allclose(row, [[9, 18], [27, 54], [9, 18]], 1e-4)
     assert summary().get("h_mean", 1) > 0.3
 
 

@@ -23,6 +23,7 @@ AGREEING = {
     "two-rows": ("decompose two.npy --rank 1", None),
     "pca": ("decompose ranges.npy --rank 2 --method pca-vertices", None),
     "csv": ("decompose ranges.csv --rank 2 --plot", None),
+    "sparse": ("decompose long.csv --sparse", None),
     "gaps": (f"complete gaps.npy {BAYES}", None),
     "imputer": ("complete gaps.npy --max-iter 24 --ceiling 4", None),
     "covariate": ("complete depths.csv --max-iter 24 --ceiling 4", None),
@@ -105,11 +106,11 @@ def contents(path):
     """Return the labels and the numbers of a result."""
     if path.suffix == ".csv":
         table = ivmf.read_table(path)
-        return [table.index.tolist(), table.columns.tolist()], np.asarray(as_matrix(table))
+        return [table.index.tolist(), table.columns.tolist()], as_matrix(table).to_numpy()
     model = ivmf.load(path)
     restore_rows(model, path)
     if isinstance(model, ivmf.ISVD):
-        return None, np.asarray(model.decomposition_.reconstruct())
+        return None, model.decomposition_.reconstruct().to_numpy()
     if isinstance(model, ivmf.IntervalPCA):
         return None, model.components_
     rows = np.arange(90) if model.row_labels_ is None else model.row_labels_
@@ -120,7 +121,8 @@ def contents(path):
 def assert_same_results(found, expected):
     summaries = [json.loads((each / "summary.json").read_text()) for each in (found, expected)]
     names = list(summaries[1]["files"])
-    if summaries[0]["ranks"] > 1 and "values from" in str(summaries[0]["input"]["roles"]):
+    is_long = "values from" in str(summaries[0]["input"]["roles"])
+    if summaries[0]["ranks"] > 1 and is_long and summaries[0]["command"] == "complete":
         names = ["model.npz"]  # No rank holds the table of a long file.
     assert [name for name in summaries[0]["files"] if not name.startswith("part-")] == names
     for path in (expected / name for name in names if not name.endswith((".png", ROWS))):
