@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 
 from ivmf._runtime import communicator
-from ivmf._runtime.memory import require_memory
 from ivmf.interval import IntervalArray
 from ivmf.io.arrays import is_array_file, read_array
 from ivmf.io.fields.grid import Grid
@@ -84,22 +83,6 @@ class Input:
     def beside(self, results: pd.DataFrame) -> pd.DataFrame | Fields:
         """Results for each row, with the table's labels and other columns."""
         return results if self.table is None else self.table.beside(results)
-
-
-def read_dense(options: Options) -> Input:
-    """Read a matrix to decompose. A sparse one's gaps are its zeros."""
-    data = read_any(options, "table")
-    if not isinstance(sparse := data.cells, Observations):
-        return data
-    n, m = sparse.matrix_shape
-    what = f"making the sparse {n:,} x {m:,} matrix dense"
-    require_memory(8 * n * m, what, "if its absent entries are missing, use `ivmf complete`")
-    values = np.zeros((n, m))
-    points = np.where(sparse.lo == sparse.hi, sparse.lo, np.nan)
-    values[sparse.row_positions, sparse.col_positions] = points
-    cells = IntervalArray(values)
-    report = Report.of((n, m), cells.lo, cells.hi, repeats=data.report.repeats)
-    return Input(cells, replace(report, roles=["absent entries as zeros"]))
 
 
 def read_any(options: Options, form: str = "suited") -> Input:
