@@ -84,19 +84,21 @@ def round_toward(values: NDArray[Any], dtype: DTypeLike, direction: float) -> Fl
 
 def as_numbers(values: Any) -> NDArray[Any]:
     """Return an array, with NaN for masked cells, and of objects if floats would round integers."""
-
-    def convert(given: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
-        if isinstance(given, np.ma.MaskedArray):
-            return np.where(given.mask, np.nan, given.data)
-        return np.asarray(given, dtype)
-
-    numbers = convert(values)
+    if type(values) is np.ndarray:
+        return values
+    numbers = _unmasked(values)
     if numbers.dtype != np.float64 or getattr(getattr(values, "dtype", None), "kind", "") == "f":
         return numbers
     sizes = np.abs(numbers)
-    if not np.any((sizes >= 2**53) & (sizes <= 2**64)):
+    if not ((sizes >= 2**53) & (sizes <= 2**64)).any():
         return numbers
-    return convert(values.astype(object) if hasattr(values, "astype") else values, object)
+    return _unmasked(values.astype(object) if hasattr(values, "astype") else values, object)
+
+
+def _unmasked(values: Any, dtype: type | None = None) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(values.mask, np.nan, values.data)
+    return np.asarray(values, dtype)
 
 
 def survey(lo: Floats, hi: Floats) -> _core.Survey:

@@ -38,10 +38,10 @@ def as_cells(X: Any) -> tuple[Matrix, Any]:
 
 def support_of_columns(support: Any, columns: Any) -> Array:
     """Return the least and the greatest possible value of each of the `columns`, as two rows."""
-    ends = np.tile([[-np.inf], [np.inf]], len(columns))
     if not isinstance(support, Mapping):
-        ends.T[:] = _pair(support, "support, unless it is None or a mapping by column,")
-        return ends
+        pair = _pair(support, "support, unless it is None or a mapping by column,")
+        return np.broadcast_to(pair, (len(columns), 2)).T
+    ends = np.tile([[-np.inf], [np.inf]], len(columns))
     positions = {label: j for j, label in enumerate(columns)}
     for label, pair in support.items():
         if label not in positions:

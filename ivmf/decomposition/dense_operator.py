@@ -26,7 +26,8 @@ from ivmf.decomposition.operators import (
 
 _CELLS_IN_VIEW = 2**24
 _LEAST_ROWS_PER_GRAM = 1024  # or adding up the blocks' results costs as much as computing them
-_VECTORS_PER_PASS = 16  # Up to here, a product waits for memory and not for arithmetic.
+# A large matrix multiplies this many vectors while it waits for memory. A small one does not wait.
+_WIDE_BLOCK, _NARROW_BLOCK = 16, 4
 _GRAM_SPEEDUP = 12  # A Gram matrix takes this share of the time of multiplying the identity.
 
 
@@ -126,7 +127,7 @@ class DenseOperator(Operator):
             size,
             lambda W: repeated().times(W),
             self.processes,
-            _VECTORS_PER_PASS,
+            _WIDE_BLOCK if self.is_costly else _NARROW_BLOCK,
             form,
             self._cost_of_gram(size),
         )

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from ivmf import _core
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import blas_threads
 from ivmf.decomposition.lanczos import block_lanczos
@@ -36,7 +37,8 @@ def leading_eigenpairs(
     firsts, lasts = values[: max(rank - A.width + 1, 0)], values[A.width - 1 :]
     margin = _MARGIN * np.abs(firsts) + 1e-14 * abs(values[0])
     if np.any((firsts - lasts <= margin) & (lasts - values[-1] > margin)):
-        return block_lanczos(A, rank, rank, approximate, floor)
+        values, vectors = block_lanczos(A, rank, rank, approximate, floor)
+    _core.release_freed_memory()  # The search's basis, before the long vectors are allocated.
     return values, vectors
 
 

@@ -36,7 +36,7 @@ def explained_share(X: Operator, V: Array, known: Mask | None) -> float:
     """Return the share of the variance that those predictions explain, in the `known` cells."""
     if not X.processes.max(known is not None):
         error = prediction_errors(X, V, np.ones(V.shape[1]))[0][:, -1].sum()
-        variance = X.centred(X.column_moments[0] / X.shape[0]).column_moments[1].sum()
+        variance = X.centred(X.column_moments[0] / X.shape[0]).squared_norm()
     else:
         cells, leverage = X.block(slice(None)), (V**2).sum(axis=1)
         known, is_alone = (

@@ -60,7 +60,7 @@ class _Problem:
         self.ends = [X.lo] if X.is_point else [X.lo, X.hi]
         self.shape = X.shape[0], len(self.ends) * X.shape[1]
         self.size = self.shape[0] * self.shape[1]
-        squares = sum(end.column_moments[1].sum() for end in self.ends)
+        squares = sum(end.squared_norm() for end in self.ends)
         self.unit = float(np.sqrt(squares / self.size))
 
     def step(self, U: Array, V: Array, update: Update) -> tuple[Array, Array, float]:

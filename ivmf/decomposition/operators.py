@@ -137,6 +137,10 @@ class Operator(ABC):
         """Return this process's part of an array with a row for each row of the matrix."""
         return whole[self.local.start : self.local.stop]
 
+    def squared_norm(self) -> float:
+        """Return the sum of the squares of all cells."""
+        return float(self.column_moments[1].sum())
+
     def gram(self) -> Symmetric:
         """Return ``X.T @ X``."""
         return Symmetric(self.shape[1], lambda W: self.transpose_times(self @ W), self.processes)

@@ -21,7 +21,7 @@ from ivmf.metrics import _h_mean_of_norms
 def sampled_h_mean(X: IntervalOperator, U: Array, S: Array, V: Array, side: int) -> float:
     """Score `X`, which has no gaps, by about `side` rows and columns. `S` is (2, rank)."""
     ends, processes = (X.lo, X.hi), X.processes
-    norms = np.array([end.column_moments[1].sum() for end in ends])
+    norms = np.array([end.squared_norm() for end in ends])
     along = processes.sum(np.array([np.einsum("ij,ij->j", U, end @ V) for end in ends]))
     overlap = processes.sum(U.T @ U) * (V.T @ V)
     errors = norms + ((S @ overlap - 2 * along) * S).sum(axis=1)

@@ -96,6 +96,11 @@ class SparseOperator(Operator):
         moments += np.bincount(cols, values, m), np.bincount(cols, values**2, m)
         return self.processes.sum(moments)
 
+    def squared_norm(self) -> float:  # noqa: D102
+        if self.mean is not None:
+            return super().squared_norm()
+        return float(self.processes.sum(self.stored.data @ self.stored.data))
+
     def centred(self, mean: Array, scale: Array | None = None) -> Self:  # noqa: D102
         stored, mean = self.stored, mean if self.mean is None else self.mean + mean
         if scale is not None:
