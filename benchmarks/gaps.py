@@ -56,7 +56,7 @@ def main() -> None:
     if (data := data_folder()) is None:
         raise SystemExit("set IVMF_DATA to the folder of data sets")
     compare("China temperatures, °C", interval_table(data, "china-temp"), 10)
-    compare("Epinions, users by category", rating_ranges(data, "epinions", "missing"), 3)
+    compare("Epinions, users by category", rating_ranges(data, "epinions", "missing"), 1)
 
 
 if __name__ == "__main__":
