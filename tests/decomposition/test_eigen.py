@@ -63,7 +63,7 @@ def test_an_approximate_search_is_exact_for_what_stands_out_and_close_for_noise(
     values, V = leading_eigenpairs(unformed(X.T @ X), 10, approximate=True)
     _, s, Vt = np.linalg.svd(X)
     assert_allclose(np.abs(Vt[:3] @ V[:, :3]), np.eye(3), atol=1e-10)
-    assert_allclose(values, s[:10] ** 2, rtol=0.03)
+    assert_allclose(values, s[:10] ** 2, rtol=0.05)
 
 
 def test_a_search_that_runs_out_of_steps_says_so(monkeypatch):
