@@ -85,6 +85,11 @@ class Input:
         return results if self.table is None else self.table.beside(results)
 
 
+def read_to_decompose(options: Options) -> Input:
+    """Read a matrix in which a long file is a table. Only a sparse file gives `Observations`."""
+    return read_any(options, "table")
+
+
 def read_any(options: Options, form: str = "suited") -> Input:
     """Read a matrix. A long file is never taken for a table of ids and values.
 

@@ -18,7 +18,7 @@ from ivmf.completion.data.distributed import Partition, shared_cell, unite
 from ivmf.io.arrays import is_array_file
 from ivmf.io.errors import InputError
 from ivmf.io.files import expand, file_digest
-from ivmf.io.inputs import Input, read_any, read_dense
+from ivmf.io.inputs import Input, read_any, read_to_decompose
 from ivmf.io.options import Options, listed
 from ivmf.io.report import Report
 from ivmf.io.roles.fields import ROLES
@@ -34,7 +34,7 @@ def read(options: Options, reader: Reader = read_any) -> Input:
     Several files of cells are parts. Other files are tables or samples, and are stacked.
     """
     group, files = communicator.current(), expand(options.path, parts=True)
-    if files[1:] and reader is not read_dense and _are_parts(files[0], options, reader):
+    if files[1:] and reader is not read_to_decompose and _are_parts(files[0], options, reader):
         return _read_files(files, options)
     if group.size == 1:
         return reader(options)

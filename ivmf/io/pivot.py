@@ -61,7 +61,11 @@ def _spread(cells: Observations) -> tuple[Integers, Integers, Floats, Floats]:
         np.maximum.at(sizes, rows, replicate + 1)
         samples, rows = np.repeat(samples, sizes), (np.cumsum(sizes) - sizes)[rows] + replicate
     what = f"a table of {len(samples):,} rows and {m:,} columns"
-    require_memory(40 * len(samples) * m, what, "read sparse data with read_observations")
+    require_memory(
+        40 * len(samples) * m,
+        what,
+        "read sparse data with read_observations, or give `ivmf decompose` --sparse",
+    )
     lo, hi = np.full((m, len(samples)), -np.inf), np.full((m, len(samples)), np.inf)
     places = cols * np.int64(len(samples)) + rows
     lo.ravel()[places], hi.ravel()[places] = lower, upper
