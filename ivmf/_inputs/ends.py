@@ -172,3 +172,18 @@ def check_limit(name: str, limit: Any, shapes: dict[str, tuple[int, ...]]) -> ND
         options = " or ".join(f"one per {what}, of shape {shape}" for what, shape in shapes.items())
         raise ValueError(f"{name} has shape {values.shape}: give one number, or {options}")
     return values
+
+
+def check_support(pair: Any, what: str) -> tuple[float, float]:
+    """Return the lowest and the highest possible value. None, for either or both, is no limit."""
+    try:
+        lo, hi = (None, None) if pair is None else pair
+        lo, hi = -np.inf if lo is None else float(lo), np.inf if hi is None else float(hi)
+    except (TypeError, ValueError):
+        lo = hi = np.nan
+    if isinstance(pair, str) or not lo < hi:
+        raise ValueError(
+            f"{what} must be a pair (lo, hi) with lo below hi, such as (0, 100) or (0, None), "
+            f"not {pair!r}"
+        )
+    return lo, hi

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ivmf._inputs.ends import check_support
 from ivmf._inputs.frames import is_frame
+from ivmf._runtime.advice import worded
 from ivmf._runtime.communicator import Communicator
 from ivmf.decomposition.operators import Array
 from ivmf.interval import IntervalArray, SparseIntervalArray, as_table
@@ -16,10 +18,11 @@ from ivmf.interval.array import is_sparse
 
 Matrix = IntervalArray | SparseIntervalArray
 
-_OPEN_ENDED = (
-    "open-ended, and a decomposition needs both ends or neither. Close it by giving the lowest and "
-    "highest possible values, as in support=(0, 100), which the cell must not lie outside. For "
-    "values beyond limits, use a completion model such as ivmf.CMC"
+_OPEN_ENDED = worded(
+    "open-ended, and a decomposition needs both ends or neither. Close it with ",
+    {"support": ...},
+    ", the lowest and the highest possible value, which the cell must not lie outside. For values "
+    "beyond limits, use a completion model: ivmf.CMC, or `ivmf complete`",
 )
 _MISSING = (
     "missing (NaN), and finite cells are needed here: drop its row, or estimate it with "
@@ -39,7 +42,7 @@ def as_cells(X: Any) -> tuple[Matrix, Any]:
 def support_of_columns(support: Any, columns: Any) -> Array:
     """Return the least and the greatest possible value of each of the `columns`, as two rows."""
     if not isinstance(support, Mapping):
-        pair = _pair(support, "support, unless it is None or a mapping by column,")
+        pair = check_support(support, "support, unless it is None or a mapping by column,")
         return np.broadcast_to(pair, (len(columns), 2)).T
     ends = np.tile([[-np.inf], [np.inf]], len(columns))
     positions = {label: j for j, label in enumerate(columns)}
@@ -49,22 +52,8 @@ def support_of_columns(support: Any, columns: Any) -> Array:
                 f"support names {label!r}, which is not a column: they are labelled like "
                 f"{next(iter(positions))!r}"
             )
-        ends[:, positions[label]] = _pair(pair, f"the support of {label!r}")
+        ends[:, positions[label]] = check_support(pair, f"the support of {label!r}")
     return ends
-
-
-def _pair(pair: Any, what: str) -> tuple[float, float]:
-    try:
-        lo, hi = (None, None) if pair is None else pair
-        lo, hi = -np.inf if lo is None else float(lo), np.inf if hi is None else float(hi)
-    except (TypeError, ValueError):
-        lo = hi = np.nan
-    if isinstance(pair, str) or not lo < hi:
-        raise ValueError(
-            f"{what} must be a pair (lo, hi) with lo below hi, such as (0, 100) or (0, None), "
-            f"not {pair!r}"
-        )
-    return lo, hi
 
 
 def closed(cells: Matrix, support: Array) -> Matrix:
@@ -117,7 +106,7 @@ def check_cells(
         place, cell = first_cell(cells, faulty, source, first_row=sum(counts[: processes.rank]))
         missing = _MISSING if is_dense else _MISSING_FROM_SPARSE
         cause = missing if np.isinf(cell.lo) and np.isinf(cell.hi) else _OPEN_ENDED
-        fault = f"{place}: [{cell.lo:g}, {cell.hi:g}] is {cause}"
+        fault = worded(f"{place}: [{cell.lo:g}, {cell.hi:g}] is ", cause)
     least, greatest = values.lo.min(initial=0, where=has_lo), values.hi.max(initial=0, where=has_hi)
     faults, leasts, greatests = zip(*processes.gather((fault, least, greatest)), strict=True)
     for fault in filter(None, faults):

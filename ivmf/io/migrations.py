@@ -101,8 +101,14 @@ def _renamed(value: Any) -> Any:
 
 
 def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> None:
-    """Gather a completion model's records into one `Fit`, under new names."""
+    """Gather a completion model's records into one `Fit`, under new names.
+
+    A decomposition's filler kept each column to one side of zero, and now keeps it between bounds.
+    """
     if model not in _COMPLETION:
+        if filler := fitted["_filler"]:
+            signs = filler.fields.pop("signs")
+            filler.fields["bounds"] = np.where([signs > 0, signs < 0], 0, [[-np.inf], [np.inf]])
         return
     parts = {"model": "_fitted", "training": "_data"}
     parts |= {name: f"_{name}" for name in ("transform", "rows", "cols", "columns")}

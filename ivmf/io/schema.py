@@ -97,7 +97,7 @@ _GAP_FILLER = record(
     GapFiller,
     centre=floats("m", 2),
     scale=floats("m", 2),
-    signs=array("m", kinds="f"),
+    bounds=floats(2, "m"),
     mixture=such_that(list_of(_ANALYSER), len, "is empty"),
 )
 _DECOMPOSITION = {

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ivmf import _core
+from ivmf._inputs.ends import check_support
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices.layout import SAMPLE, Layout, inliers, sample_columns
@@ -153,20 +154,6 @@ def uniform_if_alike(cells: Cells, log: Mask, *, centred: bool) -> Transform:
     return Transform.of(centres, spreads * own.spread[-1], log)
 
 
-def _checked_support(pair: Any, what: str) -> tuple[float, float]:
-    try:
-        lo, hi = (None, None) if pair is None else pair
-        lo, hi = -np.inf if lo is None else float(lo), np.inf if hi is None else float(hi)
-    except (TypeError, ValueError):
-        lo = hi = np.nan
-    if isinstance(pair, str) or not lo < hi:
-        raise ValueError(
-            f"{what} must be a pair (lo, hi) with lo below hi, such as (0, 100) or (0, None), "
-            f"not {pair!r}"
-        )
-    return lo, hi
-
-
 def _has(cells: Cells, chosen: Mask) -> Mask:
     """Say which columns, and the unseen one, have one of the `chosen` cells."""
     counts = cells.count(1, chosen)
@@ -216,11 +203,11 @@ def with_support(
     if is_mapping or (isinstance(support, str) and support == "auto"):
         ends[:, 0] = _usual_lowest(cells, layout)
     else:
-        ends[:] = _checked_support(
+        ends[:] = check_support(
             support, 'support, unless it is "auto", None or a mapping by column,'
         )
     for label, pair in support.items() if is_mapping else ():
-        ends[cols.named([label], "support")] = _checked_support(pair, f"the support of {label!r}")
+        ends[cols.named([label], "support")] = check_support(pair, f"the support of {label!r}")
     lowest, highest = ends.T.copy()
     if (transform.log & (highest <= 0)).any():
         what = "a support that ends at or under 0 has no logarithms"
