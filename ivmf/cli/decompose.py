@@ -23,8 +23,7 @@ from ivmf.decomposition.svd_estimator import ISVD
 from ivmf.interval import IntervalArray, SparseIntervalArray, as_matrix
 from ivmf.io import parts
 from ivmf.io.arrays import is_array_file
-from ivmf.io.inputs import Input, read_any
-from ivmf.io.options import Options
+from ivmf.io.inputs import Input, read_any, read_to_decompose
 from ivmf.observations import Observations
 
 _SETTINGS = ("n_components", "target", "alignment", "tol", "standardize", "support")
@@ -67,14 +66,14 @@ class _Decompose(Job):
         self._rows: pd.Index | None = None  # A sparse matrix has no labels of its own.
 
     def read(self) -> None:
-        def read_file(options: Options) -> Input:
-            if not self.options.sparse or is_array_file(self.options.input):
-                return read_any(options, "table")
-            return read_any(replace(options, layout="long"), "cells")
-
-        self.data = parts.read(reader_options(self.options), read_file)
+        options, reader = reader_options(self.options), read_to_decompose
+        if self.options.sparse and not is_array_file(self.options.input):
+            options, reader = replace(options, layout="long"), partial(read_any, form="cells")
+        self.data = parts.read(options, reader)
         self._columns = self.data.columns
         if isinstance(cells := self.data.cells, Observations):
+            if self.data.parts and communicator.current().size > 1:
+                raise ValueError("cells in parts are not shared out by row: leave out --mpi")
             self.data = _with_zeros(self.data, cells)
             if communicator.current().rank > 0:  # The first process has read all the rows.
                 self.data = replace(self.data, cells=self.data.cells[:0])

@@ -193,7 +193,7 @@ def test_plot_writes_the_pictures_that_fit(command, pictures, run):
     ("command", "message"),
     [
         ("", "required: command"),
-        ("decompose lab.csv -o out", "--support 0,100"),
+        ("decompose lab.csv -o out", "Close it with --support,"),
         ("decompose absent.csv --rank 1 -o out", "absent.csv: No such file"),
         ("decompose lab.csv --rank 1 -o out", "use a completion model"),
         (f"{DECOMPOSE} --rank 5 -q", "--rank must be an integer from 1 to 4"),

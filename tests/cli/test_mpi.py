@@ -37,6 +37,7 @@ AGREEING = {
 }
 REFUSED = {
     "decompose ranges.npy --rank two": "expected a whole number",
+    "decompose long --sparse": "not shared out by row",
     "decompose absent.npy --rank 2": "No such file",
     "decompose crossed.npy --rank 2": "with row 20 counted as row 0: row 9, column 1",
     "decompose ranges.npy --rank 2 --plot": "leave out --plot or --mpi",
