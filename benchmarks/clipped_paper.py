@@ -14,9 +14,9 @@ f1
     reaches the top minus 0.5. Their settings are the candidates with the best validation F1. The
     baseline and BayesianMF have default settings, and a threshold chosen on the validation cells.
     The MC methods take a clipped rating as measured, and cross the threshold mostly by overfitting,
-    so their F1 depends on the candidates, which the slides do not give. DTr-CMC gets 25 steps of
-    about 1.5 seconds. On FilmTrust's 100 most rated films, clipped, 400 steps raise its validation
-    F1 from 0.19 to 0.35. The authors solve it by approximate subgradients, and we by ADMM.
+    so their F1 depends on the candidates, which the slides do not give. DTr-CMC has both
+    weights at 1.5. Its F1 rises and falls along its path, so the validation cells choose its number
+    of steps.
 pmf
     Each range is a training rating plus or minus one standard deviation. The plain form has no
     biases, and 60 epochs at a fixed step of 0.01. Its weight of 8 was chosen at rank 40, on a tenth
@@ -24,6 +24,7 @@ pmf
 """
 
 import argparse
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -126,9 +127,22 @@ def trace(task: TopRatings, clipped: str) -> float:
 
 
 def double_trace(task: TopRatings) -> float:
-    """Score DTr-CMC. Each step decomposes three dense matrices, so it gets one short fit."""
-    make = partial(CMC, penalty="double_trace", ceiling=task.ceiling, max_iter=25)
-    return task.contest([make(20, alpha=0.05, alpha_clip=0.05)])
+    """Score DTr-CMC at the number of steps with the best validation F1."""
+    model = CMC(penalty="double_trace", alpha=1.5, ceiling=task.ceiling, tol=0)
+    entries = []
+    with tempfile.TemporaryDirectory() as folder:
+        for steps in range(4, 81, 4):
+            with ivmf.checkpointing(folder):  # Each fit goes on from the last.
+                model.set_params(max_iter=steps).fit(task.train)
+            scores = [
+                task.f1(model, cells, task.top - 0.5) for cells in (task.validation, task.test)
+            ]
+            entries.append((scores[0], steps, scores[1]))
+            if scores[0] < max(entries)[0] - 0.02:
+                break
+    _, steps, score = max(entries)
+    print(f"  chosen: DTr-CMC after {steps} steps", flush=True)
+    return score
 
 
 def always_yes(task: TopRatings) -> float:
@@ -211,6 +225,8 @@ def recovery() -> None:
         "Fro-CMC": CMC(30, ceiling=ceiling),
         "Fro-CMC, tol=1e-8": CMC(30, ceiling=ceiling, tol=1e-8),
         "Tr-CMC": CMC(penalty="trace", ceiling=ceiling),
+        "Tr-CMC, rank at most 45": CMC(45, penalty="trace", ceiling=ceiling),
+        "Tr-CMC, rank at most 30": CMC(30, penalty="trace", ceiling=ceiling),
         "Exact": CMC(penalty="exact", ceiling=ceiling),
     }
     results = {}
@@ -219,6 +235,14 @@ def recovery() -> None:
         error = relative_error(model.fit(observed), truth)
         results[name] = {
             "relative error": f"{error:.1e}",
+            "converged": model.converged_,
+            "CPU seconds": time.process_time() - start,
+        }
+    for steps in (100, 300):  # Without its second norm, DTr-CMC is Tr-CMC from a high start.
+        start = time.process_time()
+        model = CMC(penalty="double_trace", alpha=1, alpha_clip=0, ceiling=ceiling, max_iter=steps)
+        results[f"Tr-CMC from above the ceiling, {steps} steps"] = {
+            "relative error": f"{relative_error(model.fit(observed), truth):.1e}",
             "converged": model.converged_,
             "CPU seconds": time.process_time() - start,
         }

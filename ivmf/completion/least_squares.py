@@ -115,9 +115,9 @@ class Solver:
         """Return the weight of the clipped matrix's norm, if the penalty has one."""
         return 0.0
 
-    def column_ends(self, point: Point) -> Floats | None:
-        """Return the factors of both ends, as (2, rank, columns), if they are fitted apart."""
-        return None
+    def column_radii(self, point: Point) -> Floats:
+        """Return what the upper end adds to the column factor, if the ends are fitted apart."""
+        return np.zeros_like(self.factors(point)[1])
 
     def predict(self, factors: tuple[Floats, Floats], cells: Cells) -> Floats:
         """Return the values that `factors` give these cells."""

@@ -122,6 +122,9 @@ def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any])
     )
     if model.startswith("Bayesian"):
         fitted["_outliers"] = fitted.pop("_wild")
+    if model == "PMF":  # The biases of two different ends were not saved.
+        is_point = np.array_equal(*fitted["component_ends_"])
+        fitted["_column_radii"] = np.zeros_like(fit["model"].fields["cols"]) if is_point else None
     if model == "BayesianMF":
         rows, cols = (fit["model"].fields[side][:, :, -1] for side in ("rows", "cols"))
         noise = (cols * np.median(rows, axis=0)).mean(axis=1)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import ivmf
+from ivmf._inputs.ends import check_support
 from ivmf._runtime.archive import read_archive
 from ivmf._runtime.parts import PartReader
 from ivmf.io import schema
@@ -51,6 +52,10 @@ def _build(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> Any:
     attributes = schema.check(model, fitted)
     for limit in map(settings.get, ("floor", "ceiling")):  # which new rows are read with
         np.asarray(list(limit.values()) if isinstance(limit, dict) else limit, float)  # or raises
+    if "_filler" in attributes:  # A decomposition closes new rows by its support.
+        support = settings.get("support")
+        for pair in support.values() if isinstance(support, dict) else [support]:
+            check_support(pair, "a support")
     estimator = getattr(ivmf, model)(**settings)
     for name, value in attributes.items():
         setattr(estimator, name, value)

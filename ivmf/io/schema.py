@@ -329,7 +329,11 @@ MODELS: dict[str, dict[str, Spec]] = {
         "loss_history_": _LOSSES,
     },
     "CMC": {**_PENALISED, "alpha_clip_": _NUMBER},
-    "PMF": {**_PENALISED, "component_ends_": floats(2, "rank", "m")},
+    "PMF": {
+        **_PENALISED,
+        "component_ends_": floats(2, "rank", "m"),
+        "_column_radii": optional(floats("m+1", "rank+1", core=np.float64)),
+    },
     "BayesianMF": {
         **_completion(_factor_draws("n+1")),
         **_SAMPLED,

@@ -65,7 +65,9 @@ class CMC(PenalisedMixin, CompletionModel):
     early_stopping : bool, default=True
         For SGD, stop when held-out cells no longer gain, then finish on all cells.
     max_iter : int, default=1000
-        The most steps in each search for `alpha`, and in the final fit.
+        The most steps in each search for `alpha`, and in the final fit. With a given `alpha`,
+        "double_trace" starts beyond the limit with up to 200 of its authors' subgradient steps, so
+        this is also where to stop on their path.
     tol : float, default=1e-4
         Stop when a step lowers the objective by less than this share; 0 runs `max_iter` steps. On
         noiseless data it is also about the relative error to which "auto" lowers `alpha`. The
@@ -183,6 +185,8 @@ class CMC(PenalisedMixin, CompletionModel):
         """
         self._check_settings()
         solver = self.solver if self.penalty == "frobenius" else self.penalty
+        if solver == "double_trace" and self.alpha != "auto":
+            solver = "subgradient"
         data = read(X, y, self._reading, in_bands=solver == "sgd")
         with self._fitting(data) as settings:
             problem, choices = decide_penalised(
@@ -197,7 +201,7 @@ class CMC(PenalisedMixin, CompletionModel):
             options: dict[str, Any] = {}
             if solver == "sgd":
                 options = {"learning_rate": self.learning_rate, "adaptive": self.adaptive}
-            elif solver == "double_trace":
+            elif self.penalty == "double_trace":
                 limits = partial(self._reading.limits, data.cells.shape, data.cols.labels)
                 options = {
                     "limits": limits,

@@ -4,12 +4,15 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ivmf._typing import Floats
 from ivmf.completion.choices.candidates import decide_penalised
 from ivmf.completion.data import Reading, read
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.factorization import PenalisedMixin
 from ivmf.completion.penalised import minimise
+from ivmf.completion.penalised.factors import Factors
 
 
 @dataclass(eq=False, repr=False)
@@ -17,9 +20,9 @@ class PMF(PenalisedMixin, CompletionModel):
     """Probabilistic matrix factorization by stochastic gradient descent.
 
     On points this is PMF. On ranges both ends are data: each has its own column factor, the row
-    factor is shared, and the prediction is the midpoint. That is I-PMF or, with `align`, the AI-PMF
-    of Li et al. (IEEE TKDE, doi:10.1109/TKDE.2019.2942310). For censored cells use `CMC` or
-    `BayesianMF`.
+    factor is shared, and `predict` gives the midpoint of `predict_range`. That is I-PMF or, with
+    `align`, the AI-PMF of Li et al. (IEEE TKDE, doi:10.1109/TKDE.2019.2942310). For censored cells
+    use `CMC` or `BayesianMF`.
 
     With the default steps, a table of points with up to 64 columns is solved by alternating least
     squares, which reaches the same objective's minimum more exactly.
@@ -106,7 +109,7 @@ class PMF(PenalisedMixin, CompletionModel):
     n_jobs: int | None = None
     verbose: bool = False
 
-    _stored = (*PenalisedMixin._stored, "component_ends_")
+    _stored = (*PenalisedMixin._stored, "component_ends_", "_column_radii")
 
     @property
     def _reading(self) -> Reading:
@@ -147,11 +150,48 @@ class PMF(PenalisedMixin, CompletionModel):
             if choices.solver == "als":
                 method = self._method({}, early_stopping=False)
             found = minimise(problem, choices, method)
-        ends = (
-            [found.factors.cols[:-1, :-1].T] * 2 if found.column_ends is None else found.column_ends
-        )
-        self.component_ends_ = found.choices.transform.restore_components(np.array(ends))
+        cols, self._column_radii = found.factors.cols, found.column_radii
+        ends = np.array([cols - found.column_radii, cols + found.column_radii])[:, :-1, :-1]
+        self.component_ends_ = found.choices.transform.restore_components(ends.mT)
         self._keep_minimum(
             data, problem, found._replace(factors=replace(found.factors, midpoints=True))
         )
         return self
+
+    def predict_range(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Floats, Floats]:
+        """Return the fitted lower and upper end for each (row, column) pair.
+
+        They estimate the range that the cell would hold, and are no measure of uncertainty. Ends
+        that cross meet at the value of `predict`, as both do if the data were points.
+
+        Parameters
+        ----------
+        rows, cols : array_like
+            As for `predict`.
+
+        Returns
+        -------
+        lo, hi : ndarray
+
+        Examples
+        --------
+        >>> import numpy as np, ivmf
+        >>> lo = np.add.outer(np.arange(30.0), np.arange(20.0))
+        >>> lo[4, 5] = np.nan
+        >>> model = ivmf.PMF(1, random_state=0).fit(ivmf.IntervalArray(lo, lo + 4))
+        >>> np.round(model.predict_range(4, 5))
+        array([ 9., 13.])
+        """
+        predictor, (pairs, shape) = self._predictor(), self._pairs(rows, cols)
+        factors, radii = predictor.fit.model, self._column_radii
+        if radii is None:
+            raise ValueError("a model from before ivmf 0.3 lacks its ends' biases: fit it again")
+        assert isinstance(factors, Factors)
+
+        def predict(cols: Floats) -> Floats:
+            fit = replace(predictor.fit, model=replace(factors, cols=cols))
+            return replace(predictor, fit=fit).predict(pairs).reshape(shape)
+
+        mid = predict(factors.cols)
+        lo, hi = predict(factors.cols - radii), predict(factors.cols + radii)
+        return np.minimum(lo, mid), np.maximum(hi, mid)

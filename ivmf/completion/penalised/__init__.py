@@ -14,7 +14,8 @@ from ivmf.completion.choices.candidates import Candidate, PenalisedChoices
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.least_squares import ALS, Form, Solver
 from ivmf.completion.penalised.annealed_sgd import AnnealedSGD
-from ivmf.completion.penalised.dense import DoubleTrace, Exact
+from ivmf.completion.penalised.dense import Exact
+from ivmf.completion.penalised.double_trace import DoubleTrace, SubgradientDoubleTrace
 from ivmf.completion.penalised.factors import Factors
 from ivmf.completion.penalised.path import NOISELESS, Descent, Path, Search
 from ivmf.completion.penalised.sgd import SGD
@@ -32,6 +33,7 @@ SOLVERS: dict[str, type[Solver]] = {
     "annealed_sgd": AnnealedSGD,
     "trace": Trace,
     "double_trace": DoubleTrace,
+    "subgradient": SubgradientDoubleTrace,
     "exact": Exact,
 }
 
@@ -55,7 +57,7 @@ class Minimum(NamedTuple):
     alpha: float
     alpha_clip: float
     biases: bool
-    column_ends: Floats | None
+    column_radii: Floats  # Half the upper end's column factor less the lower end's, like `cols`.
     losses: Floats
     converged: bool
 
@@ -73,6 +75,7 @@ def minimise(problem: Problem, choices: PenalisedChoices, method: Method) -> Min
     candidate, solver, walk, converged, reason = _fit_best(problem, choices, method)
     point = walk.points[0]
     rows, cols = (_whole_factor(problem, *each) for each in enumerate(solver.factors(point)))
+    radii = _whole_factor(problem, 1, solver.column_radii(point))
     unit, form = candidate.transform.typical_spread, candidate.form
     alpha = walk.alpha if solver.weighted else 0.0
     alpha_clip = solver.clip_weight(alpha)
@@ -83,7 +86,7 @@ def minimise(problem: Problem, choices: PenalisedChoices, method: Method) -> Min
     return Minimum(
         Factors(rows, cols, ridge, form.row_biases),
         replace(choices, transform=candidate.transform, rank=rows.shape[1] - 1, reasons=reasons),
-        *(alpha * unit, alpha_clip * unit, form.col_biases, solver.column_ends(point)),
+        *(alpha * unit, alpha_clip * unit, form.col_biases, radii),
         losses,
         converged or not method.tol,
     )

@@ -192,5 +192,6 @@ class SGD(Solver):
     def factors(self, point: Point) -> tuple[Floats, Floats]:  # noqa: D102
         return self._with_biases(point, "rows"), self._column_ends(point).mean(axis=1)
 
-    def column_ends(self, point: Point) -> Floats:  # noqa: D102
-        return self._column_ends(point)[:, [0, -1], :-1].transpose(1, 2, 0)
+    def column_radii(self, point: Point) -> Floats:  # noqa: D102
+        ends = self._column_ends(point)
+        return (ends[:, -1] - ends[:, 0]) / 2

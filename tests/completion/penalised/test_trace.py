@@ -113,6 +113,21 @@ def test_dtr_cmc_keeps_its_best_iterate_which_beats_tr_cmc_on_its_objective(limi
         assert double_objective(model) < double_objective(single)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_dtr_cmc_takes_the_subgradient_steps_of_the_slides(sign):
+    _, X = problem(noise=0.2)
+    model = CMC(penalty="double_trace", alpha=0.2, alpha_clip=0.1, max_iter=5, tol=0)
+    model.set_params(**{"ceiling" if sign > 0 else "floor": sign * 4}).fit(sign * X)
+    Z = np.full(X.shape, 4 + model._fit.transform.typical_spread)
+    for _ in range(5):
+        u, s, vt = np.linalg.svd(np.minimum(Z, 4), full_matrices=False)
+        subgradient = (u * (s > 1e-6)) @ vt * (Z < 4)
+        gradient = np.nan_to_num(np.where(X < 4, Z - X, np.minimum(Z - X, 0)))
+        u, s, vt = np.linalg.svd(Z - gradient - 0.1 * subgradient, full_matrices=False)
+        Z = u * np.maximum(s - 0.2, 0) @ vt
+    assert sign * estimate(model) == pytest.approx(Z, abs=1e-6)
+
+
 def test_the_least_trace_norms_of_the_two_small_examples():
     gap = [[1, 2], [2, 4], [3, np.nan]]
     # So small a weight leaves the objective nearly flat: 830 to 1,410 steps, as rounding falls.
