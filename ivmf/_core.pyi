@@ -97,6 +97,25 @@ class Lines:
         threads: int,
     ) -> None: ...
 
+class Regressions:
+    def __init__(
+        self,
+        lo: _Floats,
+        hi: _Floats,
+        basis: _Floats,
+        covariate: _Floats | None,
+        blank: _Mask,
+        blur: _Floats,
+        starts: NDArray[np.int64] | None,
+        prior_df: _Floats,
+        prior_variance: _Floats,
+        least_sigma: float,
+    ) -> None: ...
+    def fit(
+        self, contrasts: _Floats, starts: NDArray[np.int64], threads: int
+    ) -> tuple[_Floats, _Floats, _Floats]: ...
+    def profile(self, contrasts: _Floats, limits: _Floats, threads: int) -> _Floats: ...
+
 def solve_lines(
     lines: Lines,
     own: _Floats,

@@ -12,6 +12,7 @@ void bind_linalg(pybind11::module_& module);
 void bind_cells(pybind11::module_& module);
 void bind_completion(pybind11::module_& module);
 void bind_t_mixture(pybind11::module_& module);
+void bind_regression(pybind11::module_& module);
 void bind_text(pybind11::module_& module);
 void bind_c_api(pybind11::module_& module);
 }  // namespace ivmf
@@ -31,6 +32,7 @@ PYBIND11_MODULE(_core, module) {
   bind_cells(module);
   bind_completion(module);
   bind_t_mixture(module);
+  bind_regression(module);
   bind_text(module);
   bind_c_api(module);
 }

@@ -6,6 +6,7 @@
 #include "kernels/cellwise.h"
 #include "kernels/lanes.h"
 #include "kernels/product.h"
+#include "kernels/regression.h"
 #include "kernels/row_solve.h"
 #include "kernels/sgd.h"
 #include "kernels/sparse_product.h"
@@ -40,6 +41,7 @@ constinit const Kernels IVMF_KERNELS = {
     .sgd = {sgd<kDistance>, sgd<kBothEnds>},
     .rows = {apply, find_shallow, add_gram, solve},
     .lanes = kLaneKernels,
+    .log_likelihood = regression::log_likelihood,
     .posterior = {mean_value, list_normals, truncate_normals, posterior_at}};
 
 }  // namespace ivmf

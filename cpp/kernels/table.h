@@ -6,6 +6,7 @@
 
 #include "base/view.h"
 #include "kernels/lanes_table.h"
+#include "kernels/regression_table.h"
 
 namespace ivmf {
 
@@ -255,6 +256,7 @@ struct Kernels {
   SgdKernel sgd[kSgdLosses];
   SolveKernels rows;
   LaneKernels lanes;
+  LikelihoodKernel log_likelihood;
   PosteriorKernels posterior;
 };
 

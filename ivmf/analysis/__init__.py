@@ -8,6 +8,7 @@ from ivmf.analysis.components import Components, pca
 from ivmf.analysis.correlations import correlation
 from ivmf.analysis.imputations import stack_draws
 from ivmf.analysis.pooling import Estimate, Pooled, pool
+from ivmf.analysis.regression import regress
 from ivmf.analysis.statistics import compare, summary
 from ivmf.analysis.suspects import outliers
 from ivmf.analysis.validation import validate
@@ -21,6 +22,7 @@ __all__ = [
     "outliers",
     "pca",
     "pool",
+    "regress",
     "stack_draws",
     "summary",
     "validate",

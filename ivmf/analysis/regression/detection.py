@@ -1,0 +1,96 @@
+"""Blanks that mean "too faint": the detection curve, as a regression needs it.
+
+A value y in sample i is blank with the chance ``Φ((threshold[i] - y) / blur)``. So a blank is a
+cell censored at a limit that is itself normal.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from ivmf._typing import Floats, Mask
+from ivmf.analysis.regression.likelihood import Outcomes, Regression
+from ivmf.analysis.regression.moderation import MANY_COLUMNS
+
+# A table in which more of the known cells are censored states its limits, so its blanks mean more.
+_MOST_CENSORED = 0.01
+# Fainter columns must have more blanks by this many standard errors, with the column as the unit.
+_EVIDENCE = 4.0
+_MOST_RISE, _HALVINGS = 8.0, 7  # in widths of the curve
+_BINS, _ROUNDS, _NEWTON_STEPS = 40, 3, 12
+
+
+def with_faint_blanks(outcomes: Outcomes, alike: Mask, basis: Floats) -> Outcomes:
+    """Censor the missing cells of the columns that are `alike`, if faint columns have more."""
+    used = alike & outcomes.two_sided.any(axis=1)
+    blank, measured = outcomes.missing[used], outcomes.two_sided[used]
+    means, shares = outcomes.means[used], blank.mean(axis=1)
+    if used.sum() < MANY_COLUMNS or not np.ptp(shares) or not np.ptp(means):
+        return outcomes
+    states_limits = np.sum(~blank & ~measured) > _MOST_CENSORED * np.sum(~blank)
+    order = np.argsort(np.argsort(means))
+    if states_limits or np.corrcoef(order, shares)[0, 1] * np.sqrt(len(means)) > -_EVIDENCE:
+        return outcomes
+
+    # The mean of what was detected is too high, by an amount that depends on the curve.
+    deviations = np.where(measured, outcomes.midpoints[used] - means[:, None], 0)
+    variance = np.sum(deviations**2) / max(measured.sum() - len(means), 1)
+    mills = np.exp(-(ndtri(shares) ** 2) / 2) / np.sqrt(2 * np.pi) / (1 - shares)
+    levels = means
+    for _ in range(_ROUNDS):
+        thresholds, width = _probit(blank, levels)
+        levels = means - min(variance / width, np.sqrt(variance)) * mills
+    # The fitted width is that of the curve and of the values about their column's level together.
+    blur = np.sqrt(max(width**2 - variance, width**2 / 4))
+    faint = outcomes.missing & used[:, None]
+
+    def shifted(shifts: Floats) -> Outcomes:
+        hi = np.where(faint, thresholds + shifts[:, None], outcomes.hi)
+        return replace(outcomes, hi=hi, blank=faint, blur=blur * used)
+
+    # A first fit has thresholds so high that no blank is at odds with the measured values.
+    shifts, some = np.maximum(outcomes.means - np.median(thresholds), 0), faint.any(axis=1)
+    shifts[some] = _shifts(Regression(shifted(shifts)[some], basis, None), thresholds)
+    return shifted(shifts)
+
+
+def _shifts(fit: Regression, thresholds: Floats) -> Floats:
+    """Return how far each column's thresholds must rise to account for as many blanks as it has.
+
+    Some features go undetected whatever their intensity. One that was found once, at a high value,
+    would otherwise seem to be far lower in all other samples.
+    """
+    widths = np.hypot(fit.sigma, fit.outcomes.blur)
+    z = np.nan_to_num((thresholds - fit.fitted) / widths[:, None])
+    blanks, rise, step = fit.outcomes.blank.sum(axis=1), np.zeros(len(z)), _MOST_RISE
+    for _ in range(_HALVINGS):
+        step /= 2
+        rise += step * (ndtr(z + (rise + step)[:, None]).sum(axis=1) < blanks)
+    return np.nan_to_num(rise * widths)
+
+
+def _probit(blank: Mask, levels: Floats) -> tuple[Floats, float]:
+    """Fit ``Φ((threshold[i] - level[j]) / width)`` to the blanks, with the columns in bins."""
+    centre, spread = levels.mean(), levels.std()
+    bins = np.array_split(np.argsort(levels), _BINS)
+    x = (np.array([levels[each].mean() for each in bins])[:, None] - centre) / spread
+    sizes = np.array([len(each) for each in bins])[:, None]
+    # A trace of each outcome keeps the threshold of a sample with no blanks finite.
+    blanks = np.array([blank[each].sum(axis=0) for each in bins]) + 0.5 / _BINS
+    found = sizes + 1 / _BINS - blanks
+
+    offsets, slope = ndtri(blanks.sum(axis=0) / (len(levels) + 1)), 0.0
+    for _ in range(_NEWTON_STEPS):
+        z = offsets + slope * x
+        up, down = (np.exp(-(z**2) / 2 - log_ndtr(s * z)) / np.sqrt(2 * np.pi) for s in (1, -1))
+        scores = blanks * up - found * down
+        weights = blanks * up * (up + z) + found * down * (down - z)
+        # About each sample's weighted mean of x, the slope is independent of the offsets.
+        middles = (weights * x).sum(axis=0) / weights.sum(axis=0)
+        step = np.sum(scores * (x - middles)) / np.sum(weights * (x - middles) ** 2)
+        offsets, slope = (
+            offsets + scores.sum(axis=0) / weights.sum(axis=0) - step * middles,
+            slope + step,
+        )
+    return centre - spread * offsets / slope, float(-spread / slope)

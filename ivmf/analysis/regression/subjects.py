@@ -1,0 +1,135 @@
+"""Which rows are repeated samples of one subject, such as a well or a patient."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ivmf._inputs.labels import first_few
+from ivmf._inputs.roles import named_for, words_of
+from ivmf._runtime.advice import Advice
+from ivmf._typing import Floats, Integers
+from ivmf.analysis.regression.design import Design
+from ivmf.analysis.regression.variables import is_dates
+from ivmf.analysis.samples import Samples
+
+ROW_LABELS = "row labels"
+# A column that is not nested in a factor needs this many classes to pass for ids.
+FEWEST_IDS = 5
+_SUBJECT = re.compile(
+    r"(?:subject|subj|patient|participant|person|individual|donor|animal|mouse|rat|monkey|fish|pair"
+    r"|well|bore|borehole|piezometer|station|site|location|plot|lake|river|stream|sample)?"
+    r"(?:id|name|code|no|nr|number)?"
+)
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The subject of each row of a design, numbered from 0, and the column that says so."""
+
+    name: Any
+    codes: Integers
+
+    @classmethod
+    def of(cls, name: Any, ids: Any) -> Self:
+        """Number the ids. A row without one is a subject of its own."""
+        codes = pd.factorize(ids)[0]
+        codes[codes < 0] = codes.max() + 1 + np.arange(np.sum(codes < 0))
+        return cls(name, codes)
+
+    @property
+    def count(self) -> int:
+        """The number of subjects."""
+        return int(self.codes.max()) + 1
+
+    def means(self, values: Floats) -> Floats:
+        """Return each subject's mean of each column of `values`."""
+        sums = np.zeros((self.count, values.shape[1]))
+        np.add.at(sums, self.codes, values)
+        means: Floats = sums / np.bincount(self.codes)[:, None]
+        return means
+
+    def spare(self, design: Design) -> int:
+        """Return the degrees of freedom that the design leaves between subjects."""
+        within = design.basis - self.means(design.basis)[self.codes]
+        between = design.basis.shape[1] - np.linalg.matrix_rank(within, 1e-8)
+        return self.count - int(between)
+
+    def determine(self, variable: "pd.Series[Any]") -> bool:
+        """Say whether a variable has one value in each subject."""
+        return _pairs(self.codes, variable) == self.count
+
+
+def _pairs(codes: Integers, variable: "pd.Series[Any]") -> int:
+    """Count the distinct pairs of a subject and a value."""
+    return len(np.unique(codes * len(codes) + pd.factorize(variable)[0]))
+
+
+def find_subjects(samples: Samples, design: Design, subject: Any) -> Subjects | None:
+    """Return the subjects that `subject` names or, for "auto", that the table shows."""
+    if subject is None:
+        return None
+    if isinstance(subject, str) and subject == "auto":
+        return _choose(samples, design)
+    if subject in samples.labels:
+        found = Subjects.of(subject, samples.column(subject)[design.rows])
+    elif subject == ROW_LABELS:
+        found = Subjects.of(subject, samples.rows[design.rows])
+    else:
+        known = first_few(np.array(samples.labels, object))
+        raise ValueError(
+            Advice(
+                f"the table has no column {subject!r}, but {known}", "check {}", {"subject": ...}
+            )
+        )
+    if found.count == len(found.codes):
+        return None
+    if found.spare(design) < 1:
+        raise ValueError(
+            Advice(
+                f"the terms tell all {found.count} subjects of {subject!r} apart, so their effects "
+                "cannot be told from chance differences between subjects",
+                "leave such a term out, or pass {} to draw conclusions about these subjects alone",
+                {"subject": None},
+            )
+        )
+    return found
+
+
+def _choose(samples: Samples, design: Design) -> Subjects | None:
+    """Prefer ids that are nested in a variable, as to ignore those is to count samples twice.
+
+    Next come ids by their name, and then the largest units, since those hold the smaller.
+    """
+    variables = [variable for _, variable in design.variables.items()]
+    ranked = []
+    for found, are_ids in _candidates(samples, design):
+        n = len(found.codes)
+        if found.count == n or found.spare(design) < 1:
+            continue
+        # Where few ids repeat, as in a column of remarks, they may be nested by chance.
+        is_nested = 2 * found.count <= n + 1 or are_ids
+        is_nested &= any(map(found.determine, variables))
+        is_paired = found.count >= FEWEST_IDS and any(
+            _pairs(found.codes, each) == n == found.count * each.nunique() for each in variables
+        )
+        if is_nested or is_paired or are_ids:
+            ranked.append(((not is_nested, not are_ids, found.count), found))
+    return min(ranked, key=lambda each: each[0])[1] if ranked else None
+
+
+def _candidates(samples: Samples, design: Design) -> Iterator[tuple[Subjects, bool]]:
+    """Yield the labels and codes outside the formula, and whether each is known to hold ids."""
+    rows = samples.rows[design.rows]
+    if not (rows.is_unique or is_dates(pd.Series(rows.to_flat_index()))):
+        yield Subjects.of(ROW_LABELS if rows.name is None else rows.name, rows), True
+    levels = rows.to_frame(index=False, allow_duplicates=True).items() if rows.nlevels > 1 else ()
+    for name, column in (*samples.others[design.rows].items(), *levels):
+        is_code = column.dtype.kind in "OUT" or named_for(str(name)) == "code"
+        if is_code and name not in design.variables and not is_dates(column):
+            found, words = Subjects.of(name, column), words_of(name)
+            is_named = bool(words) and all(map(_SUBJECT.fullmatch, words[-1:]))
+            yield found, is_named and column.nunique() >= FEWEST_IDS

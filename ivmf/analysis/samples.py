@@ -1,0 +1,140 @@
+"""A table as a regression needs it: each cell's two ends, and what else is known of each row."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ivmf._inputs.frames import interval_column, is_frame
+from ivmf._inputs.roles import roles_of
+from ivmf._runtime.memory import require_memory
+from ivmf._runtime.threads import thread_count
+from ivmf._typing import Floats, Mask
+from ivmf.analysis.imputations import Imputations
+from ivmf.completion.choices import DEFAULT_RANK
+from ivmf.completion.choices.layout import choose_layout, open_loose_ends
+from ivmf.completion.choices.scale import choose_scale, zeros_as_non_detects
+from ivmf.completion.choices.transform import logarithms
+from ivmf.completion.data import Reading, as_observations
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.dataset import Axis
+from ivmf.completion.estimators.base import CompletionModel
+
+_BYTES_PER_CELL = 160
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The measurements of a table or of a fitted model, and the columns that describe its rows."""
+
+    cells: Cells  # in the data's units, and at most one for each place
+    rows: "pd.Index[Any]"
+    columns: "pd.Index[Any]"
+    others: pd.DataFrame  # The columns that are no measurements, with rows by position.
+    log: Mask | None = None  # The columns of which a model took logs.
+
+    @classmethod
+    def of(cls, data: Any) -> Self:
+        """Read a DataFrame, or the training cells of a fitted model."""
+        if isinstance(data, cls):
+            return data
+        if isinstance(data, Imputations):
+            data = data.model
+        if isinstance(data, CompletionModel):
+            return cls._of_model(data)
+        if not is_frame(data):
+            raise TypeError(
+                "pass a DataFrame, such as read_table returns, or a fitted completion model, and "
+                f"not a {type(data).__name__}"
+            )
+        measured = np.array([role == "measurement" for role in roles_of(data, by_name=True)], bool)
+        if not measured.any():
+            raise ValueError("the table has no column of measurements")
+        cells = Cells.of(as_observations(data.iloc[:, measured]))
+        others = data.iloc[:, ~measured].reset_index(drop=True)
+        return cls(cells, data.index, data.columns[measured], others)
+
+    @classmethod
+    def _of_model(cls, model: CompletionModel) -> Self:
+        predictor = model._predictor()
+        fit, training = predictor.fit, predictor.fit.training_rows()
+        if training.n_rows < fit.rows.size:
+            raise ValueError("this process holds only some of the rows: fit the table without MPI")
+        _require_memory(training.cells.shape)
+        others = pd.concat(
+            [pd.DataFrame(index=range(fit.rows.size)), *training.others.values()], axis=1
+        )
+        cells = predictor.every_place(training.cells).informative(False)
+        return cls(cells, fit.rows.index, fit.cols.index, others, fit.transform.log[:-1])
+
+    @property
+    def labels(self) -> list[Any]:
+        """Of all that `column` can return: the columns, and the named levels of the row labels."""
+        levels = [name for name in self.rows.names if name is not None]
+        return [*self.others.columns, *self.columns, *levels]
+
+    def column(self, label: Any) -> "pd.Series[Any]":
+        """Return a column, with its rows by position. A measurement comes as intervals."""
+        if (count := [*self.others.columns, *self.columns].count(label)) > 1:
+            raise ValueError(f"{count} columns are named {label!r}: rename all but one")
+        if label in self.others.columns:
+            column: pd.Series[Any] = self.others[label]
+            return column
+        if label not in self.columns:
+            return pd.Series(self.rows.get_level_values(label), name=label)
+        own = self.cells[(self.columns == label)[self.cells.cols]]
+        lo, hi = np.full((2, len(self.rows)), [[-np.inf], [np.inf]])
+        lo[own.rows], hi[own.rows] = own.lo, own.hi
+        return pd.Series(interval_column(lo, hi), name=label)
+
+    def without(self, labels: list[Any]) -> Self:
+        """Leave out the measurements that have these labels."""
+        kept = ~self.columns.isin(labels)
+        if kept.all():
+            return self
+        if not kept.any():
+            raise ValueError("every measurement is part of the design, so none is left to explain")
+        cells = self.cells[kept[self.cells.cols]].renumbered(np.ones(len(self.rows), bool), kept)
+        log = None if self.log is None else self.log[kept]
+        return replace(self, cells=cells, columns=self.columns[kept], log=log)
+
+    def on_scales(self, log: Any = "auto") -> tuple[Floats, Floats, Mask]:
+        """Return the cells' ends as (columns, rows), each column on its scale, and which has logs.
+
+        `log` is as for the estimators. Left to choose, a model's scales stand.
+        """
+        _require_memory(self.cells.shape)
+        recorded = self.cells
+        asked = Reading(log).logs(Axis(len(self.columns), self.columns.to_numpy()))
+        logs = self.log if asked is None else asked
+        if asked is not None:
+            self._refuse_logs_of_zero(asked)
+        if not len(recorded):
+            raise ValueError("every measurement is missing, so there is nothing to analyse")
+        cells = open_loose_ends(recorded, by_column=True)
+        if logs is None:
+            layout, rank = choose_layout(recorded)[0], min(DEFAULT_RANK, *cells.shape)
+            cells, logs, _ = choose_scale(cells, recorded, layout, rank, thread_count())
+        else:
+            cells = zeros_as_non_detects(cells, logs)
+        scaled = logarithms(cells, logs)
+        lo, hi = (np.full(cells.shape[::-1], end) for end in (-np.inf, np.inf))
+        lo[cells.cols, cells.rows], hi[cells.cols, cells.rows] = scaled.lo, scaled.hi
+        return lo, hi, logs
+
+    def _refuse_logs_of_zero(self, log: Mask) -> None:
+        cells = self.cells
+        if (wrong := log[cells.cols] & (cells.hi <= 0)).any():
+            first = int(wrong.argmax())
+            (row,), (column,) = self.rows[[cells.rows[first]]], self.columns[[cells.cols[first]]]
+            raise ValueError(
+                f"row {row!r}, column {column!r}: logarithms need positive values, not "
+                f"{cells.hi[first]:g}. Leave the scales to be chosen, or name the columns to take "
+                "logs of"
+            )
+
+
+def _require_memory(shape: tuple[int, int]) -> None:
+    n, m = shape
+    require_memory(_BYTES_PER_CELL * n * m, f"analysing {n:,} x {m:,} cells", "use fewer columns")
