@@ -20,6 +20,7 @@ _TILE = 160  # The pairs of this many columns with as many others stay in the ca
 def standardized(values: Floats) -> Floats:
     """Give each column a mean of 0 and a mean square of 1, unless it is constant."""
     centred = values - values.mean(axis=0)
+    centred /= np.abs(centred).max(axis=0, initial=1e-300)  # so that no square overflows
     spread = np.sqrt((centred**2).mean(axis=0))
     scores: Floats = centred / np.where(np.ptp(values, axis=0) > 0, spread, np.inf)
     return scores

@@ -151,22 +151,6 @@ class Imputations:
         inside: Floats = np.clip(out, self.lowest[cols], self.highest[cols])
         return inside
 
-    def groups(self, by: Any) -> "pd.Series[Any]":
-        """Return each row's group, given a column's label or a value for each row."""
-        if isinstance(by, tuple) or not pd.api.types.is_list_like(by):
-            if by not in self.others.columns:
-                raise ValueError(
-                    f"by={by!r} is none of the columns that describe the rows, which are "
-                    f"{self.others.columns.tolist()}: fit the model on a table that has it"
-                )
-            groups: pd.Series[Any] = self.others[by]
-            return groups
-        if len(by) != len(self.rows):
-            raise ValueError(f"by has {len(by)} entries, and the table {len(self.rows)} rows")
-        if isinstance(by, pd.Series) and by.index.is_unique and self.rows.isin(by.index).all():
-            by = by.reindex(self.rows)
-        return pd.Series(by).reset_index(drop=True)
-
     def informed_by(self, groups: "pd.Series[Any]") -> bool:
         """Say whether the covariates settle these groups, so that the draws keep them apart."""
         if self.covariates is None:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ivmf._inputs.frames import interval_column, is_frame
-from ivmf._inputs.roles import roles_of
+from ivmf._inputs.labels import first_few
+from ivmf._inputs.roles import MOST_CLASSES, roles_of
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Mask
@@ -87,6 +88,35 @@ class Samples:
         lo, hi = np.full((2, len(self.rows)), [[-np.inf], [np.inf]])
         lo[own.rows], hi[own.rows] = own.lo, own.hi
         return pd.Series(interval_column(lo, hi), name=label)
+
+    def groups(self, by: Any) -> "pd.Series[Any]":
+        """Return each row's group, given a column's label or a value for each row."""
+        if not isinstance(by, tuple) and pd.api.types.is_list_like(by):
+            if len(by) != len(self.rows):
+                raise ValueError(f"by has {len(by)} entries, and the table {len(self.rows)} rows")
+            if isinstance(by, pd.Series) and by.index.is_unique and self.rows.isin(by.index).all():
+                by = by.reindex(self.rows)
+            groups = pd.Series(by).reset_index(drop=True)
+        elif by not in self.labels:
+            raise ValueError(
+                f"the table has no column {by!r}: those that describe its rows are "
+                f"{first_few(self.others.columns.tolist(), 8) or 'none'}"
+            )
+        else:
+            groups = self._classes(by) if by in self.columns else self.column(by)
+        if not groups.count():
+            raise ValueError("by names no row's group: all its values are missing")
+        return groups
+
+    def _classes(self, label: Any) -> "pd.Series[Any]":
+        """Return a measurement that takes a few values, such as 0 and 1."""
+        cells = pd.arrays.IntervalArray(self.column(label))
+        if len(cells.unique()) > MOST_CLASSES or (cells.length > 0).any():
+            raise ValueError(
+                f"{label!r} is a measurement that is censored or has many values, and so makes no "
+                "groups: use analysis.regress or analysis.correlation"
+            )
+        return pd.Series(cells.left, name=label).convert_dtypes()
 
     def without(self, labels: list[Any]) -> Self:
         """Leave out the measurements that have these labels."""

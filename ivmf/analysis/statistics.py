@@ -1,109 +1,198 @@
-"""Statistics of each column, and the difference between two groups of rows."""
+"""Each column's mean, geometric mean and quartiles, and its share above a standard."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv, chdtri, stdtrit
 
+from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.analysis.imputations import Imputations
 from ivmf.analysis.pooling import About, Estimate, check_interval, mixture
+from ivmf.analysis.quantities import Quantities
+from ivmf.analysis.regression.design import Design, Hypothesis
+from ivmf.analysis.regression.likelihood import Outcomes, Regression
+from ivmf.analysis.regression.subjects import Subjects, find_subjects
+from ivmf.analysis.samples import Samples
 
 _QUANTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
 
 
-def _mean(draws: Floats) -> tuple[Floats, Floats]:
-    """Return each draw's column means, and their variances. One row shows no variance."""
-    n, means = draws.shape[1], draws.mean(axis=1)
-    return means, draws.var(axis=1, ddof=1) / n if n > 1 else means * np.nan
+@dataclass(frozen=True)
+class _Sample:
+    """Some rows of the quantities, how they were sampled, and what their intervals are about."""
+
+    of: Quantities
+    subjects: Subjects | None
+    level: float
+    about: About
+
+    @property
+    def n(self) -> int:
+        return len(self.of.lo)
+
+    @property
+    def df(self) -> float:
+        """NaN for a single row or subject, which shows no variance."""
+        return (self.subjects.count if self.subjects else self.n) - 1 or np.nan
+
+    def design_effect(self, draws: Floats) -> Floats:
+        """Return the variance of each column's mean, as a multiple of that of independent rows.
+
+        It comes from the scatter of the subjects' totals. Where nothing varies, it is the worst case.
+        """
+        if not self.subjects:
+            return np.ones(draws.shape[2])
+        sizes = np.bincount(self.subjects.codes)
+        centred = draws - draws.mean(axis=1, keepdims=True)
+        centred /= np.abs(centred).max(axis=(0, 1), initial=1e-300)
+        by_subject = centred[:, np.argsort(self.subjects.codes)]
+        totals = np.add.reduceat(by_subject, np.cumsum(sizes) - sizes, axis=1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # A large subject pulls the mean toward itself, and so hides some of its own distance.
+            between = np.sum(totals**2 / (1 - sizes / self.n)[:, None], axis=(0, 1))
+            effect = between / np.sum(centred**2, axis=(0, 1)) * (self.n - 1) / self.n
+        return np.where(np.isfinite(effect), np.maximum(effect, 1), sizes @ sizes / self.n)
+
+    def pooled(
+        self, values: Floats, variances: Floats, back: Callable[[Floats], Floats]
+    ) -> Estimate:
+        """Pool each draw's values. `variances` may have a middle axis, with one for each side."""
+        sides = variances.reshape(len(values), -1, values.shape[1])
+        result = mixture(values[:, None], sides, self.df, self.level, self.about)[0]
+        with np.errstate(over="ignore"):
+            return Estimate(*map(back, (result.estimate[0], result.lower[0], result.upper[-1])))
+
+    def mean_and_variance(self, draws: Floats) -> tuple[Floats, Floats]:
+        """Return each draw's column means, and their variances."""
+        with np.errstate(invalid="ignore"):
+            variances = draws.var(axis=1) / (self.n - 1)
+        return draws.mean(axis=1), variances * self.design_effect(draws)
+
+    def mean(self) -> Estimate:
+        # A mean of skewed values is nearer to normal on the log scale, where its variance is relative.
+        of = self.of
+        means = of.draws.mean(axis=1)
+        variances = self.mean_and_variance(of.draws / np.where(of.log, means, 1)[:, None])[1]
+        found = self.pooled(of.to_scale(means), variances, of.from_scale)
+        if self.about == "samples" or not of.log.any() or np.isnan(self.df):
+            return found
+        # A small sample of a skewed column seldom holds the high values that make up its mean.
+        skewed = np.full(len(of.log), np.nan)
+        skewed[of.log] = self._lognormal_limit()
+        return found._replace(upper=np.fmax(found.upper, of.from_scale(skewed)))
+
+    def _lognormal_limit(self) -> Floats:
+        """Return the upper confidence limit of μ + σ² / 2, which is the log of a lognormal mean.
+
+        It joins the limits of the two parts, from the censored likelihood, by Zou and Donner's
+        (2008) recovery of variance estimates. Without censoring that is close to Land's H limit.
+        """
+        of, n, tail = self.of, self.n, (1 - self.level) / 2
+        outcomes = Outcomes.of(*(of.to_scale(end).T[of.log] for end in (of.lo, of.hi)))
+        intercept = Hypothesis("mean", "mean", np.ones((1, 1)), n**-0.5)
+        fit = Regression(outcomes, np.full((n, 1), n**-0.5), self.subjects, [intercept])
+        mu, df, half_variance = fit.estimates()[:, 0], fit.total_df, fit.total**2 / 2
+        by_mu = stdtrit(mu.df, 1 - tail) * mu.std_error
+        by_sigma = half_variance * (df / chdtri(df, 1 - tail) - 1)
+        correlation = fit.covariance[:, 0] / mu.std_error * np.sqrt(2 * df)
+        reach = np.sqrt(by_mu**2 + by_sigma**2 + 2 * correlation * by_mu * by_sigma)
+        limit: Floats = outcomes.means + mu.estimate + half_variance + reach
+        return limit
+
+    def geometric_mean(self) -> Estimate:
+        draws = self.of.draws
+        logs = np.log(np.where((draws > 0).all(axis=(0, 1)), draws, np.nan))
+        return self.pooled(*self.mean_and_variance(logs), np.exp)
+
+    def quantile(self, share: float, ordered: Floats) -> Estimate:
+        """Each side's variance comes from the ranks two standard errors out (Woodruff, 1952)."""
+        error = np.sqrt(share * (1 - share) / self.n)
+        low, high = np.clip([share - 2 * error, share + 2 * error], 0, 1)
+        below, value, above = self.of.to_scale(np.quantile(ordered, [low, share, high], axis=1))
+        slopes = np.stack([(value - below) / (share - low), (above - value) / (high - share)], 1)
+        variances = (error * slopes) ** 2
+        if self.subjects:
+            variances *= self.design_effect(
+                1.0 * (self.of.to_scale(self.of.draws) > value[:, None])
+            )
+        return self.pooled(value, variances, self.of.from_scale)
+
+    def exceeding(self, standards: Floats) -> Estimate:
+        """Return the share above each standard, with Clopper and Pearson's interval.
+
+        Subjects and hidden cells lower the effective number of rows (Korn and Graubard, 1998).
+        """
+        above, tail = 1.0 * (self.of.filled() > standards), (1 - self.level) / 2
+        shares = above.mean(axis=1)
+        share = shares.mean(axis=0)
+        if self.about == "samples":
+            lower, upper = np.quantile(shares, [tail, 1 - tail], axis=0)
+        else:
+            hidden = shares.var(axis=0, ddof=1) / np.maximum(share * (1 - share), 1e-300)
+            n = 1 / (self.design_effect(above) / self.n + hidden)
+            n *= (stdtrit(self.n - 1, tail) / stdtrit(self.df, tail)) ** 2
+            lower = np.where(share > 0, betaincinv(n * share, n * (1 - share) + 1, tail), 0)
+            upper = np.where(share < 1, betaincinv(n * share + 1, n * (1 - share), 1 - tail), 1)
+        share[~self.of.seen & (np.ptp(shares, axis=0) > 0)] = np.nan  # The limits hide the answer.
+        unknown = np.isnan(standards) | self.of.missing.all(axis=0)
+        return Estimate(*np.where(unknown, np.nan, [share, lower, upper]))
+
+    def table(self, standards: Floats | None) -> pd.DataFrame:
+        """Return all the statistics."""
+        of, ordered = self.of, np.sort(self.of.draws, axis=1)
+        found: dict[str, tuple[Estimate, Callable[[Floats], Any]]] = {
+            "mean": (self.mean(), np.mean),
+            "geometric_mean": (self.geometric_mean(), lambda x: np.exp(np.log(x).mean())),
+        }
+        for name, share in _QUANTILES.items():
+            found[name] = (
+                self.quantile(share, ordered),
+                partial(np.quantile, q=share, method="nearest"),
+            )
+
+        columns: dict[str, Any] = {"n": self.n}
+        columns |= {"bounded": of.bounded.mean(axis=0), "missing": of.missing.mean(axis=0)}
+        seen = of.seen & ~of.missing.all(axis=0)
+        for name, (estimate, statistic) in found.items():
+            ends = np.where(seen, estimate[1:], of.by_bounds(statistic))
+            columns[name] = np.where(seen, estimate.estimate, np.nan)
+            columns[f"{name}_lower"], columns[f"{name}_upper"] = ends
+        if standards is not None:
+            names = "standard", "exceeding", "exceeding_lower", "exceeding_upper"
+            columns |= dict(zip(names, (standards, *self.exceeding(standards)), strict=True))
+        return pd.DataFrame(columns, of.names)
 
 
-def _quantile(table: Imputations, share: float, draws: Floats) -> tuple[Floats, Floats]:
-    """Likewise for a quantile, with a variance for each side from the ranks two deviations out."""
-    n = draws.shape[1]
-    error = np.sqrt(share * (1 - share) / n)
-    low, high = np.clip([share - 2 * error, share + 2 * error], 0, 1)
-    below, value, above = table.to_scale(np.quantile(draws, [low, share, high], axis=1))
-    slopes = np.stack([(value - below) / (share - low), (above - value) / (high - share)], axis=1)
-    return value, (error * slopes) ** 2 if n > 1 else slopes * np.nan
-
-
-def _by_bounds(table: Imputations, rows: Integers, statistic: Callable[[Floats], Any]) -> Floats:
-    """Return what bounds alone say of a statistic that rises with every cell."""
-    ends = np.full((2, len(table.columns)), np.nan)
-    for col in np.flatnonzero(~table.seen & table.bounded.any(axis=0)):
-        known = rows[~table.missing[rows, col]]
-        if len(known):
-            cells = table.lo[known, col], table.hi[known, col]
-            inside = np.clip(cells, table.lowest[col], table.highest[col])
-            with np.errstate(divide="ignore", invalid="ignore"):
-                found = np.array([statistic(end) for end in inside])
-            ends[:, col] = np.where(np.isnan(found), [-np.inf, np.inf], found)
-    return ends
-
-
-def _seen(table: Imputations, rows: Integers) -> Mask:
-    """Return the columns with estimates here. Rows with only gaps would echo the other rows."""
+def seen_in(table: Imputations, rows: Integers) -> Mask:
+    """Return the columns with estimates here. Rows with only missing values would echo the rest."""
     seen: Mask = table.seen & ~table.missing[rows].all(axis=0)
     return seen
 
 
-def _summarise(table: Imputations, rows: Integers, level: float, about: About) -> pd.DataFrame:
-    draws, n = table.draws[:, rows], len(rows)
-    ordered = np.sort(draws, axis=1)
-
-    def pooled(values: Floats, variances: Floats, back: Callable[[Floats], Floats]) -> Estimate:
-        sides = variances.reshape(len(values), -1, values.shape[1])
-        result = mixture(values[:, None], sides, max(n - 1, 1), level, about)[0]
-        with np.errstate(over="ignore"):
-            return Estimate(*map(back, (result.estimate[0], result.lower[0], result.upper[-1])))
-
-    # A mean of skewed values is nearer to normal on the log scale, where its variance is relative.
-    means, variances = _mean(draws)
-    variances = variances / np.where(table.log, means, 1) ** 2
-    positive = (table.draws > 0).all(axis=(0, 1))
-    logs = np.log(np.where(positive, draws, np.nan))
-    found: dict[str, tuple[Estimate, Callable[[Floats], Any]]] = {
-        "mean": (pooled(table.to_scale(means), variances, table.from_scale), np.mean),
-        "geometric_mean": (pooled(*_mean(logs), np.exp), lambda x: np.exp(np.log(x).mean())),
-    }
-    for name, share in _QUANTILES.items():
-        estimate = pooled(*_quantile(table, share, ordered), table.from_scale)
-        found[name] = estimate, partial(np.quantile, q=share, method="nearest")
-
-    shares = {"bounded": table.bounded, "missing": table.missing}
-    columns: dict[str, Any] = {"n": n} | {
-        k: marks[rows].mean(axis=0) for k, marks in shares.items()
-    }
-    seen = _seen(table, rows)
-    for name, (estimate, statistic) in found.items():
-        ends = np.where(seen, estimate[1:], _by_bounds(table, rows, statistic))
-        columns[name] = np.where(seen, estimate.estimate, np.nan)
-        columns[f"{name}_lower"], columns[f"{name}_upper"] = ends
-    return pd.DataFrame(columns, table.columns)
-
-
-def _split(table: Imputations, by: Any) -> tuple[Any, dict[Any, Integers]]:
-    """Return the name of the grouping, and the rows of each group."""
-    groups = table.groups(by)
-    if not groups.count():
-        raise ValueError("by names no row's group: all its values are missing")
-    if not table.informed_by(groups) and not table.measured.all():
-        warnings.warn(
+def warn_if_unknown(table: Imputations, groups: "pd.Series[Any]") -> None:
+    """Warn if the draws were made without regard to these groups."""
+    if not (table.informed_by(groups) or table.measured.all() or groups.name in table.columns):
+        warn(
             "the model did not know these groups, so its estimates pull them together and "
             "differences come out too small: fit BayesianImputer with the groups among its "
-            "covariates",
-            stacklevel=3,
+            "covariates"
         )
-    codes, labels = pd.factorize(groups, sort=True)
-    return groups.name, {label: np.flatnonzero(codes == k) for k, label in enumerate(labels)}
 
 
 def summary(
-    model: Any, *, by: Any = None, level: float = 0.9, about: About = "population"
+    model: Any,
+    by: Any = None,
+    *,
+    standards: Mapping[Any, float] | None = None,
+    totals: Mapping[Any, Sequence[Any]] | None = None,
+    subject: Any = "auto",
+    level: float = 0.9,
+    about: About = "population",
 ) -> pd.DataFrame:
     """Return each column's mean, geometric mean and quartiles, with intervals.
 
@@ -111,8 +200,15 @@ def summary(
     ----------
     model : fitted BayesianImputer or BayesianMF
     by : label or array_like, optional
-        A covariate's label, or a group for each row. Rows with no group are left out.
+        A column of classes, or a group for each row. Rows with no group are left out.
+    standards : mapping from column or total to number, optional
+        Also give the share of values above each standard, such as ``{"Pb": 10}``.
+    totals : mapping from name to list of columns, optional
+        Also summarise each of these sums, such as ``{"PFAS": ["PFOA", "PFOS"]}``.
+    subject : "auto", label or None, default="auto"
+        As for `regress`. The intervals then count subjects, and not rows, as independent.
     level : float, default=0.9
+        The upper end of a 90% interval is the 95% upper confidence limit.
     about : {"population", "samples"}, default="population"
         Whether the intervals are for the population of which the rows are a random sample, or for
         these very rows, in which only the hidden cells are in doubt.
@@ -122,8 +218,10 @@ def summary(
     DataFrame
         By column or, with `by`, by group and column: `n`; the shares `bounded` and `missing`; and
         `mean`, `geometric_mean`, `q25`, `median` and `q75` in the data's units, each with its
-        ``_lower`` and ``_upper``. A column with no measured value but its limit has no estimates,
-        and its intervals are what the limits allow. A group with only gaps in a column has neither.
+        ``_lower`` and ``_upper``. With `standards`, also the `standard` and the share `exceeding`
+        it, with its ends. A column with no measured value but its limit has no estimates, and its
+        intervals are what the limits allow. A group with only missing values in a column has
+        neither. ``attrs["subject"]`` is the subject or None.
 
     Examples
     --------
@@ -132,71 +230,24 @@ def summary(
     >>> model = ivmf.BayesianImputer(random_state=0).fit(table)
     >>> summary(model, by="site").loc[("upstream", "Zn"), ["n", "bounded"]].tolist()
     [60.0, 0.0]
-    """
-    check_interval(level, about)
-    table = Imputations.of(model)
-    if by is None:
-        return _summarise(table, np.arange(len(table.rows)), level, about)
-    name, groups = _split(table, by)
-    parts = {label: _summarise(table, rows, level, about) for label, rows in groups.items()}
-    stacked: pd.DataFrame = pd.concat(parts, names=[name, None])
-    return stacked
-
-
-def compare(
-    model: Any,
-    by: Any,
-    *,
-    groups: Sequence[Any] | None = None,
-    level: float = 0.9,
-    about: About = "population",
-) -> pd.DataFrame:
-    """Compare each column's mean in two groups of rows, by Welch's t test pooled over draws.
-
-    Parameters
-    ----------
-    model : fitted BayesianImputer or BayesianMF
-    by, level, about
-        As for `summary`.
-    groups : pair of labels, optional
-        The first is compared with the second. By default the only two, in sorted order.
-
-    Returns
-    -------
-    DataFrame
-        By column: its `scale`; the `difference` on that scale, first group less second; for a log
-        scale, the `ratio` of geometric means; the ``_lower`` and ``_upper`` of both; and the
-        `p_value`, which is not adjusted for the number of columns. ``attrs["groups"]`` is the pair.
-
-    Examples
-    --------
-    >>> import ivmf
-    >>> table, _ = ivmf.datasets.make_laboratory(random_state=0)
-    >>> model = ivmf.BayesianImputer(random_state=0).fit(table)
-    >>> result = compare(model, "site", groups=("downstream", "upstream"))
-    >>> bool(result.loc["Cd", "ratio_lower"] > 1)
+    >>> found = summary(model, totals={"Cd + Pb": ["Cd", "Pb"]}, standards={"Cd + Pb": 2})
+    >>> bool(0 < found.loc["Cd + Pb", "exceeding_lower"] < 0.5)
     True
     """
     check_interval(level, about)
     table = Imputations.of(model)
-    rows = _split(table, by)[1]
-    pair = list(rows if groups is None else groups)
-    if len(pair) != 2 or pair[0] == pair[1] or not all(label in rows for label in pair):
-        raise ValueError(f"pass groups= with two of {list(rows)}")
-    for label in pair:
-        if len(rows[label]) < 2:
-            raise ValueError(f"the group {label!r} has one row, and a comparison needs two in each")
-    (first, a), (second, b) = (_mean(table.scaled[:, rows[label]]) for label in pair)
-    parts = np.array([a.mean(axis=0), b.mean(axis=0)])
-    weights = np.divide(parts, parts.sum(axis=0), out=np.full_like(parts, 0.5), where=parts.any(0))
-    df = 1 / (np.array([1 / (len(rows[label]) - 1) for label in pair]) @ weights**2)
-    result, p_value = mixture(first - second, a + b, df, level, about)
-
-    ends = {"": result.estimate, "_lower": result.lower, "_upper": result.upper}
-    columns = {f"difference{end}": value for end, value in ends.items()}
-    columns |= {f"ratio{end}": np.exp(np.where(table.log, x, np.nan)) for end, x in ends.items()}
-    frame = pd.DataFrame(columns | {"p_value": p_value}, table.columns)
-    frame[~np.all([_seen(table, rows[label]) for label in pair], axis=0)] = np.nan
-    frame.insert(0, "scale", np.where(table.log, "log", "linear"))
-    frame.attrs["groups"] = tuple(pair)
-    return frame
+    samples, quantities = Samples.of(table), Quantities.of(table, totals or {})
+    limits = None if standards is None else quantities.by_name(standards, "standards")
+    groups = pd.Series(0, range(len(table.rows))) if by is None else samples.groups(by)
+    codes, labels = pd.factorize(groups, sort=True)
+    if by is not None:
+        warn_if_unknown(table, groups)
+    subjects = find_subjects(samples, Design.of_groups(groups.name, codes), subject)
+    parts = {}
+    for k, label in enumerate(labels):
+        own = subjects and Subjects.of(subjects.name, subjects.codes[codes[codes >= 0] == k])
+        repeated = own if own and own.count < len(own.codes) else None
+        parts[label] = _Sample(quantities.rows(codes == k), repeated, level, about).table(limits)
+    found = parts[0] if by is None else pd.concat(parts, names=[groups.name, None])
+    found.attrs["subject"] = subjects and subjects.name
+    return found

@@ -9,6 +9,7 @@ import pandas as pd
 from ivmf import analysis, plot
 from ivmf._typing import Floats
 from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.samples import Samples
 from ivmf.analysis.validation import NO_BETTER
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.bayesian import BayesianMixin
@@ -135,7 +136,7 @@ def describe(
         }
     table = Imputations(model)
     known = table.others if table.covariates is None else table.covariates
-    groups = default_classes(known) if by is None else table.groups(by)
+    groups = default_classes(known) if by is None else Samples.of(table).groups(by)
     threshold = 10.0 ** -max(3, len(str(n * m)))  # so that chance alone lists under one cell
     return "table.html", facts | {
         "analytes": _analytes(table, level),

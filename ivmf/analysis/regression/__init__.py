@@ -40,6 +40,11 @@ class Analysis:
     borrowed: Mask  # by column
     changing_limits: Mask  # by column and hypothesis
 
+    @property
+    def subject(self) -> Any:
+        """The name of the subject, or None."""
+        return self.fit.subjects.name if self.fit.subjects else None
+
     def table(self) -> pd.DataFrame:
         """Return what `regress` does."""
         effects, outcomes = self.effects, self.fit.outcomes
@@ -66,7 +71,7 @@ class Analysis:
             {k: np.broadcast_to(x, shape).T.ravel() for k, x in columns.items()}, index
         )
         table.attrs = {
-            "subject": self.fit.subjects and self.fit.subjects.name,
+            "subject": self.subject,
             "blanks": "faint" if outcomes.blank.any() else "random",
             "prior_df": float(outcomes.prior_df.max()),
         }

@@ -5,14 +5,14 @@ import keyword
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ivmf._inputs.labels import first_few
-from ivmf._typing import Floats, Mask
+from ivmf._typing import Floats, Integers, Mask
 from ivmf.analysis.regression.variables import as_variable
 from ivmf.analysis.samples import Samples
 
@@ -71,10 +71,24 @@ class Design:
                 f"{matrix[row, column]}, and a design needs finite numbers"
             )
         variables.columns = pd.Index([labels[name] for name in names], tupleize_cols=False)
-        return cls.of_matrix(rows, variables, matrix, terms, coefficients)
+        return cls._of_matrix(rows, variables, matrix, terms, coefficients)
 
     @classmethod
-    def of_matrix(
+    def of_groups(cls, name: Any, codes: Integers) -> Self:
+        """Return the design of one factor, whose only hypothesis is that the groups are alike.
+
+        Of two groups, it estimates the first less the second. A negative code leaves a row out.
+        """
+        rows, count = codes >= 0, int(codes.max())
+        _refuse_too_many(count)
+        matrix = np.equal.outer(codes[rows], np.arange(count)).astype(float)
+        term = "group" if name is None else str(name)
+        variables = pd.DataFrame({name: codes[rows]} if count else {}, range(len(matrix)))
+        design = cls._of_matrix(rows, variables, matrix, {term: list(range(count))}, [term] * count)
+        return replace(design, hypotheses=design.hypotheses[:1])
+
+    @classmethod
+    def _of_matrix(
         cls,
         rows: Mask,
         variables: pd.DataFrame,

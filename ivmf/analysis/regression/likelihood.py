@@ -191,12 +191,18 @@ class Regression:
         own = self.coefficients[:, : self.basis.shape[1]]
         return self.outcomes.means[:, None] + own @ self.basis.T
 
+    def estimates(self) -> Effects:
+        """Return the estimates and the tests, without the intervals, which take the longest."""
+        estimate, error, units = self._estimate, self._error, self._units
+        lower, upper = np.full((2, *units.shape), np.nan)
+        return Effects(estimate * units, error * units, lower, upper, self._p_values(), self._df)
+
     def effects(self, level: float) -> Effects:
         """Return the tests, and the estimates with their profile-likelihood intervals."""
         df, tail = self._df, (1 - level) / 2
         is_joint = np.array([each.is_joint for each in self.hypotheses])
         ends = self._profile(df, np.where(is_joint, np.nan, stdtrit(df, 1 - tail)))
-        p_value = self.p_values()
+        p_value = self._p_values()
         estimate, error = self._estimate, self._error
 
         # Where a whole group is censored the likelihood has no maximum, and no outcome could be
@@ -228,7 +234,7 @@ class Regression:
         limits = np.ascontiguousarray(limits)
         return self._table.profile(self._contrasts, limits, thread_count())
 
-    def p_values(self) -> Floats:
+    def _p_values(self) -> Floats:
         """Refer each deviance to the F distribution, as that of least squares would be.
 
         The part of a deviance that comes from counts of censored cells is already a chi-squared,

@@ -74,7 +74,7 @@ def _changing_floors(fit: Regression, lo: Floats, hi: Floats) -> tuple[Mask, Flo
     limits = Outcomes.of(np.where(censored, shown[varied], -np.inf), shown[varied])
     limits = replace(limits, prior_df=np.ones(len(highest)), prior_sigma=_SCATTER * limits.spreads)
     trend = Regression(limits, fit.basis, None, fit.hypotheses)
-    changing[varied] = trend.p_values() < _CHANGING
+    changing[varied] = trend.estimates().p_value < _CHANGING
     predicted = np.max(
         trend.fitted + trend.sigma[:, None] / 2, axis=1, where=censored, initial=-np.inf
     )
