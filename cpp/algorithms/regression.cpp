@@ -106,7 +106,7 @@ class ColumnRegression {
   // The constraint that contrast k has this value: c·γ - value h = 0.
   Numbers at_value(const double* contrasts, Index k, double value) const {
     Numbers constraint(objective_.size(), 0);
-    std::copy_n(contrasts + k * table_.regressors, table_.regressors, constraint.begin());
+    std::copy_n(contrasts + k * p_, p_, constraint.begin());
     constraint[p_] = -value;
     return constraint;
   }
@@ -212,8 +212,8 @@ void fit_regressions(const Regressions& table, const Hypotheses& hypotheses, dou
     fits[column] = regression.variances();
     for (Index k = 0; k < count; ++k) {
       const Index first = hypotheses.starts[k];
-      tests[column * count + k] = regression.test(hypotheses.contrasts + first * table.regressors,
-                                                  hypotheses.starts[k + 1] - first);
+      tests[column * count + k] = regression.test(
+          hypotheses.contrasts + first * table.coefficients(), hypotheses.starts[k + 1] - first);
     }
   });
 }
@@ -230,7 +230,7 @@ void profile_regressions(const Regressions& table, Index count, const double* co
     for (Index end = 0; end < ends; ++end) {
       if (skipped(wanted[end])) continue;
       found[column * ends + end] =
-          regression.limit(contrasts + end / 2 * table.regressors, wanted[end]);
+          regression.limit(contrasts + end / 2 * table.coefficients(), wanted[end]);
     }
   });
 }

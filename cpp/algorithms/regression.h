@@ -24,15 +24,15 @@ struct Regressions {
   const double *prior_df, *prior_variance;
   double least_sigma;  // σ stays about this large, even where the fit is perfect
 
-  // γ, with the covariate's coefficient last, then h, then λ.
-  Index parameters() const { return regressors + (covariate != nullptr) + 2; }
+  Index coefficients() const { return regressors + (covariate != nullptr); }
+  Index parameters() const { return coefficients() + 2; }  // γ, then h, then λ
 };
 
 // Hypothesis k says that the contrasts from starts[k] up to starts[k + 1] are all 0.
 struct Hypotheses {
   Index count;
   const Index* starts;
-  const double* contrasts;  // contrast x regressor, orthonormal within a hypothesis
+  const double* contrasts;  // contrast x coefficient, orthonormal within a hypothesis
 };
 
 // All of these are NaN for a column that cannot be fitted.

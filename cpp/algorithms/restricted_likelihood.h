@@ -71,7 +71,7 @@ class RestrictedLikelihood {
  public:
   explicit RestrictedLikelihood(const Regressions& table)
       : table_(table),
-        p_(table.parameters() - 2),
+        p_(table.coefficients()),
         room_(round_up(table.samples, kCellPadding)),
         design_(p_ * room_),
         lo_(room_),

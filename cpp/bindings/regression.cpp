@@ -42,7 +42,7 @@ class Table {
     const Index m = views_.columns, rows = contrasts.shape(0), count = starts.size() - 1;
     require(count >= 0, "wrong shape");
     const Hypotheses hypotheses{count, run_starts(starts, count, rows),
-                                contiguous<const double>(contrasts, {rows, views_.regressors})};
+                                contiguous<const double>(contrasts, {rows, views_.coefficients()})};
     const Index* end = hypotheses.starts + count + 1;
     require(std::adjacent_find(hypotheses.starts, end) == end, "a hypothesis has no contrast");
     py::array_t<double> parameters({m, views_.parameters()});
@@ -59,7 +59,7 @@ class Table {
 
   py::array profile(Array contrasts, Array limits, int threads) const {
     const Index m = views_.columns, count = contrasts.shape(0);
-    const double* rows = contiguous<const double>(contrasts, {count, views_.regressors});
+    const double* rows = contiguous<const double>(contrasts, {count, views_.coefficients()});
     const auto* wanted =
         reinterpret_cast<const Limit*>(contiguous<const double>(limits, {m, count, 2, 2}));
     auto found = fill(m * count * 2, [&](double* out) {

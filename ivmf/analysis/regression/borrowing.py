@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import log_ndtr, stdtr, stdtrit
 
 from ivmf._typing import Floats, Integers, Mask
+from ivmf.analysis.regression.design import Hypothesis
 from ivmf.analysis.regression.likelihood import Effects, Regression
 
 # The shares of hidden cells in a column that borrows, at least, and in one that lends, at most.
@@ -38,15 +39,21 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
     if fit.subjects or not len(wanting) or not len(able):
         return borrowed
 
-    residuals = _residuals(fit)
+    hypotheses = [
+        replace(each, contrasts=np.pad(each.contrasts, [(0, 0), (0, 1)])) for each in fit.hypotheses
+    ]
+    hypotheses.append(Hypothesis("slope", "slope", np.eye(basis.shape[1] + 1)[-1:], 1))
+    residuals, units = _residuals(fit), np.array([each.unit for each in fit.hypotheses])
     for columns, covariate, seen in _helpers(residuals, wanting, able, df):
         own = replace(
             outcomes[columns], prior_df=np.zeros(len(columns))
         )  # That was about all of σ.
-        given = Regression(own, basis, None, fit.hypotheses, covariate)
-        slopes = given.coefficients[:, -1:] / seen[:, None]
-        added = np.abs(slopes) * [each.unit for each in fit.hypotheses] / np.sqrt(df)
-        found, kept = _with_added_error(given.effects(level), added, df, level), effects[columns]
+        given = Regression(own, basis, None, hypotheses, covariate).effects(level)
+        slope = given[:, -1:]
+        added = np.abs(slope.estimate) / seen[:, None] * units / np.sqrt(df)
+        # Both the helpers' variance and their slope are estimates.
+        added_df = 1 / (1 / df + 2 * (slope.std_error / slope.estimate) ** 2)
+        found, kept = _with_added_error(given[:, :-1], added, added_df, level), effects[columns]
         usable = np.isfinite(
             found.std_error + found.p_value + found.lower + found.upper + kept.std_error
         )
@@ -95,7 +102,7 @@ def _helpers(
         yield columns, covariate, np.average(seen[able][best], axis=1, weights=np.abs(weights))
 
 
-def _with_added_error(given: Effects, added: Floats, df: int, level: float) -> Effects:
+def _with_added_error(given: Effects, added: Floats, added_df: Floats, level: float) -> Effects:
     """Add an independent error to estimates whose likelihood need not be symmetric.
 
     The test and each end of the interval imply a standard error of their own, and `added` joins
@@ -104,8 +111,8 @@ def _with_added_error(given: Effects, added: Floats, df: int, level: float) -> E
     estimate, share = given.estimate, (1 + level) / 2
     with np.errstate(divide="ignore", invalid="ignore"):
         error = np.hypot(given.std_error, added)
-        parts = (given.std_error / error) ** 4 / given.df + (added / error) ** 4 / df
-        joint_df = np.minimum(1 / parts, df)
+        parts = (given.std_error / error) ** 4 / given.df + (added / error) ** 4 / added_df
+        joint_df = 1 / parts  # Satterthwaite's
         t = -stdtrit(given.df, np.maximum(given.p_value, 1e-100) / 2)
         at_zero = np.hypot(np.where(t > 0.1, estimate / t, given.std_error), added)
         lower, upper = (

@@ -111,6 +111,7 @@ class Regression:
     """The fit of every column to one design. Where a column has too little to go on, all is NaN.
 
     `covariate` is one more regressor for each column: of unit length, and orthogonal to `basis`.
+    It comes last in the contrasts.
     """
 
     def __init__(
@@ -129,7 +130,8 @@ class Regression:
         )
         self._least_sigma = _LEAST_SIGMA_WITHIN if subjects else _LEAST_SIGMA
         self._table = self._standardised(covariate)
-        contrasts = np.vstack([basis[:0], *(each.contrasts for each in hypotheses)])
+        width = basis.shape[1] + (covariate is not None)
+        contrasts = np.vstack([np.empty((0, width)), *(each.contrasts for each in hypotheses)])
         starts = np.cumsum([0, *(len(each.contrasts) for each in hypotheses)])
         self._contrasts = contrasts[starts[1:] - 1]
         self._parameters, variances, tests = self._table.fit(contrasts, starts, thread_count())
@@ -180,16 +182,11 @@ class Regression:
         return np.outer(self.outcomes.spreads, [each.unit for each in self.hypotheses])
 
     @property
-    def coefficients(self) -> Floats:
-        """Of the basis and then of any covariate, for the distance from the column's mean."""
-        gamma, h = self._parameters[:, :-2], self._parameters[:, -2:-1]
-        return gamma / h * self.outcomes.spreads[:, None]
-
-    @property
     def fitted(self) -> Floats:
         """Each cell's mean, by the design alone."""
-        own = self.coefficients[:, : self.basis.shape[1]]
-        return self.outcomes.means[:, None] + own @ self.basis.T
+        gamma, h = self._parameters[:, : self.basis.shape[1]], self._parameters[:, -2:-1]
+        outcomes = self.outcomes
+        return outcomes.means[:, None] + (gamma / h * outcomes.spreads[:, None]) @ self.basis.T
 
     def estimates(self) -> Effects:
         """Return the estimates and the tests, without the intervals, which take the longest."""
