@@ -78,7 +78,7 @@ def compare(
         found = analyse(
             samples, Design.of_groups(classes.name, codes), subject=subject, level=level
         )
-        frame, subject = _of_population(found), found.subject
+        frame, subject = _of_population(found.warn()), found.subject
     frame.attrs = {"groups": tuple(labels), "subject": subject}
     return frame
 

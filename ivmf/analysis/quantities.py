@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ivmf._inputs.labels import first_few
+from ivmf._runtime.units import power_between
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.imputations import Imputations
 
@@ -34,6 +35,13 @@ class Quantities:
         own = cls(table.columns, *(getattr(table, name) for name in arrays))
         if not totals:
             return own
+        units = table.model.units_
+        for name, columns in totals.items():
+            first, *rest = [units[each] for each in columns if each in units] or [""]
+            if others := [unit for unit in rest if power_between(unit, first) != 0]:
+                raise ValueError(
+                    f"the parts of {name!r} are in {first} and in {others[0]}: convert them first"
+                )
         parts = [own, *(own._total(name, list(columns)) for name, columns in totals.items())]
         joined = (np.concatenate([getattr(part, name) for part in parts], -1) for name in arrays)
         return cls(pd.Index([*table.columns, *totals], tupleize_cols=False), *joined)

@@ -1,16 +1,19 @@
 """A table as a regression needs it: each cell's two ends, and what else is known of each row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ivmf._inputs.frames import interval_column, is_frame
+from ivmf._inputs.frames import as_pandas, interval_column, is_frame
 from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import MOST_CLASSES, roles_of
+from ivmf._runtime.advice import Advice
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import thread_count
+from ivmf._runtime.units import units_of
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.imputations import Imputations
 from ivmf.completion.choices import DEFAULT_RANK
@@ -33,6 +36,7 @@ class Samples:
     rows: "pd.Index[Any]"
     columns: "pd.Index[Any]"
     others: pd.DataFrame  # The columns that are no measurements, with rows by position.
+    units: Mapping[Any, str]
     log: Mask | None = None  # The columns of which a model took logs.
 
     @classmethod
@@ -44,7 +48,7 @@ class Samples:
             data = data.model
         if isinstance(data, CompletionModel):
             return cls._of_model(data)
-        if not is_frame(data):
+        if not is_frame(data := as_pandas(data)):
             raise TypeError(
                 "pass a DataFrame, such as read_table returns, or a fitted completion model, and "
                 f"not a {type(data).__name__}"
@@ -54,7 +58,7 @@ class Samples:
             raise ValueError("the table has no column of measurements")
         cells = Cells.of(as_observations(data.iloc[:, measured]))
         others = data.iloc[:, ~measured].reset_index(drop=True)
-        return cls(cells, data.index, data.columns[measured], others)
+        return cls(cells, data.index, data.columns[measured], others, units_of(data))
 
     @classmethod
     def _of_model(cls, model: CompletionModel) -> Self:
@@ -67,7 +71,9 @@ class Samples:
             [pd.DataFrame(index=range(fit.rows.size)), *training.others.values()], axis=1
         )
         cells = predictor.every_place(training.cells).informative(False)
-        return cls(cells, fit.rows.index, fit.cols.index, others, fit.transform.log[:-1])
+        return cls(
+            cells, fit.rows.index, fit.cols.index, others, model.units_, fit.transform.log[:-1]
+        )
 
     @property
     def labels(self) -> list[Any]:
@@ -159,9 +165,12 @@ class Samples:
             first = int(wrong.argmax())
             (row,), (column,) = self.rows[[cells.rows[first]]], self.columns[[cells.cols[first]]]
             raise ValueError(
-                f"row {row!r}, column {column!r}: logarithms need positive values, not "
-                f"{cells.hi[first]:g}. Leave the scales to be chosen, or name the columns to take "
-                "logs of"
+                Advice(
+                    f"row {row!r}, column {column!r}: logarithms need positive values, not "
+                    f"{cells.hi[first]:g}",
+                    "leave out {}, or name the columns to take logs of",
+                    {"log": True},
+                )
             )
 
 

@@ -36,8 +36,8 @@ class _Trial:
     """Cells of one column that one refit is not shown. Values are on its scale, times `sign`.
 
     With a `limit`, the refit knows only that they are under it. Those that were bounded already are
-    hidden with them, or the rest would be a shallow sample. So every value, true or estimated,
-    counts as at least the `floor`, which is the old limit.
+    hidden with them, or the rest would be a shallow sample, but only the measured ones are scored.
+    Every value, true or estimated, counts as at least the `floor`, which is the old limit.
     """
 
     col: int
@@ -117,6 +117,21 @@ def _run(table: Imputations, trials: list[_Trial]) -> list[Floats]:
     return [np.maximum(each.sign * draws[:, each.rows, each.col], each.floor) for each in trials]
 
 
+def _coverage(truth: Floats, draws: Floats, floor: float, level: float) -> Floats:
+    """Return the chance that each value lies in its interval, from its rank among the draws.
+
+    A measured value is known to be above the `floor`, so only the draws that are too count.
+    """
+    counted = draws > floor
+    ranks = (
+        np.sum(counted & (draws < truth), axis=0),
+        1 + np.sum(counted & (draws <= truth), axis=0),
+    )
+    first, last = np.divide(ranks, counted.sum(axis=0) + 1)
+    inside: Floats = np.ptp(np.clip([first, last], (1 - level) / 2, (1 + level) / 2), axis=0)
+    return inside / (last - first)
+
+
 def _judge(
     table: Imputations, trials: list[_Trial], drawn: list[Floats], level: float
 ) -> dict[str, Any]:
@@ -127,20 +142,22 @@ def _judge(
     )
     truth = np.concatenate([values[trial.rows] for trial in trials])
     substitutes = np.concatenate([np.full(t.rows.sum(), max(t.substitute, floor)) for t in trials])
-    draws, tails = np.hstack(drawn), [(1 - level) / 2, (1 + level) / 2]
-    if len(truth) < FEWEST_CELLS:
+    scored = np.concatenate([table.measured[trial.rows, col] for trial in trials])
+    if scored.sum() < FEWEST_CELLS:
         return {"verdict": UNCHECKED}
-    lower, upper = np.quantile(draws, tails, axis=0, method="weibull")
-    inside = (lower <= truth) & (truth <= upper)
+    draws = np.hstack(drawn)
+    deepest, shallowest = np.quantile(draws.mean(axis=1), USUAL_DEPTHS)
+    is_usual = deepest <= truth.mean() <= shallowest
+    truth, substitutes, draws = truth[scored], substitutes[scored], draws[:, scored]
+    inside = _coverage(truth, draws, floor, level)
     unit = np.nanmean(table.scaled[:, :, col].std(axis=1))
     errors = (draws.mean(axis=0) - truth) / unit
     rmse, other = (np.sqrt(np.mean(x**2)) for x in (errors, (substitutes - truth) / unit))
 
     is_limit = np.isfinite(trials[0].limit)
-    deepest, shallowest = np.quantile(draws.mean(axis=1), USUAL_DEPTHS)
-    unlikely = bdtr(inside.sum(), len(inside), level) < SELDOM
+    unlikely = bdtr(round(inside.sum()), len(inside), level) < SELDOM
     faults = {
-        UNLIKE: is_limit and not deepest <= truth.mean() <= shallowest,
+        UNLIKE: is_limit and not is_usual,
         NARROW: unlikely and inside.mean() < level - SHORTFALL,
         NO_BETTER: rmse >= BETTER * other,
     }
@@ -162,8 +179,8 @@ def validate(
     """Hide measured cells, refit three times, and compare each column's estimates with the truth.
 
     The *limit* check moves a column's limit until it hides a third of the measured cells, and
-    substitutes half of that limit, or a ceiling itself. Cells past the old limit count as lying on
-    it. The *gaps* check leaves out a tenth of the cells at a time, and substitutes their mean.
+    substitutes half of that limit, or a ceiling itself. Only cells that were measured are
+    scored. The *gaps* check leaves out a tenth of the cells at a time, and substitutes their mean.
 
     Parameters
     ----------

@@ -84,6 +84,10 @@ def kind_of_job(options: Namespace) -> Callable[[Namespace], Job]:
         from ivmf.cli.complete import CompletionJob
 
         return CompletionJob
+    if options.command == "regress":
+        from ivmf.cli.regress import RegressionJob
+
+        return RegressionJob
     if options.command == "transform":
         from ivmf.cli.transform import TransformJob
 

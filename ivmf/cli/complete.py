@@ -28,7 +28,6 @@ from ivmf.completion.estimators.pmf import PMF
 from ivmf.io.by_id import read_features
 from ivmf.io.cells.limits import per_column
 from ivmf.io.inputs import Input, read_any
-from ivmf.io.labels import positions
 from ivmf.io.limit_files import load_limit
 from ivmf.io.writing import for_r, write_table
 from ivmf.observations import Observations
@@ -103,7 +102,7 @@ class CompletionJob(Job):
         for name, limit in self.limits.items():
             setattr(self.model, name, limit if isinstance(limit, float) else self._by_label(name))
         if self.options.log is not None:
-            self.model.log = self._logs(self.options.log)
+            self.model.log = self.logs()
         if tables := len(self.tables()):
             n, m = self.data.report.shape
             whole = BYTES_PER_CELL * (n * m - self.data.report.missing) + 8 * tables * n * m
@@ -148,12 +147,6 @@ class CompletionJob(Job):
         is_dense = report.missing <= (1 - LEAST_DENSITY_FOR_OUTLIERS) * math.prod(report.shape)
         return is_dense and not isinstance(self.data.cells, Observations)
 
-    def _logs(self, names: list[str]) -> bool | list[Any]:
-        if "" in names or not names:
-            return bool(names)
-        labels = self.data.columns.tolist()
-        return [labels[at] for at in positions(names, list(map(str, labels)), "log")]
-
     def training_data(self) -> Any:  # noqa: D102
         return self.data.whole
 
@@ -161,6 +154,7 @@ class CompletionJob(Job):
         return self.features
 
     def writers(self) -> dict[str, Writer]:  # noqa: D102
+        self.subject()  # A wrong name is refused before the fit.
         keep = self.options.keep_data
         if keep and self.kind == "imputer" and communicator.current().parts:
             raise ValueError("--keep-data needs the whole input in one process: leave out --mpi")
@@ -177,7 +171,7 @@ class CompletionJob(Job):
         write_table(for_r(ivmf.analysis.stack_draws(self.model, self.options.draws)), path)
 
     def write_report(self, path: Path, **settings: Any) -> None:  # noqa: D102
-        super().write_report(path, level=self.level, **settings)
+        super().write_report(path, level=self.level, subject=self.subject(), **settings)
 
     def _by_label(self, name: str) -> dict[Any, float]:
         labels = self.data.columns.tolist()

@@ -14,7 +14,7 @@ from ivmf._inputs.labels import first_few
 from ivmf._runtime.atomic import atomic_write
 from ivmf.cli.options import given
 from ivmf.io.inputs import Input
-from ivmf.io.labels import position
+from ivmf.io.labels import position, positions
 from ivmf.io.writing import Fields, write_table
 
 Writer: TypeAlias = Callable[[Path], object]
@@ -104,6 +104,22 @@ class Job(ABC):
         if self.data.report.columns[label] != "covariate":
             raise ValueError(f"--by needs a covariate, and {name!r} is not: add it to --covariates")
         return label
+
+    def logs(self) -> bool | list[Any]:
+        """Return the columns that ``--log`` or ``--no-log`` asks logs of."""
+        names = self.options.log
+        if "" in names or not names:
+            return bool(names)
+        labels = self.data.columns.tolist()
+        return [labels[at] for at in positions(names, list(map(str, labels)), "log")]
+
+    def subject(self) -> Any:
+        """Return what ``--subject`` or ``--no-subject`` says: a label, None, or "auto"."""
+        if not (name := self.options.subject):
+            return "auto" if name is None else None
+        rows = getattr(self.data.whole, "index", pd.Index([])).name
+        labels = [*self.data.report.columns, *([] if rows is None else [rows])]
+        return labels[position(name, labels, "subject")]
 
     def write_report(self, path: Path, **settings: Any) -> None:
         """Write the page about the fit."""

@@ -187,6 +187,17 @@ def _add_inspect(parser: ArgumentParser) -> None:
     _add_reading(parser)
 
 
+def _add_subject(add: Callable[..., Any]) -> None:
+    add("--subject", metavar="COLUMN", help="what was sampled repeatedly (default: found)")
+    about = "take all rows as independent"
+    add("--no-subject", dest="subject", action="store_const", const=False, help=about)
+
+
+def _add_logs(add: Callable[..., Any]) -> None:
+    add("--log", nargs="?", const="", action="append", metavar="COLS", help="of all, or of these")
+    add("--no-log", dest="log", action="store_const", const=[], help="(default: chosen by column)")
+
+
 def _add_running(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results")
@@ -239,11 +250,11 @@ def _add_complete(parser: ArgumentParser) -> None:
     )
     add("--floor", metavar="LIMIT", help="values at or under it are bounds: a number or a file")
     add("--ceiling", metavar="LIMIT", help="values at or over it are bounds")
-    add("--log", nargs="?", const="", action="append", metavar="COLS", help="of all, or of these")
-    add("--no-log", dest="log", action="store_const", const=[], help="(default: chosen by column)")
+    _add_logs(add)
     add("--support", type=_support, metavar="LO,HI", help="the possible values; ',' for any")
     add("--keep-data", action="store_true", help="keep the input's cells in model.npz")
     add("--level", type=_LEVEL, help="of lower.csv and upper.csv (default: 0.9)")
+    _add_subject(add)
     add("--draws", type=_COUNT, metavar="M", help="write M plausible tables, for R's mice")
     add("--resolution", type=_SIZE, metavar="STEP", help="bayes: of a discrete scale")
     add("--draw-memory", type=_SIZE, metavar="MB", help="bayes: for kept draws")
@@ -257,6 +268,22 @@ def _add_complete(parser: ArgumentParser) -> None:
     add("--learning-rate", type=_SIZE, metavar="RATE", help="the first step of SGD")
     _add_reading(parser)
     _add_running(parser)
+
+
+def _add_regress(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--formula", required=True, metavar="TERMS", help="such as 'site + year' or 'dose * sex'")
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results")
+    add("--report", action="store_true", help="also write report.html, to read and to send")
+    _add_subject(add)
+    add("--normalize", action="store_true", help="first remove each sample's overall intensity")
+    add("--blanks", choices=["auto", "random"], help="auto learns whether a blank is too faint")
+    _add_logs(add)
+    add("--level", type=_LEVEL, help="of the confidence intervals (default: 0.9)")
+    add("--threads", type=_COUNT, metavar="N", help="(default: all that are available)")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+    _add_reading(parser)
+    parser.set_defaults(plot=False, by=None, **dict.fromkeys(_OF_FITS))
 
 
 def _model_file(path: str) -> str:
@@ -316,6 +343,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     _add_inspect(command("inspect", "show how a file is read", " FILE [-o tidy.csv] [...]"))
     _add_decompose(command("decompose", "factor a table of ranges", " FILE -o DIR [...]"))
     _add_complete(command("complete", "estimate bounded and missing cells", " FILE -o DIR [...]"))
+    _add_regress(command("regress", "test effects in every column", " FILE --formula TERMS -o DIR"))
     _add_predict(command("predict", "print a model's values for some cells", " MODEL PAIRS [...]"))
     _add_recommend(command("recommend", "print each row's best columns", " MODEL [ROWS] [...]"))
     _add_transform(command("transform", "fill in new rows by a saved model", " MODEL FILE -o DIR"))
@@ -330,4 +358,6 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
             commands.choices[options.command].error(f"{flag(name)} needs --checkpoint DIR")
     if getattr(options, "by", None) is not None and not options.report:
         commands.choices[options.command].error("--by needs --report")
+    if options.command == "complete" and options.subject is not None and not options.report:
+        commands.choices["complete"].error("--subject and --no-subject need --report")
     return options

@@ -31,4 +31,4 @@ def warn_of_doubts(data: Input, options: Namespace) -> None:
     for remark in data.report.remarks if getattr(options, "floor", None) is None else ():
         warn(remark)
     if data.table and (empty := data.table.empty_columns):
-        warn(f"columns with no value are left as they are: {empty}")
+        warn(f"columns with no value are left as they are: {', '.join(map(repr, empty))}")

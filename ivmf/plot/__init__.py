@@ -3,8 +3,9 @@
 Each function draws on the Axes `ax`, or on a new figure, and returns the Axes.
 """
 
+from ivmf.plot.effects import comparison, volcano
 from ivmf.plot.factors import alignment, loadings, scores, scree
-from ivmf.plot.findings import biplot, comparison, correlations, distribution, self_check
+from ivmf.plot.findings import biplot, correlations, distribution, self_check
 from ivmf.plot.fits import cells, convergence, estimates
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "scores",
     "scree",
     "self_check",
+    "volcano",
 ]

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from ivmf._inputs.roles import MOST_CLASSES
@@ -21,14 +21,15 @@ from ivmf._typing import Floats
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 BLUE, RED, GREEN = PALETTE[:3]
-GREY = "#999999"
-MOST_NAMES = 40
+GREY, INK = "#999999", "#333333"
+MOST_NAMES, MOST_LISTED = 40, 100
 
 # Keeps a "$" in a name from being read as mathematics.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LEADER = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "patchA": None}
 _NAME_POINTS = 8
 _LONGEST_NAME = 28
+_SIGNS_AN_INCH = 10
 
 
 def prepare(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
@@ -116,6 +117,34 @@ def name_ticks(axis: Axis, names: Iterable[Any] | None = None, most: int = MOST_
     size = _NAME_POINTS if len(listed) <= 25 * most / MOST_NAMES else 6
     texts = [shorten(name) for name in listed]
     axis.set_ticks(range(len(texts)), texts, rotation=90 * upright, fontsize=size, **_LITERAL)
+
+
+def round_ticks() -> MaxNLocator:
+    """Return a locator of a few round values."""
+    return MaxNLocator(5, steps=[1, 2, 5, 10])
+
+
+def log_ticks(axis: Axis, low: float, high: float) -> None:
+    """Mark round values on an axis of natural logarithms, which runs from `low` to `high`."""
+    ax, is_across = axis.axes, axis is axis.axes.xaxis
+    ends, decades = np.exp(np.clip([low, high], -700, 700)), (high - low) / np.log(10)
+    room = (ax.bbox.width if is_across else 2 * ax.bbox.height) / ax.figure.dpi * _SIGNS_AN_INCH
+    steps = (1, 2, 5) if 14 * decades < room else (1, 3) if 10 * decades < room else (1,)
+    locator = LogLocator(subs=steps, numticks=20) if decades > 0.8 else round_ticks()
+    ticks = {x: f"{x:g}" for x in locator.tick_values(*ends) if ends[0] <= x <= ends[1]}
+    length = max(map(len, ticks.values()), default=0) if is_across else 4
+    shown = list(ticks)[:: -(int(np.ceil(len(ticks) * length / room)) or 1)]
+    axis.set_ticks(np.log(shown), [ticks[x] for x in shown])
+    (ax.set_xlim if is_across else ax.set_ylim)(low, high)
+
+
+def listing(ax: Axes | None, names: "pd.Index[Any]", xlabel: str) -> tuple[Axes, Floats]:
+    """Return Axes with a line for each name, from the top down, and their heights."""
+    ax = prepare(ax, xlabel, "")
+    name_ticks(ax.yaxis, names, MOST_LISTED)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    return ax, np.arange(len(names), dtype=float)
 
 
 def name_points(ax: Axes, points: Floats, names: Sequence[Any], lifts: int = 0) -> None:

@@ -10,37 +10,17 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.patches import Patch, StepPatch
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from ivmf._typing import Floats
 from ivmf.analysis import Components, Estimate
 from ivmf.analysis.imputations import Imputations
 from ivmf.plot import canvas
-from ivmf.plot.canvas import BLUE, GREY, RED
+from ivmf.plot.canvas import BLUE, GREY, INK, MOST_LISTED, RED
 
 MOST_RAYS = 16
 ESTIMATED = "#f0a868"
-_SIGNS_AN_INCH = 10
-_INK = "#333333"
-_MOST_LIMITS, _MOST_ROWS, _MOST_LISTED, _MOST_WRITTEN = 4, 1500, 100, 14
-
-
-def _round_ticks() -> MaxNLocator:
-    return MaxNLocator(5, steps=[1, 2, 5, 10])
-
-
-def _log_ticks(ax: Axes, left: float, right: float) -> None:
-    """Mark round values on an axis of natural logarithms."""
-    ends = np.exp(np.clip([left, right], -700, 700))
-    decades, room = (right - left) / np.log(10), ax.bbox.width / ax.figure.dpi * _SIGNS_AN_INCH
-    steps = (1, 2, 5) if 14 * decades < room else (1, 3) if 10 * decades < room else (1,)
-    locator = LogLocator(subs=steps, numticks=20) if decades > 0.8 else _round_ticks()
-    ticks = {x: f"{x:g}" for x in locator.tick_values(*ends) if ends[0] <= x <= ends[1]}
-    stride = int(np.ceil(len(ticks) * max(map(len, ticks.values()), default=0) / room)) or 1
-    shown = list(ticks)[::-stride]
-    ax.set_xticks(np.log(shown), [ticks[x] for x in shown])
-    ax.set_xlim(left, right)
+_MOST_LIMITS, _MOST_ROWS, _MOST_WRITTEN = 4, 1500, 14
 
 
 def distribution(model: Any, column: Any, *, ax: Axes | None = None) -> Axes:
@@ -86,13 +66,13 @@ def distribution(model: Any, column: Any, *, ax: Axes | None = None) -> Axes:
     ax.add_artist(StepPatch(total, edges, color=ESTIMATED, linewidth=0, label="estimated"))
     ax.add_artist(StepPatch(known, edges, color=BLUE, linewidth=0, label="measured"))
     for limit in limits:
-        ax.axvline(limit, color=_INK, linestyle=(0, (3, 2)), linewidth=1)
+        ax.axvline(limit, color=INK, linestyle=(0, (3, 2)), linewidth=1)
     ax.set(xlim=(edges[0] - step / 2, edges[-1] + step / 2), ylim=(0, 1.05 * total.max()))
     ax.yaxis.set_major_locator(MaxNLocator(3, integer=True))
     if table.log[col]:
-        _log_ticks(ax, *ax.get_xlim())
+        canvas.log_ticks(ax.xaxis, *ax.get_xlim())
     else:
-        ax.xaxis.set_major_locator(_round_ticks())
+        ax.xaxis.set_major_locator(canvas.round_ticks())
     return ax
 
 
@@ -129,15 +109,15 @@ def correlations(result: Estimate, *, ax: Axes | None = None) -> Axes:
     bar.set_ticks([-1, -0.5, 0, 0.5, 1])
     if len(order) <= _MOST_WRITTEN:
         for i, j in combinations(range(len(r)), 2):
-            colour = "white" if abs(r[i, j]) > 0.75 else _INK
+            colour = "white" if abs(r[i, j]) > 0.75 else INK
             ax.text(i, j, f"{r[i, j]:z.2f}", ha="center", va="center", size=7.5, color=colour)
         unclear = np.triu(unclear)
-    if len(order) <= _MOST_LISTED:
+    if len(order) <= MOST_LISTED:
         ax.plot(*np.nonzero(unclear.T), ".", color=GREY, markersize=min(5, 120 / len(order)))
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     for axis in (ax.xaxis, ax.yaxis):
-        canvas.name_ticks(axis, result.estimate.index[order], _MOST_LISTED)
+        canvas.name_ticks(axis, result.estimate.index[order], MOST_LISTED)
     return ax
 
 
@@ -195,22 +175,13 @@ def biplot(
     reach = np.quantile(np.abs(points), 0.99, axis=0) / np.maximum(np.abs(rays[0]).max(0), 1e-300)
     tips, lo, hi = rays * (reach[reach > 1e-6 * reach.max()].min(initial=reach.max()) or 1)
     lines = list(np.stack([0 * tips, tips], axis=1))
-    ax.add_collection(LineCollection(lines, colors=_INK, linewidths=0.8, alpha=0.7, zorder=3))
-    fill = to_rgba_array(_INK, 0.12 / max(1, len(tips) / 4) ** 0.7)
+    ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.8, alpha=0.7, zorder=3))
+    fill = to_rgba_array(INK, 0.12 / max(1, len(tips) / 4) ** 0.7)
     ax.add_collection(PolyCollection(canvas.rectangles(lo, hi), facecolors=fill, zorder=0))
     ax.margins(0.08)
     names = result.loadings.index[used].tolist()
     canvas.name_points(ax, tips, names, lifts=3)
     return ax
-
-
-def _listing(ax: Axes | None, names: "pd.Index[Any]", xlabel: str) -> tuple[Axes, Floats]:
-    """Return Axes with a line for each name, from the top down, and their heights."""
-    ax = canvas.prepare(ax, xlabel, "")
-    canvas.name_ticks(ax.yaxis, names, _MOST_LISTED)
-    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-    return ax, np.arange(len(names), dtype=float)
 
 
 def self_check(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -230,41 +201,13 @@ def self_check(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     <Axes: xlabel="The model's error, as a share of substitution's">
     """
     checked = result[result["cells"] > 0]
-    ax, heights = _listing(ax, checked.index, "The model's error, as a share of substitution's")
+    ax, heights = canvas.listing(
+        ax, checked.index, "The model's error, as a share of substitution's"
+    )
     ratios = (checked["rmse"] / checked["substitution_rmse"]).to_numpy()
     edge = 1.1 * np.clip(np.nanmax(ratios, initial=1), 1, 3)
     ax.barh(heights, ratios.clip(0, edge), 0.65, color=np.where(checked["flagged"], RED, BLUE))
-    ax.axvline(1, color=_INK, linewidth=1)
+    ax.axvline(1, color=INK, linewidth=1)
     ax.set_xlim(0, edge)
     canvas.legend(ax, [Patch(color=BLUE), Patch(color=RED)], ["passed", "flagged"])
-    return ax
-
-
-def comparison(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw the ratio between two groups, with its interval, for each column on a log scale.
-
-    The other columns' differences are in units of their own, and are left out.
-
-    Parameters
-    ----------
-    result : DataFrame
-        From `ivmf.analysis.compare`.
-    ax : Axes, optional
-
-    Examples
-    --------
-    >>> import ivmf
-    >>> table, _ = ivmf.datasets.make_laboratory(30, random_state=0)
-    >>> comparison(ivmf.analysis.compare(ivmf.BayesianImputer(random_state=0).fit(table), "site"))
-    <Axes: xlabel='Ratio of geometric means, downstream / upstream'>
-    """
-    logs = result[result["ratio"].notna()].sort_values("ratio", ascending=False)
-    pair = " / ".join(map(canvas.shorten, result.attrs.get("groups", ("first", "second"))))
-    ax, heights = _listing(ax, logs.index, f"Ratio of geometric means, {pair}")
-    middle, lower, upper = (logs[f"difference{end}"].to_numpy() for end in ("", "_lower", "_upper"))
-    colours = np.where((lower > 0) | (upper < 0), BLUE, GREY).tolist()
-    ax.axvline(0, color=_INK, linewidth=0.8)
-    ax.hlines(heights, lower, upper, colours, linewidth=1.5)
-    ax.scatter(middle, heights, s=22, c=colours, zorder=3)
-    _log_ticks(ax, *ax.get_xlim())
     return ax

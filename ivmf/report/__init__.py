@@ -1,7 +1,7 @@
 """One self-contained page about a fit: what was read, what was found, and how far to trust it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from ivmf import __version__
 from ivmf._runtime.atomic import atomic_write
 from ivmf.analysis.pooling import check_interval
+from ivmf.analysis.regression import Analysis
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.io.report import Report
-from ivmf.report import completion, decomposition, figures, wording
+from ivmf.report import completion, decomposition, figures, findings, wording
 
 __all__ = ["write_report"]
 
@@ -24,6 +25,7 @@ def write_report(
     *,
     X: Any = None,
     by: Any = None,
+    subject: Any = "auto",
     title: str = "A table",
     read: Report | None = None,
     warnings: Iterable[str] = (),
@@ -37,12 +39,15 @@ def write_report(
     ----------
     model : fitted estimator
         A table's `BayesianImputer` or `BayesianMF` gets all of `ivmf.analysis`. Other completion
-        models get an account of the cells and the fit.
+        models, and tables of over 1,000 columns, get the tests and an account of the fit.
     path : path
     X : IntervalArray, array or DataFrame, optional
         For `ISVD`, `IntervalPCA` and `IntervalNMF`, the table that was fitted.
     by : label, optional
         The column that sorts the rows into groups. By default the first that has a few classes.
+        If a column dates the rows, there is a trend too, and each is adjusted for the other.
+    subject : "auto", label or None, default="auto"
+        What was sampled repeatedly, as for `ivmf.analysis.regress`.
     title : str, optional
     read : Report, optional
         What `read_table` passed to its `report`.
@@ -66,11 +71,50 @@ def write_report(
     check_interval(level)
     with figures.style():
         if isinstance(model, CompletionModel):
-            template, facts = completion.describe(model, by, level, standardize, self_check)
+            template, facts = completion.describe(
+                model, X, by, subject, level, standardize, self_check
+            )
         elif X is None:
             raise ValueError(f"a report on {type(model).__name__} needs its table: pass X=")
         else:
             template, facts = "decomposition.html", decomposition.describe(model, X, by)
+    given = {"title": title, "read": read, "warnings": list(warnings), "model": model}
+    _write(path, template, facts | given, model.units_, level)
+
+
+def write_regression_report(
+    found: Analysis,
+    formula: str,
+    path: str | os.PathLike[str],
+    *,
+    title: str,
+    read: Report,
+    warnings: Iterable[str],
+) -> None:
+    """Write the page of ``ivmf regress``."""
+    with figures.style():
+        facts: dict[str, Any] = {
+            "found": findings.describe(found),
+            "formula": formula,
+            "model": None,
+        }
+    facts |= {
+        "logs": found.columns[found.log].tolist(),
+        "linear": found.columns[~found.log].tolist(),
+        "shape": read.shape,
+        "counts": {kind: getattr(read, kind) for kind in completion.KINDS},
+    }
+    given = {"title": title, "read": read, "warnings": list(warnings)}
+    _write(path, "regression.html", facts | given, read.units, found.level)
+
+
+def _write(
+    path: str | os.PathLike[str],
+    template: str,
+    facts: dict[str, Any],
+    units: Mapping[Any, str],
+    level: float,
+) -> None:
     pages = Environment(
         loader=PackageLoader(__name__),
         autoescape=True,
@@ -79,8 +123,7 @@ def write_report(
         lstrip_blocks=True,
     )
     pages.filters |= wording.FILTERS
-    pages.filters["with_unit"] = partial(wording.with_unit, model.units_)
-    given = {"title": title, "read": read, "warnings": list(warnings), "level": level}
-    page = pages.get_template(template).render(facts | given, model=model, version=__version__)
+    pages.filters["with_unit"] = partial(wording.with_unit, units)
+    page = pages.get_template(template).render(facts, version=__version__, sure=f"{100 * level:g}%")
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))

@@ -1,5 +1,6 @@
 """What the page says about a completion model."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,19 +10,20 @@ import pandas as pd
 from ivmf import analysis, plot
 from ivmf._typing import Floats
 from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.regression.subjects import ROW_LABELS
 from ivmf.analysis.samples import Samples
 from ivmf.analysis.validation import NO_BETTER
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.plot.canvas import default_classes
 from ivmf.plot.findings import MOST_RAYS
-from ivmf.report.figures import picture, thumbnail
+from ivmf.report import findings
+from ivmf.report.figures import listing, picture, thumbnail
 
 # A matrix is analysed as a table if it has at most this many columns, and is small or well filled.
 MOST_COLUMNS, MOST_SPARSE_CELLS, LEAST_KNOWN = 1000, 250_000, 0.25
-MOST_PICTURED, MOST_PAIRS, MOST_GROUPS, FEWEST_IN_GROUP = 120, 8, 6, 3
-FALSE_DISCOVERIES = 0.05
-_KINDS = ["measured", "ranged", "bounded", "missing"]
+MOST_PICTURED, MOST_PAIRS = 120, 8
+KINDS = ["measured", "ranged", "bounded", "missing"]
 
 
 def _limits(ends: Floats) -> list[float]:
@@ -29,8 +31,8 @@ def _limits(ends: Floats) -> list[float]:
     return np.unique([ends.min(), ends.max()]).tolist() if len(ends) else []
 
 
-def _analytes(table: Imputations, level: float) -> list[dict[Any, Any]]:
-    lines = analysis.summary(table, level=level).reset_index(names="name").to_dict("records")
+def _analytes(table: Imputations, summary: pd.DataFrame) -> list[dict[Any, Any]]:
+    lines = summary.reset_index(names="name").to_dict("records")
     pictured = np.argsort(table.measured.sum(axis=0), kind="stable")[:MOST_PICTURED]
     for col, line in enumerate(lines):
         draw = partial(plot.distribution, table, line["name"])
@@ -45,34 +47,45 @@ def _analytes(table: Imputations, level: float) -> list[dict[Any, Any]]:
     return lines
 
 
-def _groups(table: Imputations, groups: "pd.Series[Any]", level: float) -> dict[str, Any] | None:
-    """Describe the largest groups, and compare them if they are two."""
-    sizes = groups.value_counts()
-    kept = sizes[sizes >= FEWEST_IN_GROUP].iloc[:MOST_GROUPS].index
-    if len(kept) < 2 or not (table.informed_by(groups) or table.measured.all()):
+def _groups(
+    table: Imputations, groups: "pd.Series[Any]", subject: Any, level: float
+) -> dict[Any, list[dict[Any, Any]]] | None:
+    """Return each group's statistics, unless the draws would pull the groups together."""
+    if not (table.informed_by(groups) or table.measured.all()):
         return None
-    chosen = groups.where(groups.isin(kept)).set_axis(table.rows)
-    found = analysis.summary(table, by=chosen, level=level)
-    parts = {name: part.to_dict("records") for name, part in found.groupby(level=0)}
-    facts = {"name": groups.name, "parts": parts, "left_out": chosen.isna().sum()}
-    if len(kept) > 2:
-        return facts | {"comparison": None, "picture": None}
-    from scipy.stats import false_discovery_control  # slow to import
-
-    result = analysis.compare(table, chosen, level=level)
-    ratios, tested = result["ratio"].count(), result.dropna(subset="p_value").sort_values("p_value")
-    clear = tested["difference"][false_discovery_control(tested["p_value"]) < FALSE_DISCOVERIES]
-    return facts | {
-        "comparison": result.reset_index(names="name").to_dict("records"),
-        "higher": [clear.index[clear > 0].tolist(), clear.index[clear < 0].tolist()],
-        "picture": _listing(partial(plot.comparison, result), ratios),
-    }
+    found = analysis.summary(table, groups.set_axis(table.rows), subject=subject, level=level)
+    return {name: part.to_dict("records") for name, part in found.groupby(level=0, observed=True)}
 
 
-def _listing(draw: Any, count: int) -> str | None:
-    """Return a plot that has a line for each column, if they are not too many."""
-    height = 0.8 + count * (0.2 if count <= 25 else 0.135)
-    return picture(draw, 6.4, height) if 0 < count <= MOST_PICTURED // 2 else None
+def _findings(
+    model: CompletionModel, X: Any, by: Any, subject: Any, level: float
+) -> "tuple[pd.Series[Any] | None, Any, dict[str, Any]]":
+    """Return the groups, the subject as `summary` takes it, and the facts of the regression."""
+    samples = Samples.of(model)
+    if isinstance(X, pd.DataFrame) and len(X) == len(samples.rows):
+        samples = replace(samples, rows=X.index)  # A model does not keep the labels' name.
+    roles = model.columns_["role"]
+    others = samples.others.drop(columns=[subject], errors="ignore")
+    time = findings.default_time(
+        others.drop(columns=[by] if np.isscalar(by) else [], errors="ignore")
+    )
+    known = others.loc[
+        :, others.columns.isin(roles.index[roles == "covariate"]) & (others.columns != time)
+    ]
+    groups = default_classes(known) if by is None else samples.groups(by)
+    facts: dict[str, Any] = {"found": None, "untestable": None}
+    if groups is not None or time is not None:
+        try:
+            found = findings.of_groups_and_time(samples, groups, time, subject, level)
+        except ValueError as error:  # The rest of the page stands without the tests.
+            if subject not in ("auto", None):
+                raise
+            facts["untestable"] = str(error)
+        else:
+            facts["found"] = findings.describe(found)
+            subject = subject if found.subject is None else found.subject
+    is_of_rows = subject is not None and subject == samples.rows.name
+    return groups, ROW_LABELS if is_of_rows else subject, facts
 
 
 def _self_check(table: Imputations, level: float) -> dict[str, Any]:
@@ -87,7 +100,7 @@ def _self_check(table: Imputations, level: float) -> dict[str, Any]:
         "no_better": checked.index[no_better].tolist(),
         "doubtful": checked.index[checked["flagged"] & (checked["verdict"] != NO_BETTER)].tolist(),
         "unchecked": result.index[result["cells"] == 0].tolist(),
-        "picture": _listing(partial(plot.self_check, checked), len(checked)),
+        "picture": listing(partial(plot.self_check, checked), len(checked)),
     }
 
 
@@ -117,11 +130,17 @@ def _structure(
 
 
 def describe(
-    model: CompletionModel, by: Any, level: float, standardize: bool, self_check: bool
+    model: CompletionModel,
+    X: Any,
+    by: Any,
+    subject: Any,
+    level: float,
+    standardize: bool,
+    self_check: bool,
 ) -> tuple[str, dict[str, Any]]:
     """Return the name of a template, and what it needs."""
     columns = model.columns_
-    counts = columns[_KINDS].sum()
+    counts = columns[KINDS].sum()
     shape = n, m = model._fit.rows.size, model._fit.cols.size
     facts: dict[str, Any] = {
         "shape": shape,
@@ -129,18 +148,25 @@ def describe(
         "columns": columns.reset_index(names="name").to_dict("records"),
     }
     filled = n * m <= MOST_SPARSE_CELLS or counts["missing"] <= (1 - LEAST_KNOWN) * n * m
-    if not (isinstance(model, BayesianMixin) and m <= MOST_COLUMNS and filled):
+    is_analysed = isinstance(model, BayesianMixin) and m <= MOST_COLUMNS and filled
+    groups, facts["found"], facts["untestable"] = None, None, None
+    if is_analysed or (model._fit.training and (len(columns) > m or by is not None)):
+        groups, subject, tests = _findings(model, X, by, subject, level)
+        facts |= tests
+    if not is_analysed:
         return "fit.html", facts | {
             "cells": picture(partial(plot.cells, model), 8, 4.5),
             "losses": picture(partial(plot.convergence, model), 6, 2.8),
         }
     table = Imputations(model)
-    known = table.others if table.covariates is None else table.covariates
-    groups = default_classes(known) if by is None else Samples.of(table).groups(by)
+    summary = analysis.summary(table, subject=subject, level=level)
     threshold = 10.0 ** -max(3, len(str(n * m)))  # so that chance alone lists under one cell
     return "table.html", facts | {
-        "analytes": _analytes(table, level),
-        "groups": None if groups is None else _groups(table, groups, level),
+        "analytes": _analytes(table, summary),
+        "subject": summary.attrs["subject"],
+        "groups": _groups(table, groups, subject, level)
+        if groups is not None and facts["found"]
+        else None,
         "check": _self_check(table, level) if self_check else None,
         "structure": _structure(table, groups, level, standardize),
         "suspects": analysis.outliers(table, threshold=threshold).to_dict("records"),

@@ -10,10 +10,12 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 
+_MOST_LINES = 60
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # The browser sets the text, in any script that it has a font for.
     "svg.hashsalt": "ivmf",
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Helvetica", "Arial"],
+    "savefig.dpi": 150,  # of the layers that have too many points for vectors
     "font.size": 8.5,
     "axes.edgecolor": "#888888",
     "xtick.color": "#888888",
@@ -31,7 +33,7 @@ def style() -> Iterator[None]:
         yield
 
 
-def _address(figure: Figure) -> str:
+def address(figure: Figure) -> str:
     """Return a data URL. An SVG that is shown as an image can run and load nothing."""
     file = io.BytesIO()
     figure.savefig(
@@ -44,7 +46,13 @@ def picture(draw: Callable[..., object], width: float, height: float) -> str:
     """Return what ``draw(ax=...)`` draws, at this size in inches."""
     figure = Figure((width, height), layout="constrained")
     draw(ax=figure.add_subplot())
-    return _address(figure)
+    return address(figure)
+
+
+def listing(draw: Callable[..., object], count: int) -> str | None:
+    """Likewise, for a plot that has a line for each of `count` columns, if they are not too many."""
+    height = 0.8 + count * (0.2 if count <= 25 else 0.135)
+    return picture(draw, 6.4, height) if 0 < count <= _MOST_LINES else None
 
 
 def thumbnail(draw: Callable[..., object]) -> str:
@@ -55,4 +63,4 @@ def thumbnail(draw: Callable[..., object]) -> str:
     ax.set_xlabel("")
     ax.yaxis.set_visible(False)
     ax.spines["left"].set_visible(False)
-    return _address(figure)
+    return address(figure)

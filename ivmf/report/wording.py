@@ -66,6 +66,29 @@ def with_unit(units: Mapping[Any, str], name: Any) -> str:
     return f"{text} ({units[name]})" if name in units and not split_unit(text)[1] else text
 
 
+def effect(line: Mapping[str, Any]) -> str:
+    """Write an effect of `regress`: a ratio as ``×2.50``, and a difference with its sign."""
+    if math.isnan(line["estimate"]):
+        return _NOTHING
+    if line["scale"] == "log":
+        return f"×{number(line['ratio'])}"
+    return "+" * (line["estimate"] > 0) + number(line["estimate"])
+
+
+def size(line: Mapping[str, Any], sign: int, per: str | None) -> str:
+    """Put an effect in words: how much higher the higher group is or, `per` step, a trend."""
+    ends = sorted(sign * line[end] for end in ("lower", "upper"))
+    is_open = math.isinf(ends[1] - ends[0])  # A whole group is censored.
+    value = min(ends, key=abs) if is_open else sign * line["estimate"]
+    if line["scale"] != "log":
+        text = f"{'+' * (value > 0)}{number(value, 2)}" if per else f"by {number(value, 2)}"
+    elif per and abs(value) < math.log(2):
+        text = f"{'+' * (value > 0)}{number(100 * math.expm1(value), 2)}%"
+    else:
+        text = f"×{number(math.exp(min(value, 700)), 2 if abs(value) > 0.2 else 3)}"
+    return text + " or more" * is_open + (f" for each {per}" if per else "")
+
+
 def listed(names: Iterable[Any]) -> str:
     """Write ``a, b and c``, or the first few of many."""
     texts = [label(name) for name in names]
@@ -75,5 +98,6 @@ def listed(names: Iterable[Any]) -> str:
 
 
 FILTERS: dict[str, Any] = {
-    each.__name__: each for each in (number, exact, fixed, percent, chance, counted, label, listed)
+    each.__name__: each
+    for each in (number, exact, fixed, percent, chance, counted, label, listed, effect, size)
 }

@@ -5,7 +5,8 @@ repeatedly. `analyse` then runs the stages, each of which has a file, round like
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import compress
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -26,19 +27,36 @@ from ivmf.analysis.regression.normalisation import normalised
 from ivmf.analysis.regression.subjects import Subjects, find_subjects
 from ivmf.analysis.samples import Samples
 
+FALSE_DISCOVERIES = 0.05  # The q-value under which a report or a plot shows a discovery.
+
 
 @dataclass(frozen=True)
 class Analysis:
     """What was found in each column, and how."""
 
-    columns: "pd.Index[Any]"
+    samples: Samples  # The whole table.
+    columns: "pd.Index[Any]"  # Those of its measurements that are outcomes.
     log: Mask
     design: Design
     fit: Regression
     effects: Effects  # for all the design's hypotheses
+    level: float
     normalized: bool
     borrowed: Mask  # by column
     changing_limits: Mask  # by column and hypothesis
+
+    def warn(self) -> Self:
+        """Warn of the results that are NaN through the design, and not for want of values."""
+        hypotheses = self.design.hypotheses
+        if lost := self.design.collinear:
+            warn(f"{_collinear(lost)}, so its results are NaN")
+        if (hidden := self.changing_limits & np.isnan(self.effects.p_value)).any():
+            warn(
+                f"the limits of {first_few(self.columns[hidden.any(axis=1)].tolist())} change with "
+                f"{hypotheses[hidden.any(axis=0).argmax()].term}, and too few values lie beyond "
+                "the highest limit to tell a real effect from that change, so the results are NaN"
+            )
+        return self
 
     @property
     def subject(self) -> Any:
@@ -102,38 +120,47 @@ def analyse(
     check_interval(level)
     if blanks not in ("auto", "random"):
         raise ValueError(f"blanks must be 'auto' or 'random', not {blanks!r}")
-    hypotheses, testable = _testable(design)
+    testable = _testable(design)
     subjects = find_subjects(samples, design, subject)
-    samples = samples.without([*design.variables, *([] if subject == "auto" else [subject])])
+    explained = samples.without([*design.variables, *([subjects.name] if subjects else [])])
     with blas_threads(1):
-        lo, hi, logs = samples.on_scales(log)
+        lo, hi, logs = explained.on_scales(log)
         outcomes = Outcomes.of(lo.compress(design.rows, axis=1), hi.compress(design.rows, axis=1))
         alike = logs == (logs.mean() > 0.5)
         if normalize:
             outcomes = normalised(outcomes, alike, design.basis)
         outcomes = with_shared_variance(outcomes, alike, design.basis, subjects)
-        if blanks == "auto":
+        if blanks == "auto" and len(set(samples.units.values())) < 2:
             outcomes = with_faint_blanks(outcomes, alike, design.basis)
-        fit = Regression(outcomes, design.basis, subjects, hypotheses)
+        fit = Regression(
+            outcomes, design.basis, subjects, list(compress(design.hypotheses, testable))
+        )
         found = fit.effects(level)
         borrowed = borrow(fit, found, level)
-        changing, lost = confirm(fit, found, level)
-    if lost.any():
-        warn(
-            f"the limits of {first_few(samples.columns[lost.any(axis=1)].tolist())} change with "
-            f"{hypotheses[lost.any(axis=0).argmax()].term}, and too few values lie beyond the "
-            "highest limit to tell a real effect from that change, so the results are NaN"
-        )
+        changing = confirm(fit, found, level)
     effects = Effects.unknown(len(logs), len(testable))
     changing_limits = np.zeros(effects.df.shape, bool)
     effects[:, testable], changing_limits[:, testable] = found, changing
     return Analysis(
-        samples.columns, logs, design, fit, effects, normalize, borrowed, changing_limits
+        samples,
+        explained.columns,
+        logs,
+        design,
+        fit,
+        effects,
+        level,
+        normalize,
+        borrowed,
+        changing_limits,
     )
 
 
-def _testable(design: Design) -> tuple[list[Hypothesis], Mask]:
-    """Return the hypotheses that the design can test and their places, and warn of lost terms."""
+def _collinear(terms: list[str]) -> str:
+    return f"the terms are collinear: the effect of {first_few(terms)} cannot be told from the rest"
+
+
+def _testable(design: Design) -> Mask:
+    """Say which hypotheses the design can test, and refuse it if there are none."""
     n, rank = design.basis.shape
     if n <= rank:
         raise ValueError(
@@ -141,16 +168,9 @@ def _testable(design: Design) -> tuple[list[Hypothesis], Mask]:
             "nothing to measure chance by: use fewer terms, or more samples"
         )
     testable = np.array([len(each.contrasts) > 0 for each in design.hypotheses])
-    hypotheses = [each for each, kept in zip(design.hypotheses, testable, strict=True) if kept]
-    tested = {each.term for each in hypotheses}
-    if lost := list(
-        dict.fromkeys(each.term for each in design.hypotheses if each.term not in tested)
-    ):
-        problem = f"the effect of {first_few(lost)} cannot be told from those of the other terms"
-        if not hypotheses:
-            raise ValueError(f"{problem}: the terms are collinear, so leave one out")
-        warn(f"{problem}, so its results are NaN: the terms are collinear")
-    return hypotheses, testable
+    if not testable.any():
+        raise ValueError(f"{_collinear(design.collinear)}. Leave one of them out")
+    return testable
 
 
 def regress(
@@ -218,5 +238,8 @@ def regress(
     True
     """
     samples = Samples.of(data)
-    options = {"level": level, "log": log, "blanks": blanks, "normalize": normalize}
-    return analyse(samples, Design.of(samples, formula), subject=subject, **options).table()
+    design = Design.of(samples, formula)
+    found = analyse(
+        samples, design, subject=subject, level=level, log=log, blanks=blanks, normalize=normalize
+    )
+    return found.warn().table()

@@ -42,11 +42,22 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
+class Term:
+    """Some columns of the model matrix: their names, and the table's columns that make them."""
+
+    name: str
+    coefficients: list[str]
+    matrix: Floats
+    variables: list[Any]
+
+
+@dataclass(frozen=True)
 class Design:
     """A linear model of the `rows` in which every variable is known."""
 
     rows: Mask
     variables: pd.DataFrame  # by their labels in the table
+    terms: list[Term]
     basis: Floats  # orthonormal columns that span the model matrix
     hypotheses: list[Hypothesis]
 
@@ -57,21 +68,27 @@ class Design:
             raise TypeError(f"formula must be text, such as 'site + year', not {formula!r}")
         labels = {str(label): label for label in samples.labels}
         quoted, names = _quote_names(formula.strip().removeprefix("~"), labels)
-        as_classes = set(re.findall(r"\bC\(\s*`?(.+?)`?\s*[,)]", quoted))
+        as_classes = {a or b for a, b in re.findall(r"\bC\(\s*(?:`([^`]*)`|(\w+))", quoted)}
         variables = pd.DataFrame(index=range(len(samples.rows)))
         for name in names:
             variables[name] = as_variable(samples.column(labels[name]), name in as_classes)
         rows = variables.notna().all(axis=1).to_numpy()
         variables = _varying(variables[rows].reset_index(drop=True))
-        matrix, terms, coefficients = _model_matrix(quoted, variables, list(labels))
-        if len(wrong := np.argwhere(~np.isfinite(matrix))):
-            (row, column), *_ = wrong
-            raise ValueError(
-                f"row {samples.rows[rows].tolist()[row]!r}: {coefficients[column]} is "
-                f"{matrix[row, column]}, and a design needs finite numbers"
-            )
-        variables.columns = pd.Index([labels[name] for name in names], tupleize_cols=False)
-        return cls._of_matrix(rows, variables, matrix, terms, coefficients)
+        terms = _terms(quoted, variables, labels)
+        for term in terms:
+            for row, k in np.argwhere(~np.isfinite(term.matrix))[:1]:
+                raise ValueError(
+                    f"row {samples.rows[rows].tolist()[row]!r}: {term.coefficients[k]} is "
+                    f"{term.matrix[row, k]}, and a design needs finite numbers"
+                )
+        variables.columns = pd.Index([labels[name] for name in names], object, tupleize_cols=False)
+        return cls._of_terms(rows, variables, terms)
+
+    @property
+    def collinear(self) -> list[str]:
+        """The terms of which nothing can be tested, as the others explain all that they do."""
+        tested = {each.term for each in self.hypotheses if len(each.contrasts)}
+        return [term.name for term in self.terms if term.name not in tested]
 
     @classmethod
     def of_groups(cls, name: Any, codes: Integers) -> Self:
@@ -82,22 +99,15 @@ class Design:
         rows, count = codes >= 0, int(codes.max())
         _refuse_too_many(count)
         matrix = np.equal.outer(codes[rows], np.arange(count)).astype(float)
-        term = "group" if name is None else str(name)
+        title = "group" if name is None else str(name)
         variables = pd.DataFrame({name: codes[rows]} if count else {}, range(len(matrix)))
-        design = cls._of_matrix(rows, variables, matrix, {term: list(range(count))}, [term] * count)
+        design = cls._of_terms(rows, variables, [Term(title, [title] * count, matrix, [name])])
         return replace(design, hypotheses=design.hypotheses[:1])
 
     @classmethod
-    def _of_matrix(
-        cls,
-        rows: Mask,
-        variables: pd.DataFrame,
-        matrix: Floats,
-        terms: Mapping[str, list[int]],
-        coefficients: list[str],
-    ) -> Self:
-        """Return the design of an intercept and a `matrix`, whose columns belong to the `terms`."""
-        n = len(matrix)
+    def _of_terms(cls, rows: Mask, variables: pd.DataFrame, terms: list[Term]) -> Self:
+        """Return the design of an intercept and these terms."""
+        n, matrix = len(variables), np.hstack([term.matrix for term in terms])
         sizes = np.abs(matrix).max(axis=0, initial=1e-300)
         centred = matrix / sizes - (matrix / sizes).mean(axis=0)
         lengths = np.linalg.norm(centred, axis=0)
@@ -112,20 +122,23 @@ class Design:
             return directions.T[np.count_nonzero(reach > _COLLINEAR) :]
 
         def hypotheses() -> Iterator[Hypothesis]:
-            for term, own in terms.items():
+            places = iter(range(matrix.shape[1]))
+            for term in terms:
+                own = [next(places) for _ in term.coefficients]
                 if len(own) > 1:
-                    yield Hypothesis(term, term, np.pad(beyond_the_rest(own), [(0, 0), (1, 0)]))
-                for k in own:
+                    joint = np.pad(beyond_the_rest(own), [(0, 0), (1, 0)])
+                    yield Hypothesis(term.name, term.name, joint)
+                for k, name in zip(own, term.coefficients, strict=True):
                     # A coefficient is estimable if no dependence among the columns involves it.
                     estimable = axes[:rank, k] @ axes[:rank, k] > 1 - _COLLINEAR
                     contrast = np.append(0, axes[:rank, k] / singular[:rank])
                     length = np.linalg.norm(contrast) if estimable else 1
                     unit = float(length / lengths[k] / sizes[k])
                     contrasts = contrast[None][: int(estimable)] / length
-                    yield Hypothesis(coefficients[k], term, contrasts, unit)
+                    yield Hypothesis(name, term.name, contrasts, unit)
 
         basis = np.column_stack([np.full(n, n**-0.5), basis[:, :rank]])
-        return cls(rows, variables, basis, list(hypotheses()))
+        return cls(rows, variables, terms, basis, list(hypotheses()))
 
 
 def _quote_names(formula: str, labels: Mapping[str, Any]) -> tuple[str, list[str]]:
@@ -174,10 +187,8 @@ def _refuse_too_many(coefficients: int) -> None:
         )
 
 
-def _model_matrix(
-    formula: str, variables: pd.DataFrame, known: list[str]
-) -> tuple[Floats, dict[str, list[int]], list[str]]:
-    """Return the model matrix without its intercept, each term's columns, and their names."""
+def _terms(formula: str, variables: pd.DataFrame, labels: Mapping[str, Any]) -> list[Term]:
+    """Return all terms but the intercept. `labels` has the table's columns, by their names."""
     from formulaic import Formula, SimpleFormula  # slow to import
     from formulaic.errors import FormulaicError
 
@@ -188,13 +199,14 @@ def _model_matrix(
                 f"the formula {formula!r} must be a right-hand side alone, such as 'site + year': "
                 "every measurement that it does not name is an outcome"
             )
-        for name in sorted(parsed.required_variables - set(known)):
+        for name in sorted(parsed.required_variables - set(labels)):
+            # Of a name such as Conc.1, formulaic gives only the part before the dot.
             if not any(each.startswith(f"{name}.") for each in variables):
-                close = difflib.get_close_matches(name, known, 1)
+                close = difflib.get_close_matches(name, labels, 1)
                 hint = (
                     f"did you mean {close[0]!r}?"
                     if close
-                    else f"it has {first_few(np.array(known))}"
+                    else f"it has {first_few(list(labels), 8)}"
                 )
                 raise ValueError(f"the formula names {name!r}, which the table lacks: {hint}")
         with warnings.catch_warnings(action="ignore"):  # Values that are not finite are refused.
@@ -203,11 +215,20 @@ def _model_matrix(
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"cannot use the formula {formula!r}: {reason}") from None
-    spec = matrix.model_spec
-    terms = {str(term): [k - 1 for k in own] for term, own in spec.term_indices.items()}
-    if terms.pop("1", None) is None:
-        raise ValueError(f"the formula {formula!r} removes the intercept, which every model needs")
-    if not terms:
-        raise ValueError(f"the formula {formula!r} has no term to test: name a column")
     _refuse_too_many(matrix.shape[1])
-    return np.asarray(matrix, float)[:, 1:], terms, list(spec.column_names[1:])
+    spec, values = matrix.model_spec, np.asarray(matrix, float)
+    places = {str(term): list(own) for term, own in spec.term_indices.items() if own}
+    if places.pop("1", None) is None:
+        raise ValueError(f"the formula {formula!r} removes the intercept, which every model needs")
+    if not places:
+        raise ValueError(f"the formula {formula!r} has no term to test: name a column")
+    used = {name: labels[name] for name in variables}
+    return [
+        Term(
+            name,
+            [spec.column_names[k] for k in own],
+            values[:, own],
+            [used[each] for each in ([name] if name in used else _quote_names(name, used)[1])],
+        )
+        for name, own in places.items()
+    ]

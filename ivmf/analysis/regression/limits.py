@@ -19,19 +19,18 @@ _CHANGING = 0.01
 _SCATTER = 0.1
 
 
-def confirm(fit: Regression, effects: Effects, level: float) -> tuple[Mask, Mask]:
+def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
     """Weaken the `effects` that depend on changing limits, in place.
 
-    Returns where limits change with a term, and where that leaves nothing to test.
+    Returns where limits change with a term. If that leaves nothing to test, the effect is NaN.
     """
     outcomes = fit.outcomes
     lo, hi, blank = outcomes.lo, outcomes.hi, outcomes.blank
     below, floors = _changing_floors(fit, lo, hi)
     above, ceilings = _changing_floors(fit, -hi, -lo)
     changing = (below | above) & ~np.isnan(effects.p_value)
-    lost = np.zeros_like(changing)
     if not (columns := changing.any(axis=1)).any():
-        return changing, lost
+        return changing
 
     lo, hi, stated = lo[columns], hi[columns], ~blank[columns]
     floor, ceiling = floors[columns, None], -ceilings[columns, None]
@@ -51,9 +50,8 @@ def confirm(fit: Regression, effects: Effects, level: float) -> tuple[Mask, Mask
     np.maximum(effects.p_value, one_sided, out=effects.p_value, where=changing)
     np.minimum(effects.lower, check.lower, out=effects.lower, where=changing & rises)
     np.maximum(effects.upper, check.upper, out=effects.upper, where=changing & ~rises)
-    lost = changing & np.isnan(check.p_value)
-    effects[lost] = Effects.unknown()
-    return changing, lost
+    effects[changing & np.isnan(check.p_value)] = Effects.unknown()
+    return changing
 
 
 def _changing_floors(fit: Regression, lo: Floats, hi: Floats) -> tuple[Mask, Floats]:

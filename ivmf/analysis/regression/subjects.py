@@ -10,7 +10,7 @@ import pandas as pd
 
 from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import named_for, words_of
-from ivmf._runtime.advice import Advice
+from ivmf._runtime.advice import Advice, worded
 from ivmf._typing import Floats, Integers
 from ivmf.analysis.regression.design import Design
 from ivmf.analysis.regression.variables import is_dates
@@ -70,7 +70,7 @@ def _pairs(codes: Integers, variable: "pd.Series[Any]") -> int:
 
 def find_subjects(samples: Samples, design: Design, subject: Any) -> Subjects | None:
     """Return the subjects that `subject` names or, for "auto", that the table shows."""
-    if subject is None:
+    if subject is None or subject is False:
         return None
     if isinstance(subject, str) and subject == "auto":
         return _choose(samples, design)
@@ -79,11 +79,9 @@ def find_subjects(samples: Samples, design: Design, subject: Any) -> Subjects | 
     elif subject == ROW_LABELS:
         found = Subjects.of(subject, samples.rows[design.rows])
     else:
-        known = first_few(np.array(samples.labels, object))
+        known = first_few(samples.labels, 8)
         raise ValueError(
-            Advice(
-                f"the table has no column {subject!r}, but {known}", "check {}", {"subject": ...}
-            )
+            worded({"subject": subject}, f" names none of the columns, which are {known}")
         )
     if found.count == len(found.codes):
         return None
@@ -93,7 +91,7 @@ def find_subjects(samples: Samples, design: Design, subject: Any) -> Subjects | 
                 f"the terms tell all {found.count} subjects of {subject!r} apart, so their effects "
                 "cannot be told from chance differences between subjects",
                 "leave such a term out, or pass {} to draw conclusions about these subjects alone",
-                {"subject": None},
+                {"subject": False},
             )
         )
     return found

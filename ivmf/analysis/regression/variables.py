@@ -19,7 +19,7 @@ def as_variable(column: "pd.Series[Any]", as_classes: bool = False) -> "pd.Serie
     """
     if isinstance(column.dtype, pd.IntervalDtype):
         column = _midpoints(column)
-    if not as_classes and (dates := as_dates(column)) is not None:
+    if not as_classes and (dates := read_dates(column)) is not None:
         return pd.Series((dates - dates.mean()) / _YEAR, dtype=float)
     if not as_classes and column.dtype.kind == "m":
         return pd.Series(column / pd.Timedelta(days=1), dtype=float)
@@ -65,7 +65,7 @@ def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
     return texts[texts != ""]
 
 
-def as_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
+def read_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
     """Return a column of dates as such, or None if it holds something else."""
     if column.dtype.kind == "M":
         return pd.to_datetime(column, utc=True)
@@ -88,7 +88,7 @@ def as_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
             (dates.dt.month == first)[dates.notna()].all(),
             (others.dt.day == first)[others.notna()].all(),
         )
-        if fits[0] == fits[1] and not dates.equals(others) or not any(fits):
+        if (fits[0] == fits[1] and not dates.equals(others)) or not any(fits):
             raise ValueError(
                 f"the dates in {column.name!r}, such as {texts.iloc[0]!r}, do not show whether the "
                 "day or the month comes first: write them as 2021-03-01"
