@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.labels import first_few
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
 from ivmf.io.cells.block import Block
@@ -218,7 +219,7 @@ class Censoring:
         kind[chosen] = Kind.VALUE
         if names := [block.analytes[at] for at in np.unique(self.analyte[chosen][bare])]:
             message = "have no measured value to serve as their limit, so their cells are missing"
-            warnings.warn(f"the analytes {names} {message}", stacklevel=1)
+            warnings.warn(f"the analytes {first_few(names, 20)} {message}", stacklevel=1)
 
         def fault(where: Mask, *details: Any) -> None:
             if where.any():
