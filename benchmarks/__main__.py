@@ -18,6 +18,7 @@ from benchmarks.speed import (
     harness,
     linalg,
     reading,
+    regression,
     report,
 )
 
@@ -50,6 +51,7 @@ JOBS = {
     "reading": reading.reading,
     "ids": reading.string_ids,
     "analysis": analysis.analyses,
+    "regression": regression.regressions,
     "commands": commands.commands,
     "shapes": linalg.awkward_products,
 }

@@ -110,6 +110,7 @@ class Samples:
             )
         else:
             groups = self._classes(by) if by in self.columns else self.column(by)
+        groups = groups.mask(groups.isin([""]))
         if not groups.count():
             raise ValueError("by names no row's group: all its values are missing")
         return groups

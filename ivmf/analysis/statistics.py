@@ -20,6 +20,9 @@ from ivmf.analysis.regression.subjects import Subjects, find_subjects
 from ivmf.analysis.samples import Samples
 
 _QUANTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
+# A lognormal's upper limit can be astronomical, so it stops at this multiple of the largest value.
+# Twenty values miss a mean by so much less than once in a hundred, up to a log-SD of 3.
+_FARTHEST_MEAN = 10
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,8 @@ class _Sample:
         # A small sample of a skewed column seldom holds the high values that make up its mean.
         skewed = np.full(len(of.log), np.nan)
         skewed[of.log] = self._lognormal_limit()
-        return found._replace(upper=np.fmax(found.upper, of.from_scale(skewed)))
+        most = _FARTHEST_MEAN * of.draws.max(axis=1).mean(axis=0)
+        return found._replace(upper=np.fmax(found.upper, np.minimum(of.from_scale(skewed), most)))
 
     def _lognormal_limit(self) -> Floats:
         """Return the upper confidence limit of μ + σ² / 2, which is the log of a lognormal mean.

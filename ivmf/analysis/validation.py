@@ -143,6 +143,7 @@ def _judge(
     truth = np.concatenate([values[trial.rows] for trial in trials])
     substitutes = np.concatenate([np.full(t.rows.sum(), max(t.substitute, floor)) for t in trials])
     scored = np.concatenate([table.measured[trial.rows, col] for trial in trials])
+    scored &= truth > floor
     if scored.sum() < FEWEST_CELLS:
         return {"verdict": UNCHECKED}
     draws = np.hstack(drawn)

@@ -18,6 +18,7 @@ from ivmf.cli.job import Job, MakeTable, Writer, logs_line
 from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.reading import read_input
 from ivmf.io.inputs import read_any
+from ivmf.io.writing import for_r, write_table
 
 _MOST_NAMED, _MOST_TERMS = 8, 20
 
@@ -54,20 +55,23 @@ class RegressionJob(Job):
         self.effects = self.found.table()
 
     def tables(self) -> dict[str, MakeTable]:  # noqa: D102
-        return {"effects": self._effects}
+        return {}
 
     def _effects(self) -> pd.DataFrame:
         """Return the effects by term, with each column's unit if any has one."""
-        table = self.effects.reset_index("column")
+        table = self.effects.reset_index()
         if units := self.data.report.units:
-            table.insert(1, "unit", [units.get(name, "") for name in table["column"]])
+            table.insert(2, "unit", [units.get(name, "") for name in table["column"]])
         return table
 
     def pictures(self) -> dict[str, Callable[..., object]]:  # noqa: D102
         return {}
 
     def writers(self) -> dict[str, Writer]:  # noqa: D102
-        return {name: write for name, write in super().writers().items() if name != "model.npz"}
+        writers: dict[str, Writer] = {
+            "effects.csv": lambda path: write_table(for_r(self._effects()), path)
+        }
+        return writers | ({"report.html": self.write_report} if self.options.report else {})
 
     def write_report(self, path: Path, **_: Any) -> None:  # noqa: D102
         from ivmf.report import write_regression_report

@@ -66,6 +66,7 @@ def _findings(
         samples = replace(samples, rows=X.index)  # A model does not keep the labels' name.
     roles = model.columns_["role"]
     others = samples.others.drop(columns=[subject], errors="ignore")
+    others = others.mask(others.isin([""]))
     time = findings.default_time(
         others.drop(columns=[by] if np.isscalar(by) else [], errors="ignore")
     )

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ivmf import plot
-from ivmf._inputs.roles import MOST_CLASSES, words_of
+from ivmf._inputs.roles import MOST_CLASSES, named_for, words_of
 from ivmf._typing import Floats
 from ivmf.analysis.regression import FALSE_DISCOVERIES, Analysis, analyse
 from ivmf.analysis.regression.design import Design, Term
-from ivmf.analysis.regression.variables import is_dates, read_dates
+from ivmf.analysis.regression.variables import read_dates
 from ivmf.analysis.samples import Samples
 from ivmf.report.figures import listing, picture
 from ivmf.report.panels import panel
@@ -29,10 +29,11 @@ def default_time(others: pd.DataFrame) -> Any:
     """Return the label of the column that best dates the rows, or None."""
 
     def is_time(column: "pd.Series[Any]") -> bool:
-        if column.dtype.kind in "iuf":
-            return not _TIMES.isdisjoint(words_of(column.name))
+        name = str(column.name)
+        if column.dtype.kind in "iuf" and named_for(name) and _TIMES.intersection(words_of(name)):
+            return True
         try:
-            return is_dates(column) and read_dates(column) is not None
+            return read_dates(column) is not None
         except ValueError:  # The dates are ambiguous.
             return False
 
@@ -45,9 +46,11 @@ def default_time(others: pd.DataFrame) -> Any:
 def of_groups_and_time(
     samples: Samples, groups: "pd.Series[Any] | None", time: Any, subject: Any, level: float
 ) -> Analysis:
-    """Regress on the groups and on the time, or on the groups alone if they tell the time."""
+    """Regress on the groups and on the time, or on the groups alone if the time is in their way."""
     terms = [] if time is None else [f"`{time}`"]
     if groups is not None:
+        if terms and groups[samples.column(time).notna()].nunique() < groups.nunique():
+            terms = []
         name, classes = "group" if groups.name is None else groups.name, pd.Categorical(groups)
         if len(classes.categories) == 2:  # The first is compared with the second, as by `compare`.
             classes = classes.reorder_categories(classes.categories[::-1])
@@ -110,7 +113,7 @@ def _term(found: Analysis, table: pd.DataFrame, term: Term, panels: int) -> dict
         "kind": kind,
         "title": term.name if kind == "other" else term.variables[0],
         "levels": levels,
-        "per": _per(found, term) if kind == "trend" else None,
+        **(_steps(found, term) if kind == "trend" else {"brief_step": (None, 1)}),
         "coefficients": term.coefficients[:MOST_COEFFICIENTS],
         "adjusted": rest,
         "is_collinear": term.name in found.design.collinear,
@@ -139,13 +142,18 @@ def _kind(found: Analysis, term: Term) -> tuple[str, list[Any]]:
     return "other", []
 
 
-def _per(found: Analysis, term: Term) -> str:
-    """Return the step of a trend, in words."""
+def _steps(found: Analysis, term: Term) -> dict[str, Any]:
+    """Return a trend's step in words, and the step and its length for the brief.
+
+    A year's change would overstate a trend that was seen for only a few months.
+    """
     (name,) = term.variables
+    if read_dates(found.samples.column(name)) is not None:
+        brief = ("year", 1) if np.ptp(term.matrix) > 2 else ("month", 1 / 12)
+        return {"per": "year", "brief_step": brief}
     words = [word for word in words_of(name) if word in _TIMES - {"time", "yr"}]
-    return (
-        "year" if is_dates(found.samples.column(name)) else words[0] if words else f"unit of {name}"
-    )
+    per = words[0] if words and named_for(str(name)) else f"unit of {name}"
+    return {"per": per, "brief_step": (per, 1)}
 
 
 def _labels(kind: str, term: Term, levels: list[Any]) -> list[str]:

@@ -25,7 +25,7 @@ def panel(found: Analysis, term: Term, col: int, curve: Floats) -> str:
     outcomes = found.fit.outcomes
     lo, hi, two_sided = outcomes.lo[col], outcomes.hi[col], outcomes.two_sided[col]
     known = ~outcomes.missing[col]
-    ax = canvas.prepare(figure.add_axes((0.17, 0.14, 0.8, 0.83)), "", "")
+    ax = canvas.prepare(figure.add_axes((0.19, 0.14, 0.78, 0.83)), "", "")
     if isinstance(variable.dtype, pd.CategoricalDtype):
         x = _by_class(ax, variable, np.where(known, curve, np.nan))
     else:
@@ -39,7 +39,8 @@ def panel(found: Analysis, term: Term, col: int, curve: Floats) -> str:
         ax.plot(
             x[own & shown], y[own & shown], marker, color=colour, markersize=size, mew=0, alpha=0.75
         )
-    low, high = y[known].min(), y[known].max()
+    heights = np.append(y[known], curve[two_sided])
+    low, high = heights.min(), heights.max()
     margin = (high - low) / 10 or 1
     ax.set_ylim(low - 2 * margin, high + margin)
     if found.log[col]:
@@ -58,7 +59,7 @@ def _by_class(ax: Axes, classes: "pd.Series[str]", curve: Floats) -> Floats:
     texts = [canvas.shorten(name) for name in names] * (len(names) <= _MOST_LEVEL_NAMES)
     if is_crowded := max(map(len, texts), default=0) * len(texts) > 36:
         texts = [text if len(text) < 14 else f"{text[:6]}…{text[-6:]}" for text in texts]
-        ax.set_position((0.17, 0.36, 0.8, 0.61))
+        ax.set_position((0.19, 0.3, 0.78, 0.67))
     turned = {"rotation": 50, "ha": "right", "rotation_mode": "anchor", "fontsize": 7}
     ax.set_xticks(range(len(texts)), texts, parse_math=False, **(turned if is_crowded else {}))
     places: Floats = codes + np.random.default_rng(0).uniform(-0.25, 0.25, len(codes))

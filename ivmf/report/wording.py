@@ -75,18 +75,18 @@ def effect(line: Mapping[str, Any]) -> str:
     return "+" * (line["estimate"] > 0) + number(line["estimate"])
 
 
-def size(line: Mapping[str, Any], sign: int, per: str | None) -> str:
-    """Put an effect in words: how much higher the higher group is or, `per` step, a trend."""
-    ends = sorted(sign * line[end] for end in ("lower", "upper"))
+def size(line: Mapping[str, Any], factor: float, per: str | None) -> str:
+    """Put an effect, times `factor`, in words: how much higher a group is, or a trend `per` step."""
+    ends = sorted(factor * line[end] for end in ("lower", "upper"))
     is_open = math.isinf(ends[1] - ends[0])  # A whole group is censored.
-    value = min(ends, key=abs) if is_open else sign * line["estimate"]
+    value = min(ends, key=abs) if is_open else factor * line["estimate"]
     if line["scale"] != "log":
         text = f"{'+' * (value > 0)}{number(value, 2)}" if per else f"by {number(value, 2)}"
     elif per and abs(value) < math.log(2):
         text = f"{'+' * (value > 0)}{number(100 * math.expm1(value), 2)}%"
     else:
         text = f"×{number(math.exp(min(value, 700)), 2 if abs(value) > 0.2 else 3)}"
-    return text + " or more" * is_open + (f" for each {per}" if per else "")
+    return text + " or more" * is_open + (f" per {per}" if per else "")
 
 
 def listed(names: Iterable[Any]) -> str:

@@ -12,19 +12,18 @@ import numpy as np
 import pandas as pd
 
 from ivmf._inputs.labels import first_few
-from ivmf._runtime.advice import Advice
 from ivmf._runtime.threads import blas_threads
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.pooling import check_interval
 from ivmf.analysis.regression.borrowing import borrow
-from ivmf.analysis.regression.design import Design, Hypothesis
+from ivmf.analysis.regression.design import Design
 from ivmf.analysis.regression.detection import with_faint_blanks
 from ivmf.analysis.regression.likelihood import Effects, Outcomes, Regression
 from ivmf.analysis.regression.limits import confirm
 from ivmf.analysis.regression.moderation import with_shared_variance
 from ivmf.analysis.regression.normalisation import normalised
-from ivmf.analysis.regression.subjects import Subjects, find_subjects
+from ivmf.analysis.regression.subjects import find_subjects
 from ivmf.analysis.samples import Samples
 
 FALSE_DISCOVERIES = 0.05  # The q-value under which a report or a plot shows a discovery.

@@ -19,10 +19,11 @@ from ivmf.analysis.samples import Samples
 ROW_LABELS = "row labels"
 # A column that is not nested in a factor needs this many classes to pass for ids.
 FEWEST_IDS = 5
-_SUBJECT = re.compile(
-    r"(?:subject|subj|patient|participant|person|individual|donor|animal|mouse|rat|monkey|fish|pair"
-    r"|well|bore|borehole|piezometer|station|site|location|plot|lake|river|stream|sample)?"
-    r"(?:id|name|code|no|nr|number)?"
+# The end of a name of ids, with its words joined by spaces.
+_IDS = re.compile(
+    r"\b(?:id|(?:subject|subj|patient|participant|person|individual|donor|animal|mouse|rat|fish|pair"
+    r"|well|bore|borehole|piezometer|station|site|location|plot|lake|river|stream|specimen|sample)"
+    r" ?(?:id|identifier|name|code|no|nr|number)?)$"
 )
 
 
@@ -36,9 +37,10 @@ class Subjects:
     @classmethod
     def of(cls, name: Any, ids: Any) -> Self:
         """Number the ids. A row without one is a subject of its own."""
-        codes = pd.factorize(ids)[0]
-        codes[codes < 0] = codes.max() + 1 + np.arange(np.sum(codes < 0))
-        return cls(name, codes)
+        codes, distinct = pd.factorize(ids)
+        lacking = np.append([each == "" for each in distinct], True).astype(bool)[codes]
+        codes[lacking] = codes.max() + 1 + np.arange(lacking.sum())
+        return cls(name, pd.factorize(codes)[0])
 
     @property
     def count(self) -> int:
@@ -128,6 +130,5 @@ def _candidates(samples: Samples, design: Design) -> Iterator[tuple[Subjects, bo
     for name, column in (*samples.others[design.rows].items(), *levels):
         is_code = column.dtype.kind in "OUT" or named_for(str(name)) == "code"
         if is_code and name not in design.variables and not is_dates(column):
-            found, words = Subjects.of(name, column), words_of(name)
-            is_named = bool(words) and all(map(_SUBJECT.fullmatch, words[-1:]))
-            yield found, is_named and column.nunique() >= FEWEST_IDS
+            is_named = bool(_IDS.search(" ".join(words_of(name))))
+            yield Subjects.of(name, column), is_named and column.nunique() >= FEWEST_IDS

@@ -1,15 +1,20 @@
 """A table's column as a variable of a formula: numbers, or classes."""
 
-import warnings
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.roles import words_of
+
 _YEAR = pd.Timedelta(days=365.25)
-_YEAR_FIRST = r"\d{4}[-/.]\d{1,2}(?:[-/.]\d{1,2}(?:[ T].*)?)?"
-_YEAR_LAST = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})(?: .*)?"
-_MONTH_NAMED = r"\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
+_YEAR_FIRST = re.compile(r"\d{4}(?:-\d\d|[-/.]\d\d?[-/.]\d\d?(?:[ T].*)?)")
+_YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)(?: .*)?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH_NAMED = re.compile(rf"\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}", re.I)
+_SPREADSHEET_DAYS = 10_000, 80_000  # from 1927 to 2119
+_INSPECTED = 100
 
 
 def as_variable(column: "pd.Series[Any]", as_classes: bool = False) -> "pd.Series[Any]":
@@ -47,56 +52,70 @@ def _midpoints(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def is_dates(column: "pd.Series[Any]") -> bool:
-    """Say whether a column holds dates, as such or as text."""
-    return column.dtype.kind == "M" or _date_pattern(column) is not None
-
-
-def _date_pattern(column: "pd.Series[Any]") -> str | None:
-    if column.dtype.kind in "biufm" or not len(texts := _texts(column)):
-        return None
-    patterns = _YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED
-    return next((each for each in patterns if texts.str.fullmatch(each).mean() > 0.5), None)
-
-
-def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
-    """Return the distinct values as text, by value."""
-    distinct = pd.Index(column.dropna().unique().tolist(), dtype=object)
-    texts = pd.Series([str(each).strip() for each in distinct], distinct, dtype=object)
-    return texts[texts != ""]
+    """Say whether a column is meant as dates, even if some of them cannot be read."""
+    if column.dtype.kind in "biufmM":
+        return read_dates(column) is not None
+    return _notation(_texts(column)) is not None
 
 
 def read_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
     """Return a column of dates as such, or None if it holds something else."""
     if column.dtype.kind == "M":
         return pd.to_datetime(column, utc=True)
-    if (pattern := _date_pattern(column)) is None:
+    if column.dtype.kind in "biufm":
+        return _numbered_dates(column)
+    if (notation := _notation(texts := _texts(column))) is None:
         return None
-    texts = _texts(column)
-
-    def read(day_first: bool) -> "pd.Series[pd.Timestamp]":
-        with warnings.catch_warnings(action="ignore"):
-            return pd.to_datetime(
-                texts, format="mixed", errors="coerce", utc=True, dayfirst=day_first
-            )
-
-    dates = read(day_first=False)
-    if pattern == _YEAR_LAST:
-        # pandas swaps the day and the month wherever it must, so each order is checked here.
-        first = pd.to_numeric(texts.str.extract(r"^(\d+)")[0])
-        others = read(day_first=True)
-        fits = (
-            (dates.dt.month == first)[dates.notna()].all(),
-            (others.dt.day == first)[others.notna()].all(),
+    dates = _in_either_order(texts) if notation == _YEAR_LAST else _parsed(texts, day_first=False)
+    if dates is None:
+        raise ValueError(
+            f"the dates in {column.name!r}, such as {texts.iloc[0]!r}, do not show whether the day "
+            "or the month comes first: write them as 2021-03-01"
         )
-        if (fits[0] == fits[1] and not dates.equals(others)) or not any(fits):
-            raise ValueError(
-                f"the dates in {column.name!r}, such as {texts.iloc[0]!r}, do not show whether the "
-                "day or the month comes first: write them as 2021-03-01"
-            )
-        dates = dates if fits[0] else others
     if dates.isna().any():
         raise ValueError(
             f"{column.name!r} holds dates, but {texts[dates.isna()].iloc[0]!r} is none: correct it, "
             f"or write C({column.name}) in the formula to make each value a class"
         )
     return pd.Series(dates.reindex(column.astype(object)).array)
+
+
+def _numbered_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
+    """Read numbers that are named as dates: a spreadsheet's count of days, or as in 20210301."""
+    if column.dtype.kind in "bm" or words_of(column.name)[-1:] != ["date"] or not column.count():
+        return None
+    numbers = pd.Series(column.to_numpy(float, na_value=np.nan))
+    if numbers.dropna().between(*_SPREADSHEET_DAYS).all():
+        return pd.to_datetime(numbers, unit="D", origin="1899-12-30", utc=True)
+    dates = pd.to_datetime(numbers.map("{:.0f}".format), format="%Y%m%d", errors="coerce", utc=True)
+    return dates if dates.count() == numbers.count() and numbers.min() > 1e7 else None
+
+
+def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
+    """Return the distinct values as text, by value."""
+    distinct = pd.Index(column.dropna().unique().tolist(), dtype=object, tupleize_cols=False)
+    texts = pd.Series([str(each).strip() for each in distinct], distinct, dtype=object)
+    return texts[texts != ""]
+
+
+def _notation(texts: "pd.Series[str]") -> re.Pattern[str] | None:
+    """Return the way of writing dates that most of these texts have."""
+    some = texts.iloc[:_INSPECTED].tolist()
+    for notation in _YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED:
+        if 2 * sum(bool(notation.fullmatch(text)) for text in some) > len(some):
+            return notation
+    return None
+
+
+def _parsed(texts: "pd.Series[str]", *, day_first: bool) -> "pd.Series[pd.Timestamp]":
+    return pd.to_datetime(texts, format="mixed", errors="coerce", utc=True, dayfirst=day_first)
+
+
+def _in_either_order(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp] | None":
+    """Read dates such as 25/03/2021, if just one order of the day and the month fits them all."""
+    first = pd.to_numeric(texts.str.extract(r"^(\d+)")[0])
+    by_day, by_month = _parsed(texts, day_first=True), _parsed(texts, day_first=False)
+    # pandas swaps the two wherever it must, so each order is checked.
+    readings = (by_day, by_day.dt.day), (by_month, by_month.dt.month)
+    fitting = [dates for dates, leading in readings if (leading == first)[dates.notna()].all()]
+    return fitting[0] if len(fitting) == 1 or (by_day.equals(by_month) and fitting) else None
