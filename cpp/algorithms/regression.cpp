@@ -22,21 +22,25 @@ class ColumnRegression {
   explicit ColumnRegression(const Regressions& table)
       : table_(table), objective_(table), newton_(objective_), p_(objective_.regressors()) {}
 
+  // Independent cells get the estimates of maximum likelihood, as from any other program for
+  // censored regression. Tests and variances come from the restricted likelihood.
   bool fit(Index column) {
     if (!objective_.load(column)) return false;
     best_.parameters.assign(p_, 0), best_.parameters.resize(objective_.size(), 1);  // σ = τ = 1
     if (!objective_.all_exact()) {
       if (!newton_.maximise(best_, {}, kProfileTolerance)) return false;
-      objective_.discount_distant_cells();
+      objective_.restrict();
     }
+    estimates_ = best_.parameters;
     if (!newton_.maximise(best_, {}, kFitTolerance)) return false;
+    if (objective_.all_exact() || objective_.cells().subjects) estimates_ = best_.parameters;
     covariance_.factor(best_.information, objective_.size(), 0);
     return true;
   }
 
   void write_parameters(double* out) const {
     out[p_ + 1] = 0;
-    std::ranges::copy(best_.parameters, out);
+    std::ranges::copy(estimates_, out);
   }
 
   ColumnFit variances() const {
@@ -50,7 +54,7 @@ class ColumnRegression {
         double(objective_.estimable(constraints)), kNaN, kInfinite, kNaN, kNaN, kNaN};
     if (!found.rank) return found;
     for (const Numbers& each : constraints) found.df = std::min(found.df, satterthwaite(each));
-    found.estimate = estimate_of(contrasts, count - 1);
+    found.estimate = inner(constraints.back(), estimates_) / estimates_[p_];
     const Numbers gradient = whitened_gradient(contrasts, count - 1);
     found.variance = inner(gradient, gradient);
     found.covariance = inner(gradient, log_total());
@@ -178,6 +182,7 @@ class ColumnRegression {
   Newton newton_;
   const Index p_;
   Point best_, held_;
+  Numbers estimates_;
   Cholesky covariance_;  // of the information at `best_`
 };
 

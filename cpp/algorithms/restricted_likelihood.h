@@ -80,7 +80,8 @@ class RestrictedLikelihood {
         bends_(room_),
         scratch_(likelihood_scratch(room_, p_ + 2)) {}
 
-  // Takes up a column. Returns whether it has enough cells to show a variance.
+  // Takes up a column. Returns whether it has enough cells to show a variance. For independent
+  // cells of which some are censored, REML's term waits for `restrict`.
   bool load(Index column) {
     gather(column);
     prior_df_ = table_.prior_df[column], prior_squares_ = prior_df_ * table_.prior_variance[column];
@@ -99,13 +100,15 @@ class RestrictedLikelihood {
       between_rank_ = rank_ - rank(design_information_.within());
       measured_subjects_ = share_of_measured_subjects();
     }
-    restrict_by(gram_);
+    log_h_power_ = prior_df_;
+    if (all_exact_ || cells_.subjects) restrict_by(gram_);
     return true;
   }
 
-  // A cell that the last evaluation put far beyond its limit informs no coefficient, and leaves
-  // its leverage to the others. One whose mean is at its limit, with a bend of 2/π, counts fully.
-  void discount_distant_cells() {
+  // Sets REML's term. A cell that the last evaluation put far beyond its limit informs no
+  // coefficient, and leaves its leverage to the others. One whose mean is at its limit, with a bend
+  // of 2/π, counts fully.
+  void restrict() {
     Symmetric gram = measured_gram_;
     add_censored(gram,
                  [&](Index c) { return std::clamp(-bends_[c] * std::numbers::pi / 2, 0.0, 1.0); });

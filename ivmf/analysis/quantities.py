@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -110,15 +111,21 @@ class Quantities:
         by_row = "draws", "lo", "hi", "bounded", "missing"
         return replace(self, **{name: getattr(self, name)[..., chosen, :] for name in by_row})
 
+    @cached_property
+    def unit(self) -> Floats:
+        """A power of two near each column's largest value, in which no square overflows."""
+        return np.ldexp(1.0, np.frexp(np.nan_to_num(np.abs(self.draws[0]).max(axis=0)))[1] - 1)
+
     def to_scale(self, values: Floats) -> Floats:
-        """Take logarithms in the columns that have them. That of 0 is ``-inf``."""
+        """Take logarithms in the columns that have them, and count the others in their `unit`."""
         with np.errstate(divide="ignore"):
-            return np.where(self.log, np.log(np.maximum(values, 0)), values)
+            return np.where(self.log, np.log(np.maximum(values, 0)), values / self.unit)
 
     def from_scale(self, values: Floats) -> Floats:
         """Undo `to_scale`, inside the support."""
         with np.errstate(over="ignore"):
-            return np.clip(np.where(self.log, np.exp(values), values), self.lowest, self.highest)
+            values = np.where(self.log, np.exp(values), values * self.unit)
+        return np.clip(values, self.lowest, self.highest)
 
     def by_bounds(self, statistic: Callable[[Floats], Any]) -> Floats:
         """Return what limits alone say of a statistic that rises with every cell, if not `seen`."""

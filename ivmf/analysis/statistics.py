@@ -80,7 +80,7 @@ class _Sample:
         # A mean of skewed values is nearer to normal on the log scale, where its variance is relative.
         of = self.of
         means = of.draws.mean(axis=1)
-        variances = self.mean_and_variance(of.draws / np.where(of.log, means, 1)[:, None])[1]
+        variances = self.mean_and_variance(of.draws / np.where(of.log, means, of.unit)[:, None])[1]
         found = self.pooled(of.to_scale(means), variances, of.from_scale)
         if self.about == "samples" or not of.log.any() or np.isnan(self.df):
             return found

@@ -93,9 +93,9 @@ def test_groups_get_their_own_rows_and_a_row_with_none_is_left_out(measured):
         assert_allclose(analysis.summary(measured, by=by)["mean"], expected)
 
 
-def test_the_comparison_of_a_measured_table_is_welchs(measured):
+def test_the_comparison_of_a_measured_table_is_students(measured):
     found = analysis.compare(measured, "site", groups=("upstream", "downstream"))
-    test = stats.ttest_ind(ON_SCALE[::2], ON_SCALE[1::2], equal_var=False)
+    test = stats.ttest_ind(ON_SCALE[::2], ON_SCALE[1::2])
     ends = found[["difference_lower", "difference_upper"]].T
     assert_allclose(ends, test.confidence_interval(0.9), atol=1e-4)
     assert_allclose(found["p_value"], test.pvalue, atol=1e-4)
@@ -115,9 +115,19 @@ def test_a_difference_under_heavy_censoring_is_unbiased_and_covered():
     assert ((found["difference_lower"] < SHIFT) & (found["difference_upper"] > SHIFT)).all()
 
 
+def test_a_difference_between_these_very_rows_is_in_doubt_only_for_hidden_cells(censored):
+    found = analysis.compare(censored, "site", groups=("upstream", "downstream"), about="samples")
+    true, widths = (
+        ON_SCALE[::2].mean() - ON_SCALE[1::2].mean(),
+        found["difference_upper"] - found["difference_lower"],
+    )
+    assert_allclose(found["difference"], true, atol=0.2)
+    assert widths["pH"] < 1e-9 < widths["Ca"] < widths["Cd"]
+
+
 def test_groups_that_the_model_did_not_know_are_warned_of(censored):
     with pytest.warns(UserWarning, match="did not know these groups"):
-        analysis.compare(ivmf.BayesianMF(random_state=0).fit(TABLE), "site")
+        analysis.compare(ivmf.BayesianMF(random_state=0).fit(TABLE), "site", about="samples")
     with pytest.warns(UserWarning, match="did not know these groups"):
         analysis.summary(censored, by=np.arange(120) < 60)
 
@@ -274,7 +284,7 @@ def test_an_array_and_a_saved_model_give_the_same_results(tmp_path):
     [
         (lambda m: analysis.summary(m, level=95), "between 0 and 1"),
         (lambda m: analysis.summary(m, about="sample"), "'population' or 'samples'"),
-        (lambda m: analysis.summary(m, by="Site"), r"\['site'\]"),
+        (lambda m: analysis.summary(m, by="Site"), "its rows are 'site'"),
         (lambda m: analysis.summary(m, by=[1, 2]), "2 entries"),
         (lambda m: analysis.compare(m, "site", groups=["up", "down"]), "two of .*upstream"),
         (lambda m: analysis.correlation(m, method="kendall"), "'pearson' or 'spearman'"),

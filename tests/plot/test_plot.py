@@ -209,3 +209,14 @@ def test_a_comparison_leaves_out_differences_in_their_own_units(laboratory):
     names = [label.get_text() for label in ax.get_yticklabels()]
     assert set(result.index) - set(names) == {"pH"}
     assert_allclose(np.exp(ax.collections[1].get_offsets()[:, 0]), result["ratio"][names])
+
+
+def test_a_volcano_plot_colours_the_discoveries_by_their_side(laboratory):
+    result = analysis.regress(laboratory, "site + pH")
+    own = result.loc["site[T.upstream]"]
+    others, lower, higher, _ = plot.volcano(result.loc[["site[T.upstream]"]]).lines
+    found = own[own["q_value"] < 0.05].sort_values("p_value").query("estimate < 0")
+    assert_allclose(lower.get_xydata().T, [found["estimate"], -np.log10(found["p_value"])])
+    assert len(others.get_xdata()) + len(higher.get_xdata()) == len(own) - len(found) < len(own)
+    with pytest.raises(ValueError, match="several terms"):
+        plot.volcano(result)

@@ -21,6 +21,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 LAB, WINE = str(EXAMPLES / "lab.csv"), str(EXAMPLES / "wine.csv")
 MARKUP = "<img src=x onerror=alert(1)>"
 AWKWARD = ["</table><b>Zn", "$\\frac{$ & {{ 7*7 }}", "鉛\x07 µg/L"]
+MISPLACED_HEADERS = """[...document.querySelectorAll("table")].flatMap(table =>
+    [...table.rows[0].cells].filter((head, k) => head.colSpan > 1 ||
+        getComputedStyle(head).textAlign != getComputedStyle(table.rows[1].cells[k] ?? head).textAlign
+    ).map(head => head.textContent))"""
 
 
 @pytest.fixture(autouse=True)
@@ -62,10 +66,11 @@ def test_a_browser_shows_the_report_with_labels_as_text_and_loads_nothing(browse
     assert page.title() == page.inner_text("h1") == f"</title>{MARKUP}"
     assert page.locator("#columns tbody th").all_text_contents() == [*AWKWARD, "Cu"]
     assert MARKUP in page.inner_text("#groups thead")
+    assert page.evaluate(MISPLACED_HEADERS) == []
     assert page.locator("#suspects tbody th").first.inner_text() == "<script>alert(2)</script>"
     assert page.locator("script, [onerror]").count() == 0
     images = page.evaluate("[...document.images].map(i => [i.naturalWidth, i.src])")
-    assert len(images) == 8
+    assert len(images) == 12
     assert all(width > 200 for width, _ in images)
     biplot = ElementTree.fromstring(base64.b64decode(images[-1][1].partition(",")[2]))
     assert {MARKUP, "downstream", AWKWARD[0]} <= set(biplot.itertext())
@@ -113,7 +118,7 @@ def test_pca_of_a_table_with_limits_is_pooled():
         (["decompose", WINE, "--rank", "2"], "rows components"),
         (["decompose", WINE, "--rank", "1"], "components"),
         (["decompose", WINE, "--rank", "2", "--method", "pca"], "rows components"),
-        (["complete", LAB, "--model", "cmc"], "cells fit"),
+        (["complete", LAB, "--model", "cmc"], "groups cells fit"),
     ],
 )
 def test_each_kind_of_fit_has_a_report(words, expected):

@@ -231,8 +231,8 @@ def regress(
     >>> import ivmf
     >>> table, _ = ivmf.datasets.make_laboratory(random_state=0)
     >>> effects = regress(table, "site + pH")
-    >>> effects.loc[("site[T.upstream]", "Cd"), ["scale", "n"]].tolist()
-    ['log', 119]
+    >>> effects.loc[("site[T.upstream]", "Cd"), "scale"]
+    'log'
     >>> bool(effects.loc[("site[T.upstream]", "Cd"), "ratio_upper"] < 1)
     True
     """

@@ -68,6 +68,11 @@ class Design:
             raise TypeError(f"formula must be text, such as 'site + year', not {formula!r}")
         labels = {str(label): label for label in samples.labels}
         quoted, names = _quote_names(formula.strip().removeprefix("~"), labels)
+        if re.search(r"[~|]", re.sub(r"`.*?`|'.*?'|\".*?\"|\{.*?\}|I\(.*\)", "", quoted)):
+            raise ValueError(
+                f"the formula {formula!r} must be a right-hand side alone, such as 'site + year': "
+                "every other measurement is an outcome, and the subject gets a random intercept"
+            )
         as_classes = {a or b for a, b in re.findall(r"\bC\(\s*(?:`([^`]*)`|(\w+))", quoted)}
         variables = pd.DataFrame(index=range(len(samples.rows)))
         for name in names:
@@ -189,16 +194,11 @@ def _refuse_too_many(coefficients: int) -> None:
 
 def _terms(formula: str, variables: pd.DataFrame, labels: Mapping[str, Any]) -> list[Term]:
     """Return all terms but the intercept. `labels` has the table's columns, by their names."""
-    from formulaic import Formula, SimpleFormula  # slow to import
+    from formulaic import Formula  # slow to import
     from formulaic.errors import FormulaicError
 
     try:
         parsed = Formula(formula)
-        if not isinstance(parsed, SimpleFormula):
-            raise ValueError(
-                f"the formula {formula!r} must be a right-hand side alone, such as 'site + year': "
-                "every measurement that it does not name is an outcome"
-            )
         for name in sorted(parsed.required_variables - set(labels)):
             # Of a name such as Conc.1, formulaic gives only the part before the dot.
             if not any(each.startswith(f"{name}.") for each in variables):

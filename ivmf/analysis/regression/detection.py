@@ -17,7 +17,9 @@ from ivmf.analysis.regression.moderation import MANY_COLUMNS
 _MOST_CENSORED = 0.01
 # Fainter columns must have more blanks by this many standard errors, with the column as the unit.
 _EVIDENCE = 4.0
-_MOST_RISE, _HALVINGS = 8.0, 7  # in widths of the curve
+# This quantile of the columns' shifts is taken as one that any column may have by chance.
+_USUAL = 0.8
+_MOST_RISE, _HALVINGS = 16.0, 8  # in widths of the curve
 _BINS, _ROUNDS, _NEWTON_STEPS = 40, 3, 12
 
 
@@ -49,20 +51,21 @@ def with_faint_blanks(outcomes: Outcomes, alike: Mask, basis: Floats) -> Outcome
         hi = np.where(faint, thresholds + shifts[:, None], outcomes.hi)
         return replace(outcomes, hi=hi, blank=faint, blur=blur * used)
 
-    # A first fit has thresholds so high that no blank is at odds with the measured values.
+    # Some features go undetected whatever their intensity, so each column's thresholds rise until
+    # they account for its blanks. A first fit has them too high to be at odds with any value.
     shifts, some = np.maximum(outcomes.means - np.median(thresholds), 0), faint.any(axis=1)
-    shifts[some] = _shifts(Regression(shifted(shifts)[some], basis, None), thresholds)
+    first = Regression(shifted(shifts)[some], basis, None)
+    needed = _shifts(first, first.fitted, thresholds)
+    # A feature that is absent from one group needs none, but a usual shift may explain it as well.
+    without_effects = _shifts(first, first.outcomes.means[:, None], thresholds)
+    shifts[some] = np.maximum(needed, np.minimum(without_effects, np.quantile(needed, _USUAL)))
     return shifted(shifts)
 
 
-def _shifts(fit: Regression, thresholds: Floats) -> Floats:
-    """Return how far each column's thresholds must rise to account for as many blanks as it has.
-
-    Some features go undetected whatever their intensity. One that was found once, at a high value,
-    would otherwise seem to be far lower in all other samples.
-    """
+def _shifts(fit: Regression, means: Floats, thresholds: Floats) -> Floats:
+    """Return how far each column's thresholds must rise to account for as many blanks as it has."""
     widths = np.hypot(fit.sigma, fit.outcomes.blur)
-    z = np.nan_to_num((thresholds - fit.fitted) / widths[:, None])
+    z = np.nan_to_num((thresholds - means) / widths[:, None])
     blanks, rise, step = fit.outcomes.blank.sum(axis=1), np.zeros(len(z)), _MOST_RISE
     for _ in range(_HALVINGS):
         step /= 2
