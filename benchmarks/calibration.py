@@ -1,10 +1,10 @@
 """Whether the tests and intervals of ivmf.analysis hold their levels, on simulated tables.
 
-python -m benchmarks.calibration [groups factors subjects limits borrowing blanks means] [--repeats N]
+python -m benchmarks.calibration [groups factors subjects limits borrowing blanks means]
 
-Each part gives a line for each design. A test is at the 5% level and an interval at 95%. A table has
-too few columns to share variances unless the part is about that. Results that are NaN count as no
-finding, and are left out of the coverage.
+Each part gives a line for each design. A test is at the 5% level and an interval at 95%. A table
+has too few columns to share variances unless the part is about that. Results that are NaN count as
+no finding, and are left out of the coverage.
 """
 
 import argparse
@@ -227,7 +227,7 @@ def borrowing(repeats: int) -> Iterator[dict]:
 
 
 def intensities(n: int, faint: bool, random: np.random.Generator, m: int = 1000) -> tuple:
-    """Return log intensities with blanks, in two groups, and the true effects in a tenth of them."""
+    """Return log intensities with blanks, in two groups, and the columns' true effects."""
     second, truth = np.arange(n) % 2, np.where(np.arange(m) % 10, 0, random.choice([-1.5, 1.5], m))
     sigmas = 0.4 * np.sqrt(6 / random.chisquare(6, m))
     logs = random.normal(random.normal(22, 2, m) + np.outer(second, truth), sigmas)

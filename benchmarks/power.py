@@ -84,7 +84,7 @@ def spike_ins(data: Path, _: int = 0) -> Iterator[dict]:
 def cohort(data: Path, repeats: int) -> Iterator[dict]:
     """Random groups of plasma samples. In one, a tenth of the proteins are a quarter as abundant.
 
-    Each value that this takes under the samples' 5% quantile becomes a blank with a chance of a half.
+    Half of the values that this takes under the table's 5% quantile become blanks.
     """
     whole = pd.read_csv(data / "cohorts/plasma.csv.gz", index_col=0).T
     whole = whole[whole.notna().mean(axis=1) > 0.25]
@@ -105,7 +105,7 @@ def cohort(data: Path, repeats: int) -> Iterator[dict]:
 
 
 def falling(data: Path, repeats: int) -> Iterator[dict]:
-    """Real rows in a random order, so with no trend, and limits that fall from 80% censored to 10%."""
+    """Real rows in a random order, with limits that fall from 80% censored to 10%."""
     for name, n in product(TABLES, (40, 120, 400)):
         random, whole, found = np.random.default_rng(0), _logs(data, name)[:, :30], []
         year = np.arange(n) * 10 // n

@@ -16,7 +16,7 @@ from ivmf.analysis.imputations import Imputations
 
 @dataclass(frozen=True)
 class Quantities:
-    """Columns in the data's units. The last axis of each array is theirs, and the one before, rows."""
+    """Columns in the data's units. Each array's last two axes are rows and columns."""
 
     names: "pd.Index[Any]"
     draws: Floats  # NaN in a column that is not `seen`
@@ -69,7 +69,7 @@ class Quantities:
             )
         at = self._places(labels, "totals")
         draws = self.filled()[..., at]
-        if len(unknown := self.names[at][~np.isfinite(draws).all(axis=(0, 1))]):
+        if len(unknown := self.names[at][np.flatnonzero(~np.isfinite(draws).all(axis=(0, 1)))]):
             raise ValueError(
                 f"nothing bounds {unknown[0]!r}, so leave it out of the total {name!r}"
             )
@@ -114,7 +114,8 @@ class Quantities:
     @cached_property
     def unit(self) -> Floats:
         """A power of two near each column's largest value, in which no square overflows."""
-        return np.ldexp(1.0, np.frexp(np.nan_to_num(np.abs(self.draws[0]).max(axis=0)))[1] - 1)
+        largest = np.nan_to_num(np.abs(self.draws[0]).max(axis=0))
+        return np.asarray(np.ldexp(1.0, np.frexp(largest)[1] - 1))
 
     def to_scale(self, values: Floats) -> Floats:
         """Take logarithms in the columns that have them, and count the others in their `unit`."""

@@ -46,7 +46,7 @@ class _Sample:
     def design_effect(self, draws: Floats) -> Floats:
         """Return the variance of each column's mean, as a multiple of that of independent rows.
 
-        It comes from the scatter of the subjects' totals. Where nothing varies, it is the worst case.
+        It comes from the scatter of the subjects' totals. If nothing varies, it is the worst case.
         """
         if not self.subjects:
             return np.ones(draws.shape[2])
@@ -77,7 +77,7 @@ class _Sample:
         return draws.mean(axis=1), variances * self.design_effect(draws)
 
     def mean(self) -> Estimate:
-        # A mean of skewed values is nearer to normal on the log scale, where its variance is relative.
+        # A mean of skewed values is nearer to normal in logs, where its variance is relative.
         of = self.of
         means = of.draws.mean(axis=1)
         variances = self.mean_and_variance(of.draws / np.where(of.log, means, of.unit)[:, None])[1]

@@ -129,7 +129,8 @@ def _coverage(truth: Floats, draws: Floats, floor: float, level: float) -> Float
     )
     first, last = np.divide(ranks, counted.sum(axis=0) + 1)
     inside: Floats = np.ptp(np.clip([first, last], (1 - level) / 2, (1 + level) / 2), axis=0)
-    return inside / (last - first)
+    inside /= last - first
+    return inside
 
 
 def _judge(

@@ -52,14 +52,13 @@ class RegressionJob(Job):
         samples = Samples.of(self.data.whole)
         design = Design.of(samples, self.options.formula)
         self.found = analyse(samples, design, **self.model.get_params()).warn()
-        self.effects = self.found.table()
 
     def tables(self) -> dict[str, MakeTable]:  # noqa: D102
         return {}
 
     def _effects(self) -> pd.DataFrame:
         """Return the effects by term, with each column's unit if any has one."""
-        table = self.effects.reset_index()
+        table = self.found.table().reset_index()
         if units := self.data.report.units:
             table.insert(2, "unit", [units.get(name, "") for name in table["column"]])
         return table
@@ -84,7 +83,7 @@ class RegressionJob(Job):
     def describe(self) -> tuple[dict[str, Any], list[str]]:  # noqa: D102
         found, subjects, used = self.found, self.found.fit.subjects, self.found.design.rows
         scales = pd.Series(found.log, found.columns).map({True: "log", False: "linear"})
-        facts = self.effects.attrs | {
+        facts = found.facts | {
             "columns": {str(k): {"role": "measurement", "scale": x} for k, x in scales.items()},
             "formula": self.options.formula,
             "rows_used": int(used.sum()),
@@ -100,9 +99,9 @@ class RegressionJob(Job):
         )
         lines += ["blanks: taken as too faint to detect"] * (facts["blanks"] == "faint")
         lines.append(f"discoveries, at a false discovery rate of {FALSE_DISCOVERIES:.0%}:")
-        terms = self.effects.index.unique("term")
-        for term in terms[:_MOST_TERMS]:
-            tested = self.effects.xs(term).dropna(subset="p_value").sort_values("p_value")
+        terms = list(found.by_term().items())
+        for term, effects in terms[:_MOST_TERMS]:
+            tested = effects.dropna(subset="p_value").sort_values("p_value")
             names = tested.index[tested["q_value"] < FALSE_DISCOVERIES].tolist()
             listed = f": {first_few(names, _MOST_NAMED, str)}" * bool(names)
             lines.append(f"  {term}: {len(names):,} of {len(tested):,} tested{listed}")

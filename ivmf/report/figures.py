@@ -50,7 +50,7 @@ def picture(draw: Callable[..., object], width: float, height: float) -> str:
 
 
 def listing(draw: Callable[..., object], count: int) -> str | None:
-    """Likewise, for a plot that has a line for each of `count` columns, if they are not too many."""
+    """Likewise, for a plot with a line for each of `count` columns, if they are not too many."""
     height = 0.8 + count * (0.2 if count <= 25 else 0.135)
     return picture(draw, 6.4, height) if 0 < count <= _MOST_LINES else None
 

@@ -65,11 +65,12 @@ def of_groups_and_time(
 
 def describe(found: Analysis) -> dict[str, Any]:
     """Return what findings.html needs."""
-    table, terms, subjects = found.table(), found.design.terms, found.fit.subjects
+    terms, subjects = found.design.terms, found.fit.subjects
+    tables = found.by_term()
     panels = max(MOST_PANELS // max(sum(len(term.variables) == 1 for term in terms), 1), 2)
-    described = [_term(found, table, term, panels) for term in terms]
-    limited = found.changing_limits.any(axis=1)
-    return table.attrs | {
+    described = [_term(found, tables, term, panels) for term in terms]
+    limited = found.changing_limits.sum(axis=1) > 0
+    return found.facts | {
         "terms": described,
         "rate": FALSE_DISCOVERIES,
         "rows": int(found.design.rows.sum()),
@@ -81,10 +82,12 @@ def describe(found: Analysis) -> dict[str, Any]:
     }
 
 
-def _term(found: Analysis, table: pd.DataFrame, term: Term, panels: int) -> dict[str, Any]:
+def _term(
+    found: Analysis, tables: dict[str, pd.DataFrame], term: Term, panels: int
+) -> dict[str, Any]:
     kind, levels = _kind(found, term)
-    own = table.xs(term.name if len(term.coefficients) > 1 else term.coefficients[0])
-    parts = [table.xs(name) for name in term.coefficients[:MOST_COEFFICIENTS]]
+    own = tables[term.name if len(term.coefficients) > 1 else term.coefficients[0]]
+    parts = [tables[name] for name in term.coefficients[:MOST_COEFFICIENTS]]
     order = np.argsort(own["p_value"].to_numpy(), kind="stable")[: own["p_value"].count()]
     is_wide, count = len(own) > MOST_LISTED, int(np.sum(own["q_value"] < FALSE_DISCOVERIES))
     listed = order[:MOST_LISTED] if is_wide else np.arange(len(own))
@@ -130,7 +133,7 @@ def _term(found: Analysis, table: pd.DataFrame, term: Term, panels: int) -> dict
 
 
 def _kind(found: Analysis, term: Term) -> tuple[str, list[Any]]:
-    """Say whether a term is a pair of groups, more groups, a trend or other, and give its classes."""
+    """Return "pair", "groups", "trend" or "other", and the term's classes."""
     if len(term.variables) == 1:
         variable = found.design.variables[term.variables[0]]
         if isinstance(variable.dtype, pd.CategoricalDtype):

@@ -1,9 +1,11 @@
 """One column's values against one variable, with what the regression made of them."""
 
+from typing import Any
+
+import matplotlib.dates
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
 from ivmf._typing import Floats
@@ -19,7 +21,7 @@ _MOST_POINTS, _MOST_LEVEL_NAMES = 600, 16
 
 
 def panel(found: Analysis, term: Term, col: int, curve: Floats) -> str:
-    """Return a small picture of the points and the fitted `curve`. A censored cell is at its limit."""
+    """Return a picture of the points and the fitted `curve`. A censored cell is at its limit."""
     figure = Figure((3.2, 2.1))
     variable = found.design.variables[term.variables[0]]
     outcomes = found.fit.outcomes
@@ -60,7 +62,12 @@ def _by_class(ax: Axes, classes: "pd.Series[str]", curve: Floats) -> Floats:
     if is_crowded := max(map(len, texts), default=0) * len(texts) > 36:
         texts = [text if len(text) < 14 else f"{text[:6]}…{text[-6:]}" for text in texts]
         ax.set_position((0.19, 0.3, 0.78, 0.67))
-    turned = {"rotation": 50, "ha": "right", "rotation_mode": "anchor", "fontsize": 7}
+    turned: dict[str, Any] = {
+        "rotation": 50,
+        "ha": "right",
+        "rotation_mode": "anchor",
+        "fontsize": 7,
+    }
     ax.set_xticks(range(len(texts)), texts, parse_math=False, **(turned if is_crowded else {}))
     places: Floats = codes + np.random.default_rng(0).uniform(-0.25, 0.25, len(codes))
     return places
@@ -75,13 +82,11 @@ def _along(
         ax.xaxis.set_major_locator(canvas.round_ticks())
         ax.ticklabel_format(axis="x", useOffset=False)
     else:
-        x, locator = (
-            date2num(dates.dt.tz_localize(None).to_numpy()),
-            AutoDateLocator(minticks=3, maxticks=6),
-        )
-        ax.xaxis.set(
-            major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False)
-        )
+        calendar: Any = matplotlib.dates  # It has no annotations.
+        x = calendar.date2num(dates.dt.tz_localize(None).to_numpy())
+        locator = calendar.AutoDateLocator(minticks=3, maxticks=6)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator, show_offset=False))
     order = np.argsort(x)
     ax.plot(x[order], curve[order], color=INK, linewidth=1.4, zorder=3)
     return np.asarray(x)

@@ -72,11 +72,11 @@ def effect(line: Mapping[str, Any]) -> str:
         return _NOTHING
     if line["scale"] == "log":
         return f"×{number(line['ratio'])}"
-    return "+" * (line["estimate"] > 0) + number(line["estimate"])
+    return "+" * bool(line["estimate"] > 0) + number(line["estimate"])
 
 
 def size(line: Mapping[str, Any], factor: float, per: str | None) -> str:
-    """Put an effect, times `factor`, in words: how much higher a group is, or a trend `per` step."""
+    """Word an effect, times `factor`: how much higher a group is, or a trend `per` step."""
     ends = sorted(factor * line[end] for end in ("lower", "upper"))
     is_open = math.isinf(ends[1] - ends[0])  # A whole group is censored.
     value = min(ends, key=abs) if is_open else factor * line["estimate"]

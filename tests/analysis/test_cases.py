@@ -40,10 +40,15 @@ def test_repeated_visits_to_wells_make_no_finding(tmp_path):
 
 
 def test_equal_groups_with_unequal_limits_make_no_finding(tmp_path):
-    site, logs = np.arange(200) % 2, np.random.default_rng(0).normal(0, 1.5, (200, 3))
-    table = table_of(logs, np.log([6.8, 1.8])[site, None], site=names(site))
-    assert "No column differs clearly" in report_on(table, tmp_path)
-    assert analysis.regress(table, "site", log=False)["p_value"].min() > 0.05
+    random, site = np.random.default_rng(0), np.arange(200) % 2
+    floors = np.log([6.8, 1.8])[site, None]
+    same_values = random.normal(0, 1.5, (100, 3)).repeat(2, axis=0)
+    page = report_on(table_of(same_values, floors, site=names(site)), tmp_path)
+    assert "No column differs clearly" in page
+    tables = [table_of(x, floors, site=names(site)) for x in random.normal(0, 1.5, (8, 200, 50))]
+    for log in True, False:
+        p_values = [analysis.regress(table, "site", log=log)["p_value"] for table in tables]
+        assert np.mean(np.array(p_values) < 0.05) < 0.075
 
 
 def test_weakly_correlated_censored_columns_have_the_power_of_gehans_test():

@@ -311,7 +311,7 @@ def test_blanks_count_as_faint_only_where_faint_columns_have_more(faint):
     assert found.attrs["blanks"] == ("faint" if faint else "random")
     p_value = found.loc["group[T.c01]", "p_value"]
     assert (p_value["absent"] < 1e-3) == faint
-    assert not p_value["sporadic"] < 0.05
+    assert not found.loc[("group[T.c01]", "sporadic"), "q_value"] < 0.05
     assert regress(table, "group", blanks="random").attrs["blanks"] == "random"
 
 

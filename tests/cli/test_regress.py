@@ -50,7 +50,8 @@ def test_the_command_writes_what_the_library_returns(capsys):
     assert (summary["subject"], list(summary["files"])) == ("well_id", ["effects.csv"])
     printed = capsys.readouterr().out
     assert "subject: well_id (12 of them)" in printed
-    assert "date: 1 of 3 tested: Pb (ug/l)" in printed
+    count = np.sum(expected.loc["date", "q_value"] < 0.05)
+    assert f"date: {count} of 3 tested: Pb (ug/l)" in printed
 
 
 @pytest.mark.parametrize("command", [["regress", "--formula", "zone + date"], ["complete"]])

@@ -23,7 +23,8 @@ MARKUP = "<img src=x onerror=alert(1)>"
 AWKWARD = ["</table><b>Zn", "$\\frac{$ & {{ 7*7 }}", "鉛\x07 µg/L"]
 MISPLACED_HEADERS = """[...document.querySelectorAll("table")].flatMap(table =>
     [...table.rows[0].cells].filter((head, k) => head.colSpan > 1 ||
-        getComputedStyle(head).textAlign != getComputedStyle(table.rows[1].cells[k] ?? head).textAlign
+        getComputedStyle(head).textAlign !=
+        getComputedStyle(table.rows[1].cells[k] ?? head).textAlign
     ).map(head => head.textContent))"""
 
 

@@ -50,8 +50,9 @@ class Analysis:
         if lost := self.design.collinear:
             warn(f"{_collinear(lost)}, so its results are NaN")
         if (hidden := self.changing_limits & np.isnan(self.effects.p_value)).any():
+            names = self.columns[hidden.sum(axis=1) > 0].tolist()
             warn(
-                f"the limits of {first_few(self.columns[hidden.any(axis=1)].tolist())} change with "
+                f"the limits of {first_few(names)} change with "
                 f"{hypotheses[hidden.any(axis=0).argmax()].term}, and too few values lie beyond "
                 "the highest limit to tell a real effect from that change, so the results are NaN"
             )
@@ -61,6 +62,16 @@ class Analysis:
     def subject(self) -> Any:
         """The name of the subject, or None."""
         return self.fit.subjects.name if self.fit.subjects else None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What was chosen by default."""
+        outcomes = self.fit.outcomes
+        return {
+            "subject": self.subject,
+            "blanks": "faint" if outcomes.blank.any() else "random",
+            "prior_df": float(outcomes.prior_df.max()),
+        }
 
     def table(self) -> pd.DataFrame:
         """Return what `regress` does."""
@@ -81,18 +92,22 @@ class Analysis:
             columns |= {"p_value": effects.p_value, "q_value": q_values(effects.p_value)}
             columns |= {"n": known, "bounded": censored / known}
         shape, terms = effects.p_value.shape, [each.name for each in self.design.hypotheses]
-        codes, labels = self.columns.to_flat_index().factorize(use_na_sentinel=False)
-        places = np.repeat(range(len(terms)), shape[0]), np.tile(codes, len(terms))
-        index = pd.MultiIndex([terms, labels], places, names=["term", "column"])
+        codes, labels = (
+            self.columns.to_flat_index().infer_objects().factorize(use_na_sentinel=False)
+        )
+        levels: Any = [terms, labels]
+        places: Any = [np.repeat(range(len(terms)), shape[0]), np.tile(codes, len(terms))]
+        index = pd.MultiIndex(levels, places, names=["term", "column"])
         table = pd.DataFrame(
             {k: np.broadcast_to(x, shape).T.ravel() for k, x in columns.items()}, index
         )
-        table.attrs = {
-            "subject": self.subject,
-            "blanks": "faint" if outcomes.blank.any() else "random",
-            "prior_df": float(outcomes.prior_df.max()),
-        }
+        table.attrs.update(self.facts)
         return table
+
+    def by_term(self) -> dict[str, pd.DataFrame]:
+        """Return each term's part of the `table`, by column."""
+        parts = self.table().groupby(level="term", sort=False)
+        return {str(term): part.droplevel("term") for term, part in parts}
 
 
 def q_values(p_values: Floats) -> Floats:

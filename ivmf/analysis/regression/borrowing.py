@@ -45,9 +45,8 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
     hypotheses.append(Hypothesis("slope", "slope", np.eye(basis.shape[1] + 1)[-1:], 1))
     residuals, units = _residuals(fit), np.array([each.unit for each in fit.hypotheses])
     for columns, covariate, seen in _helpers(residuals, wanting, able, df):
-        own = replace(
-            outcomes[columns], prior_df=np.zeros(len(columns))
-        )  # That was about all of σ.
+        # The prior was about all of σ, and not about the part that the helpers leave.
+        own = replace(outcomes[columns], prior_df=np.zeros(len(columns)))
         given = Regression(own, basis, None, hypotheses, covariate).effects(level)
         slope = given[:, -1:]
         added = np.abs(slope.estimate) / seen[:, None] * units / np.sqrt(df)
@@ -63,7 +62,7 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
 
 
 def _residuals(fit: Regression) -> Floats:
-    """Return each cell's expected error in units of σ, which is 0 for a missing value or a blank."""
+    """Return each cell's expected error in units of σ, or 0 for a missing value or a blank."""
     outcomes, fitted, sigma = fit.outcomes, fit.fitted, fit.sigma[:, None]
     residuals = np.where(outcomes.two_sided, (outcomes.midpoints - fitted) / sigma, 0)
     for side, end in (-1, outcomes.hi), (1, outcomes.lo):

@@ -86,7 +86,7 @@ class Design:
                     f"row {samples.rows[rows].tolist()[row]!r}: {term.coefficients[k]} is "
                     f"{term.matrix[row, k]}, and a design needs finite numbers"
                 )
-        variables.columns = pd.Index([labels[name] for name in names], object, tupleize_cols=False)
+        variables.columns = pd.Index([labels[name] for name in names], tupleize_cols=False)
         return cls._of_terms(rows, variables, terms)
 
     @property
@@ -201,7 +201,7 @@ def _terms(formula: str, variables: pd.DataFrame, labels: Mapping[str, Any]) -> 
         parsed = Formula(formula)
         for name in sorted(parsed.required_variables - set(labels)):
             # Of a name such as Conc.1, formulaic gives only the part before the dot.
-            if not any(each.startswith(f"{name}.") for each in variables):
+            if not any(str(each).startswith(f"{name}.") for each in variables):
                 close = difflib.get_close_matches(name, labels, 1)
                 hint = (
                     f"did you mean {close[0]!r}?"
@@ -222,7 +222,7 @@ def _terms(formula: str, variables: pd.DataFrame, labels: Mapping[str, Any]) -> 
         raise ValueError(f"the formula {formula!r} removes the intercept, which every model needs")
     if not places:
         raise ValueError(f"the formula {formula!r} has no term to test: name a column")
-    used = {name: labels[name] for name in variables}
+    used = {name: labels[name] for name in map(str, variables)}
     return [
         Term(
             name,

@@ -75,7 +75,7 @@ class Outcomes:
 
     @cached_property
     def spreads(self) -> Floats:
-        """The mean distance of the cells from those: for a censored cell, the least that it can be."""
+        """The cells' mean distance from those. A censored cell's is the least that it can be."""
         means = self.means[:, None]
         nearest = np.where(self.two_sided, self.midpoints, np.clip(means, self.lo, self.hi))
         spreads = np.abs(nearest - means).sum(axis=1) / np.maximum((~self.missing).sum(axis=1), 1)
@@ -122,12 +122,8 @@ class Regression:
         hypotheses: Sequence[Hypothesis] = (),
         covariate: Floats | None = None,
     ) -> None:
-        self.outcomes, self.basis, self.subjects, self.hypotheses = (
-            outcomes,
-            basis,
-            subjects,
-            hypotheses,
-        )
+        self.outcomes, self.basis = outcomes, basis
+        self.subjects, self.hypotheses = subjects, hypotheses
         self._least_sigma = _LEAST_SIGMA_WITHIN if subjects else _LEAST_SIGMA
         self._table = self._standardised(covariate)
         width = basis.shape[1] + (covariate is not None)
@@ -204,8 +200,8 @@ class Regression:
 
         # Where a whole group is censored the likelihood has no maximum, and no outcome could be
         # more extreme. The likelihood ratio is then the chance of that outcome, and so itself the
-        # two-sided mid-p value. The estimate is the
-        # effect at which the chance is a half, as in exact logistic regression.
+        # two-sided mid-p value. The estimate is the effect at which the chance is a half, as in
+        # exact logistic regression.
         is_open = np.isinf(ends)
         if (one_sided := is_open.sum(axis=2) == 1).any():
 
@@ -219,9 +215,9 @@ class Regression:
             estimate = np.where(one_sided, np.where(p_value < 0.5, median, np.nan), estimate)
             error = np.where(one_sided, np.inf, error)
 
-        found = Effects(
-            *(x * self._units for x in (estimate, error, *ends.transpose(2, 0, 1))), p_value, df
-        )
+        units = self._units
+        lower, upper = ends.transpose(2, 0, 1) * units
+        found = Effects(estimate * units, error * units, lower, upper, p_value, df)
         found[is_open.all(axis=2)] = Effects.unknown()
         return found
 

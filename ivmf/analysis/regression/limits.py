@@ -1,9 +1,9 @@
-"""Limits that change with what is being tested, such as a detection limit that falls over the years.
+"""Limits that change with what is tested, such as a detection limit that falls over the years.
 
 The likelihood allows for any limits, but then compares rows by the shape that it assumes under the
 higher limit. Real columns are not quite lognormal, and with enough rows that alone makes a finding.
-So such a finding must be confirmed with every cell censored at the highest limit, where the rows are
-comparable whatever the shape. One side is enough for that, as the finding names the direction.
+So such a finding must be confirmed with every cell censored at the highest limit, where the rows
+are comparable whatever the shape. One side is enough for that, as the finding names the direction.
 """
 
 from dataclasses import replace
@@ -15,7 +15,7 @@ from ivmf.analysis.regression.likelihood import Effects, Outcomes, Regression
 
 # Limits count as changing with a term if their own regression on it has a p-value under this.
 _CHANGING = 0.01
-# Limits often follow the design exactly. A prior on their scatter keeps that fit from being perfect.
+# Limits often follow the design exactly. A prior on their scatter rules out a perfect fit.
 _SCATTER = 0.1
 
 
@@ -57,8 +57,8 @@ def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
 def _changing_floors(fit: Regression, lo: Floats, hi: Floats) -> tuple[Mask, Floats]:
     """Return the hypotheses with which each column's lower limit changes, and its highest level.
 
-    That is the highest that the design predicts, which one diluted sample does not raise. A limit is
-    itself censored: a measured value shows only that its limit was no higher.
+    That is the highest that the design predicts, which one diluted sample does not raise. A limit
+    is itself censored: a measured value shows only that its limit was no higher.
     """
     outcomes = fit.outcomes
     changing = np.zeros((len(lo), len(fit.hypotheses)), bool)

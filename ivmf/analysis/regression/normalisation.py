@@ -1,6 +1,7 @@
 """Samples that differ in overall intensity, as by loading or dilution."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +34,11 @@ def normalised(outcomes: Outcomes, alike: Mask, basis: Floats) -> Outcomes:
     used = counts >= best[max(FEWEST_COLUMNS, len(best) // 4) - 1]
     values = np.ma.array(outcomes.midpoints[used], mask=~outcomes.two_sided[used])
     offsets, steady = np.zeros(len(basis)), np.ones(len(values), bool)
+    median: Any = np.ma.median
     for _ in range(_ROUNDS):
         shifted = values - offsets
         deviations = shifted - shifted.mean(axis=1, keepdims=True)
-        offsets = offsets + np.ma.median(deviations[steady], axis=0).filled(0)
+        offsets = offsets + median(deviations[steady], axis=0).filled(0)
         shifted = values - offsets
         effects = (shifted - shifted.mean(axis=1, keepdims=True)).filled(0) @ basis
         explained = np.sum(effects**2, axis=1)

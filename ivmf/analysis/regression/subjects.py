@@ -126,7 +126,8 @@ def _candidates(samples: Samples, design: Design) -> Iterator[tuple[Subjects, bo
     rows = samples.rows[design.rows]
     if not (rows.is_unique or is_dates(pd.Series(rows.to_flat_index()))):
         yield Subjects.of(ROW_LABELS if rows.name is None else rows.name, rows), True
-    levels = rows.to_frame(index=False, allow_duplicates=True).items() if rows.nlevels > 1 else ()
+    depth = rows.nlevels if rows.nlevels > 1 else 0
+    levels = [(rows.names[k], pd.Series(rows.get_level_values(k))) for k in range(depth)]
     for name, column in (*samples.others[design.rows].items(), *levels):
         is_code = column.dtype.kind in "OUT" or named_for(str(name)) == "code"
         if is_code and name not in design.variables and not is_dates(column):

@@ -27,7 +27,7 @@ def as_variable(column: "pd.Series[Any]", as_classes: bool = False) -> "pd.Serie
     if not as_classes and (dates := read_dates(column)) is not None:
         return pd.Series((dates - dates.mean()) / _YEAR, dtype=float)
     if not as_classes and column.dtype.kind == "m":
-        return pd.Series(column / pd.Timedelta(days=1), dtype=float)
+        return pd.Series(column.to_numpy("m8[us]") / np.timedelta64(1, "D"))
     if column.dtype == object:
         column = column.infer_objects()
     if column.dtype.kind in "biuf":
@@ -74,8 +74,8 @@ def read_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
         )
     if dates.isna().any():
         raise ValueError(
-            f"{column.name!r} holds dates, but {texts[dates.isna()].iloc[0]!r} is none: correct it, "
-            f"or write C({column.name}) in the formula to make each value a class"
+            f"{column.name!r} holds dates, but {texts[dates.isna()].iloc[0]!r} is none: correct "
+            f"it, or write C({column.name}) in the formula to make each value a class"
         )
     return pd.Series(dates.reindex(column.astype(object)).array)
 
