@@ -146,6 +146,7 @@ def draw_lines(
     own_priors: _Floats | None = None,
     first: int = 0,
     group: object = None,
+    plausible: float = 0.0,
 ) -> _Floats: ...
 def best(
     scores: _Floats, starts: NDArray[np.int64], cols: _Positions, count: int, threads: int

@@ -62,7 +62,7 @@ class alignas(64) LineSampler {
     std::copy_n(own(line), shocks_.size(), x_.begin());
   }
 
-  // Leaves the measured cells' residuals, in deviations, in `errors_`.
+  // Leaves the measured cells' residuals, in deviations, in `errors_`, or 0 for a plausible value.
   Index count_suspects(const Lines::Measured& measured) {
     if (!std::isfinite(noise_.suspect)) return 0;
     errors_.resize(measured.others.size());
@@ -71,6 +71,7 @@ class alignas(64) LineSampler {
     Index suspects = 0;
     for (std::size_t c = 0; c < errors_.size(); ++c) {
       errors_[c] = (target(measured.others[c], measured.values[c]) - errors_[c]) * scale;
+      errors_[c] *= std::abs(measured.values[c]) >= noise_.plausible;
       suspects += std::abs(errors_[c]) >= noise_.suspect;
     }
     return suspects;

@@ -42,8 +42,9 @@ struct Noise {
   double shape;
   double* own;
   const double* other;
-  double
-      suspect;  // a measured cell this many deviations out may be outlier, as base/evidence.h says
+  // A measured cell may be an outlier, as base/evidence.h says, if it is `suspect` deviations from
+  // its expected value, unless its own size is under `plausible`.
+  double suspect, plausible;
 };
 
 // How lines' priors differ from the sweep's.

@@ -112,7 +112,7 @@ void bind_lines(py::module_& module) {
                        double relaxation, double shape, Array own_noise, Array other_noise,
                        const std::vector<std::pair<double, std::uint64_t>>& levels_and_seeds,
                        bool one_stream, int threads, double suspect, Index pinned,
-                       Optional own_priors, Index first, py::object group) {
+                       Optional own_priors, Index first, py::object group, double plausible) {
     require(0 <= pinned && pinned < own.shape(1), "too many numbers are pinned");
     require(shape >= 1, "the shape must be at least 1");
     require(!levels_and_seeds.empty(), "there must be a step");
@@ -122,7 +122,7 @@ void bind_lines(py::module_& module) {
         pinned, own_priors ? contiguous<const double>(*own_priors, {own.shape(0), 2, own.shape(1)})
                            : nullptr};
     const Noise noise{shape, contiguous<double>(own_noise, {own.shape(0)}),
-                      contiguous<const double>(other_noise, {other.shape(0)}), suspect};
+                      contiguous<const double>(other_noise, {other.shape(0)}), suspect, plausible};
     return half_sweep(
         lines, own, other, true, precision, mean, relaxation, threads,
         [&](const HalfSweep& sweep) {
@@ -138,7 +138,7 @@ void bind_lines(py::module_& module) {
   module.def("draw_lines", draw, "lines"_a, "own"_a, "other"_a, "precision"_a, "mean"_a,
              "relaxation"_a, "shape"_a, "own_noise"_a, "other_noise"_a, "steps"_a, "one_stream"_a,
              "threads"_a, "suspect"_a = double{INFINITY}, "pinned"_a = 0,
-             "own_priors"_a = py::none(), "first"_a = 0, "group"_a = py::none());
+             "own_priors"_a = py::none(), "first"_a = 0, "group"_a = py::none(), "plausible"_a = 0.0);
 }
 
 py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads) {

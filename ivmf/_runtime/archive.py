@@ -9,6 +9,7 @@ In its header, what JSON has no form for is an object with one of these keys:
     tuple       its items
     dict        [[key, value], ...]
     record      [class name, fields] of a dataclass, as ivmf/io/schema.py lists them
+    sparse      [data, indices, indptr, shape] of a CSR matrix
     index       [values, name]
     series      [values, index, name]
     frame       [values, index, columns]
@@ -82,10 +83,13 @@ def _encode(value: Any, arrays: dict[int, tuple[str, NDArray[Any]]]) -> Any:
 
 
 def _take_apart(value: Any) -> tuple[Any, ...]:
-    """Name the kind of a label or setting that came from pandas, and give its parts."""
+    """Name the kind of a value that came from pandas or SciPy, and give its parts."""
     import pandas as pd
+    from scipy import sparse
 
     match value:
+        case sparse.csr_array():
+            return "sparse", value.data, value.indices, value.indptr, value.shape
         case pd.Index():
             return "index", value.to_numpy(), value.name
         case pd.Series():
@@ -110,8 +114,10 @@ def _take_apart(value: Any) -> tuple[Any, ...]:
 
 def _put_together(kind: str, parts: list[Any]) -> Any:
     import pandas as pd
+    from scipy import sparse
 
     makers: dict[str, Callable[..., Any]] = {
+        "sparse": lambda *arrays: sparse.csr_array(arrays[:3], arrays[3]),
         "index": lambda values, name: pd.Index(values, name=name, copy=False),
         "series": lambda values, index, name: pd.Series(values, index, name=name, copy=False),
         "frame": lambda values, index, columns: pd.DataFrame(values, index, columns, copy=False),

@@ -92,6 +92,10 @@ class Solver:
         """Return the first iterate."""
         raise NotImplementedError
 
+    def start_at(self, p: Floats, q: Floats, cells: Cells) -> Point | None:
+        """Return the iterate that has these `factors`, or None if they do not make one."""
+        return None
+
     def resume(self, point: Point, alpha: float) -> None:
         """Prepare `point`, which may come from other cells or another weight, for `step`."""
 
@@ -180,6 +184,9 @@ class ALS(Solver):
         if not self.form.col_biases:
             carry_mean(point["rows"], point["cols"], self.mean)
         return point
+
+    def start_at(self, p: Floats, q: Floats, cells: Cells) -> Point:  # noqa: D102
+        return {"rows": p[self.solved[0]], "cols": q[self.solved[1]]}
 
     def resume(self, point: Point, alpha: float) -> None:
         """Keep alive the components that a larger weight suppressed: zero is a saddle point."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from ivmf.completion.choices.transform import Transform, logarithms
 from ivmf.completion.data.cells import CHUNK, Cells
 from ivmf.completion.data.dataset import Axis, Columns, DataRows
 from ivmf.completion.data.evidence import Interpretation
+from ivmf.completion.factor_model.calibration import Calibrated, Calibration
 from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.penalised.factors import Factors
 
@@ -63,6 +64,7 @@ class Fit:
     columns: Columns
     training: DataRows | None
     reasons: dict[str, str]
+    calibration: Calibration | None = None
 
     def training_rows(self) -> DataRows:
         """Return the training data, which a saved model may lack."""
@@ -103,7 +105,25 @@ class Predictor:
     fit: Fit
     threads: int
 
+    @property
+    def calibrated(self) -> Calibrated | None:
+        """What answers about new measurements in place of the model, if anything does."""
+        fit = self.fit
+        return fit.calibration and Calibrated(
+            cast("FactorDraws", fit.model), fit.calibration, fit.transform
+        )
+
     def _inside(self, cells: Cells, statistic: Statistic | None) -> Floats:
+        if not statistic or not self.calibrated or (known := cells.known()).all():
+            return self._by_model(cells, statistic)
+        new = statistic(self.calibrated, cells[~known])
+        values = np.empty((*new.shape[:-1], len(cells)))
+        values[..., ~known] = new
+        if known.any():
+            values[..., known] = self._by_model(cells[known], statistic)
+        return values
+
+    def _by_model(self, cells: Cells, statistic: Statistic | None) -> Floats:
         model, transform = self.fit.model, self.fit.transform
         asked = transform.standardize(transform.restrict(cells))
         found = (

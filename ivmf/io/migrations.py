@@ -88,6 +88,10 @@ _RENAMED_IN_3: dict[str, tuple[str, dict[str, str | None]]] = {
     "Tails": ("Tails", {"blind": "fully_censored", "panel": "dilution_series"}),
     "Transform": ("Transform", {"scale": "spread"}),
 }
+_ADDED_IN_3: dict[str, dict[str, Any]] = {
+    "DataRows": {"features": (None, None)},
+    "FactorDraws": {"plausible": 0.0},
+}
 
 
 def _renamed(value: Any) -> Any:
@@ -97,7 +101,8 @@ def _renamed(value: Any) -> Any:
         return value
     kind, names = _RENAMED_IN_3.get(value.kind, (value.kind, {}))
     fields = {names.get(name, name): _renamed(each) for name, each in value.fields.items()}
-    return Record(kind, {name: each for name, each in fields.items() if name})
+    kept = {name: each for name, each in fields.items() if name}
+    return Record(kind, kept | _ADDED_IN_3.get(kind, {}))
 
 
 def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> None:
@@ -118,8 +123,14 @@ def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any])
         "censored": settings.get("clipped", "hinge"),
     }
     fitted["_fit"] = _record(
-        "Fit", **fit, interpretation=_record("Interpretation", **read_as), reasons={}
+        "Fit",
+        **fit,
+        interpretation=_record("Interpretation", **read_as),
+        reasons={},
+        calibration=None,
     )
+    if model != "BayesianImputer":
+        fitted["_settled_cells"] = int(fit["columns"].fields["counts"][:, :-1].sum())
     if model.startswith("Bayesian"):
         fitted["_outliers"] = fitted.pop("_wild")
     if model == "PMF":  # The biases of two different ends were not saved.
@@ -129,6 +140,8 @@ def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any])
         rows, cols = (fit["model"].fields[side][:, :, -1] for side in ("rows", "cols"))
         noise = (cols * np.median(rows, axis=0)).mean(axis=1)
         fitted["noise_"] = (noise * fit["transform"].fields["spread"])[:-1]
+        fitted["_settled"] = _record("Settled", noise_levels=(True, True), sweeps=fitted["n_iter_"])
+        fitted["_feature_priors"] = [None, None]
 
 
 _STEPS = [_from_format_1, _from_format_2]

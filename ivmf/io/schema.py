@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ivmf._inputs.roles import Role
 from ivmf._runtime.archive import Record
@@ -32,9 +33,13 @@ from ivmf.completion.choices.tails import Tails
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.covariates import Covariate, Design
-from ivmf.completion.data.dataset import Axis, Columns, DataRows
+from ivmf.completion.data.dataset import Axis, Columns, DataRows, Features
+from ivmf.completion.data.encoding import Encoder
 from ivmf.completion.data.evidence import Interpretation
+from ivmf.completion.factor_model.calibration import NORMAL, Calibration
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
+from ivmf.completion.factor_model.matrix import Settled
+from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.mixture_model.imputation import (
     COMPONENTS,
     LARGEST,
@@ -145,6 +150,55 @@ def _ordered(spec: Spec) -> Spec:
     )
 
 
+_COVARIATE = record(
+    Covariate,
+    label=_ANY,
+    levels=list_of(_TEXT),
+    centre=optional(such_that(_NUMBER, np.isfinite, "is not finite")),
+    spread=_positive(_NUMBER),
+)
+
+
+def _encoder(value: Any, where: str, sizes: Sizes) -> Encoder:
+    encoder: Encoder = record(
+        Encoder,
+        features=optional(list_of(_COVARIATE)),
+        width=count(),
+        kept=array("kept", kinds="i"),
+        scales=_finite("kept"),
+        basis=optional(floats("kept", "projected")),
+    )(value, where, sizes)
+    features, kept = encoder.features, encoder.kept
+    terms = encoder.width if features is None else sum(each.size for each in features)
+    require(np.all((kept >= 0) & (kept < terms)), f"{where} keeps a term that it lacks")
+    require(features is None or len(features) == encoder.width, f"{where} has the wrong width")
+    sizes["terms"] = encoder.size
+    return encoder
+
+
+def _terms(value: Any, where: str, sizes: Sizes) -> Any:
+    if not isinstance(value, sparse.csr_array):
+        return floats("lines", "terms")(value, where, sizes)
+    value.check_format()  # or raises
+    floats("entries")(value.data, where, sizes)
+    require(value.shape == (sizes["lines"], sizes["terms"]), f"{where} has the wrong shape")
+    return value
+
+
+def _by_side(kind: type, spec: Spec) -> Spec:
+    """What the rows and the columns may each have, of which there are so many "lines"."""
+
+    def check(value: Any, where: str, sizes: Sizes) -> Any:
+        sides = enumerate(zip(instance(kind)(value, where, sizes), "nm", strict=True))
+        return kind(
+            optional(spec)(each, f"{where}[{at}]", sizes | {"lines": sizes[size]})
+            for at, (each, size) in sides
+        )
+
+    return check
+
+
+_LINES = array("lines", kinds="b")
 _POSITIONS, _ENDS = array("cells", kinds="i"), floats("cells")
 _CELLS = record(Cells, lo=_ENDS, hi=_ENDS, rows=_POSITIONS, cols=_POSITIONS, shape=instance(tuple))
 _TRAINING = record(
@@ -153,6 +207,7 @@ _TRAINING = record(
     first=count(0),
     last=count("n"),
     others=dict_of(count(), instance(pd.Series)),
+    features=_by_side(tuple, record(Features, encoder=_encoder, known=_LINES, terms=_terms)),
 )
 _COLUMNS = record(
     Columns,
@@ -202,6 +257,7 @@ def _factor_draws(rows: int | str) -> Spec:
         tails=_TAILS,
         outliers=_FLAG,
         pattern=optional(pattern),
+        plausible=_NUMBER,
     )
 
 
@@ -215,11 +271,7 @@ def _are_precisions(parameters: dict[str, Any]) -> bool:
 
 
 def _design(value: Any, where: str, sizes: Sizes) -> Design:
-    centre = optional(such_that(_NUMBER, np.isfinite, "is not finite"))
-    covariate = record(
-        Covariate, label=_ANY, levels=list_of(_TEXT), centre=centre, spread=_positive(_NUMBER)
-    )
-    design: Design = record(Design, covariates=list_of(covariate))(value, where, sizes)
+    design: Design = record(Design, covariates=list_of(_COVARIATE))(value, where, sizes)
     sizes["terms"] = design.size
     return design
 
@@ -258,7 +310,26 @@ _IMPUTATION = record(
 )
 
 
-def _completion(model: Spec) -> dict[str, Spec]:
+_CALIBRATION = record(
+    Calibration,
+    values=such_that(_finite("knots"), lambda v: len(v) and np.diff(v) >= 0, "do not rise"),
+    cuts=_finite("knots"),
+    weights=_finite("knots", len(NORMAL)),
+    unit=_positive(_NUMBER),
+    log=_FLAG,
+    is_discrete=_FLAG,
+)
+_FEATURE_PRIOR = record(
+    FeaturePrior,
+    encoder=_encoder,
+    effects=floats("terms", "draws", "factors+1", core=np.float32),
+    priors=such_that(_finite("draws", 2, "factors+1"), lambda p: p[:, 1] > 0, "is not positive"),
+    informed=_LINES,
+)
+_NONE = instance(type(None))
+
+
+def _completion(model: Spec, calibration: Spec = _NONE) -> dict[str, Spec]:
     rules = get_args(Interpretation.__annotations__["censored"])
     censored = such_that(_TEXT, rules.__contains__, "is unknown")
     fit = record(
@@ -271,6 +342,7 @@ def _completion(model: Spec) -> dict[str, Spec]:
         model=model,
         training=optional(_TRAINING),
         reasons=dict_of(_TEXT, _TEXT),
+        calibration=calibration,
     )
 
     def with_all_columns(value: Any, where: str, sizes: Sizes) -> Any:
@@ -301,7 +373,11 @@ def _outliers(value: Any, where: str, sizes: Sizes) -> Any:
     return spec(value, where, sizes)
 
 
-_PENALISED = _completion(_FACTORS) | {"alpha_": _NUMBER, "biases_": _FLAG}
+_PENALISED = _completion(_FACTORS) | {
+    "alpha_": _NUMBER,
+    "biases_": _FLAG,
+    "_settled_cells": count(),
+}
 _SAMPLED = {"r_hat_": _NUMBER, "effective_size_": _NUMBER, "_outliers": _outliers}
 
 # By the name of an estimator, its stored attributes.
@@ -335,10 +411,17 @@ MODELS: dict[str, dict[str, Spec]] = {
         "_column_radii": optional(floats("m+1", "rank+1", core=np.float64)),
     },
     "BayesianMF": {
-        **_completion(_factor_draws("n+1")),
+        **_completion(_factor_draws("n+1"), optional(_CALIBRATION)),
         **_SAMPLED,
         "pattern_": _FLAG,
         "noise_": floats("m"),
+        "_settled_cells": count(),
+        "_settled": record(
+            Settled,
+            noise_levels=such_that(instance(tuple), lambda pair: len(pair) == 2, "is no pair"),
+            sweeps=count(),
+        ),
+        "_feature_priors": _by_side(list, _FEATURE_PRIOR),
     },
     "BayesianImputer": {
         **_completion(such_that(_IMPUTATION, _has_draws, "has too few draws or factors")),

@@ -53,8 +53,13 @@ def choose_layout(cells: Cells) -> tuple[Layout, str]:
 def _is_rating_scale(cells: Cells) -> bool:
     some = _sample(cells, np.full(cells.shape[1], 4 * SAMPLE / cells.size))
     values = np.append(some.lo, some.hi)
-    steps = np.diff(np.unique(values[np.isfinite(values)]))
-    if not 0 < len(steps) <= min(MOST_LEVELS, len(some) / USES_OF_LEVEL):
+    levels = np.unique(values[np.isfinite(values)])
+    return len(levels) - 1 <= len(some) / USES_OF_LEVEL and are_even_steps(levels)
+
+
+def are_even_steps(levels: Floats) -> bool:
+    """Say whether some distinct, rising values could be those of a rating scale."""
+    if not 0 < len(steps := np.diff(levels)) <= MOST_LEVELS:
         return False
     # A long scale may have an unused level. Doublings, such as 2, 4 and 8, are no scale.
     multiples, most = steps / steps.min(), min(MOST_LEVELS, len(steps) + len(steps) // 5)

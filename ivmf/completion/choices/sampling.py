@@ -11,6 +11,7 @@ from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices import DEFAULT_RANK, Choices, Settings, decide
 from ivmf.completion.choices.layout import Layout, inliers
+from ivmf.completion.choices.rank import ENOUGH_DRAWS, MEGABYTES, TABLE_MEGABYTES, draws_within
 from ivmf.completion.choices.standardisation import by_column, pooled
 from ivmf.completion.choices.tails import Tails, choose_pulls, choose_tails
 from ivmf.completion.choices.transform import Transform
@@ -35,9 +36,6 @@ MOST_PATTERN_DENSITY, LEAST_STRUCTURE = 0.5, 1.3
 RUN_LENGTHS, MOST_VISITS = (600, 1800, 5400, 16200), 5e8
 # The imputer's chains are pooled. Only a table with more than LARGE cells may stop at the first.
 POOLED_RUN_LENGTHS, LARGE = (100, 300, 900, 2700), 200_000
-# The room for the factors' draws. A narrow table's would dwarf its cells, so it keeps just enough.
-MEGABYTES, TABLE_MEGABYTES = 256, 32
-FEWEST_DRAWS, ENOUGH_DRAWS, MOST_DRAWS = 20, 64, 250
 
 # Between these numbers of rows for each column, the mixture's weight rises from 0 to 1.
 # The first few columns do not count: factors could not describe so few more simply.
@@ -74,6 +72,9 @@ class FactorChoices(Choices):
     pattern_vectors: tuple[int, int]  # How many inform the priors of the rows, and the columns.
     run_lengths: list[int]
     draws_per_chain: int
+    burn_in: int | None = None  # Of the first length, if the chain starts converged. Else a third.
+    noise_levels: tuple[bool, bool] = (True, True)  # Whether rows, and columns, differ in noise.
+    plausible: float = 0.0  # No standardised value of a lesser size is an outlier.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,38 +89,6 @@ class ImputerChoices(FactorChoices):
     pulls: Floats
 
 
-def decide_factor_model(
-    data: Dataset,
-    settings: Settings,
-    *,
-    n_components: int | None,
-    pattern: bool | Literal["auto"],
-    max_iter: int | None,
-    megabytes: float | None,
-) -> tuple[Problem, FactorChoices]:
-    """Make the decisions of `BayesianMF`."""
-    problem, common = decide(data, settings, n_components, _standardise)
-    cells, rank, why = problem.cells, common.rank, common.reasons
-    is_narrow = common.layout.is_narrow
-    tails, why["tails"] = choose_tails(cells, common.transform)
-    outliers, why["outliers"] = choose_outliers(cells)
-    by_row, why["the rows' pattern"] = choose_pattern(problem, 0, pattern, is_narrow)
-    by_col, why["the columns' pattern"] = choose_pattern(problem, 1, pattern, is_narrow)
-    lengths, why["sweeps"] = choose_run_lengths(max_iter, RUN_LENGTHS, cells.size)
-    count = _draws_within(MEGABYTES if megabytes is None else megabytes, cells.shape, rank)
-    if megabytes is None and is_narrow:
-        count = min(count, max(ENOUGH_DRAWS, _draws_within(TABLE_MEGABYTES, cells.shape, rank)))
-    why["draws"] = f"up to {count}, by the memory that they take"
-    return problem, FactorChoices(
-        **vars(common),
-        tails=tails,
-        outliers=outliers,
-        pattern_vectors=(by_row, by_col),
-        run_lengths=lengths,
-        draws_per_chain=count,
-    )
-
-
 def decide_imputer(
     data: Dataset, settings: Settings, *, n_chains: int, max_iter: int | None
 ) -> tuple[Problem, ImputerChoices]:
@@ -131,7 +100,7 @@ def decide_imputer(
         "use {}, which needs memory for the known cells only",
         {"model": "BayesianMF"},
     )
-    problem, common = decide(data, settings, None, _standardise)
+    problem, common = decide(data, settings, None, standardise)
     problem = replace(problem, covariates=whole_frame(data.covariates))
     cells, why, design = problem.cells, common.reasons, Design.of(problem.covariates)
     tails, why["tails"] = choose_tails(cells, common.transform)
@@ -146,7 +115,7 @@ def decide_imputer(
     lengths, why["the factors' sweeps"] = choose_run_lengths(
         max_iter, POOLED_RUN_LENGTHS[cells.size <= LARGE :], 3 * n_chains * cells.size
     )
-    room = _draws_within(MEGABYTES / n_chains, cells.shape, rank + design.size)
+    room = draws_within(MEGABYTES / n_chains, sum(cells.shape), rank + design.size)
     return problem, ImputerChoices(
         **vars(replace(common, rank=rank)),
         tails=tails,
@@ -163,7 +132,8 @@ def decide_imputer(
     )
 
 
-def _standardise(cells: Cells, log: Mask, layout: Layout) -> tuple[Transform, str]:
+def standardise(cells: Cells, log: Mask, layout: Layout) -> tuple[Transform, str]:
+    """Return the centres and spreads for a sampler, and the reason."""
     cells = cells[inliers(cells)] if layout.is_table else cells
     if layout.is_narrow:
         return by_column(cells, log), "by column, as the columns are few"
@@ -205,11 +175,6 @@ def choose_run_lengths(
         return [max_iter], f"{max_iter}, as given"
     affordable = [lengths[0], *(each for each in lengths[1:] if each * visits <= MOST_VISITS)]
     return affordable, f"{lengths[0]}, and up to {affordable[-1]} until the chains have mixed"
-
-
-def _draws_within(megabytes: float, shape: tuple[int, int], rank: int) -> int:
-    fitting = megabytes * 1e6 // (4 * (sum(shape) + 2) * (rank + 2))
-    return int(np.clip(fitting, FEWEST_DRAWS, MOST_DRAWS))
 
 
 def choose_mixture_weight(cells: Cells) -> tuple[float, str]:

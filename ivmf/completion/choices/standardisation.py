@@ -16,6 +16,7 @@ from ivmf._inputs.ends import check_support
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices.layout import SAMPLE, Layout, inliers, sample_columns
+from ivmf.completion.choices.ratings import scale_ends
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis
@@ -202,6 +203,8 @@ def with_support(
     ends = np.full((cols.size + 1, 2), np.inf)
     if is_mapping or (isinstance(support, str) and support == "auto"):
         ends[:, 0] = _usual_lowest(cells, layout)
+        if layout.is_ratings:
+            ends[:] = np.where(np.isinf(scale := scale_ends(cells)), ends, scale)
     else:
         ends[:] = check_support(
             support, 'support, unless it is "auto", None or a mapping by column,'
@@ -216,5 +219,5 @@ def with_support(
     if np.isfinite(ends).any():
         attained = _has(cells, (cells.hi <= lowest[cells.cols]) | (cells.lo >= highest[cells.cols]))
         if layout.is_ratings:  # Their values stay the model's own, short of the support's ends.
-            attained |= ~_has(cells, np.isinf(cells.lo))
+            attained |= ~_has(cells, np.isinf(cells.lo)) | np.isinf(lowest)
     return replace(transform, lowest=lowest, highest=highest, attained=attained)

@@ -1,7 +1,7 @@
 """Stage 1: from what users pass to cells by position.
 
-User input enters completion here and nowhere else: through `read` for a fit, and through
-`read_new` for the rows that a fitted model is asked about.
+User input enters completion here and nowhere else: through `read` for a fit, through `read_new`
+for the rows that a fitted model is asked about, and through more.py for `partial_fit`.
 """
 
 import re
@@ -15,9 +15,11 @@ import pandas as pd
 from scipy import sparse
 
 from ivmf._inputs.frames import as_pandas
+from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import Role, roles_of
 from ivmf._runtime import communicator
 from ivmf._runtime.advice import Advice
+from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Labels, Mask
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, Columns, DataRows, Dataset
@@ -124,7 +126,7 @@ def read(
     ask each process to keep only those of its own rows.
     """
     X = as_pandas(X)
-    _refuse_long_form(X, y)
+    refuse_long_form(X, y)
     row_ids, col_ids = (X.row_labels, X.col_labels) if isinstance(X, Observations) else (None, None)
     tables = [
         None if row_features is None else FeatureTable.of(row_features, "row_features", row_ids),
@@ -147,7 +149,6 @@ def read(
     (cells, partition), (own_cells, by_row) = split(cells, joined.block, in_bands=in_bands)
     if has_row_factors and by_row.is_cut(0) and communicator.current().parts:
         partition = replace(partition, kept=by_row)
-    training = DataRows(own_cells, by_row.span(0).start, by_row.span(0).stop, aside)
 
     axes = [Axis(joined.n_rows, joined.row_labels), Axis(cells.shape[1], joined.shard.col_labels)]
     features = tuple(
@@ -158,6 +159,7 @@ def read(
         for axis, each in zip(axes, features, strict=True)
     )
     columns = Columns.of(cells, others)
+    training = DataRows(own_cells, by_row.span(0).start, by_row.span(0).stop, aside, features)
     return Dataset(X, cells, partition, rows, cols, columns, training, features, swallowed)
 
 
@@ -172,6 +174,8 @@ def read_new(
     if isinstance(X, Observations):
         given = _in_columns(as_observations(X), cols)
     elif isinstance(X := as_pandas(X), pd.DataFrame):
+        if X.shape[1] > cols.size + len(columns.others) and not reading.takes_covariates:
+            X = _without_new_columns(X, cols, columns)
         X = _with_feature_columns(X, cols, columns)
         check(X, X.shape)
         measurements, aside = _set_aside(X, columns.others)
@@ -222,14 +226,34 @@ def _in_columns(observations: Observations, cols: Axis) -> Observations:
     given = Axis(observations.matrix_shape[1], observations.col_labels)
     positions = cols.locate(given.names, "column")[observations.col_positions]
     if (unseen := positions == cols.size).any():
-        raise ValueError(
-            f"{observations._name(int(unseen.argmax()))}: the model was not fitted on that column; "
-            "drop its cells, or fit again"
-        )
+        if unseen.all():
+            raise ValueError(
+                f"{observations._name(0)}: the model was not fitted on that column, or on any "
+                "other of these; check the labels, or fit again"
+            )
+        warn_of_new_columns(pd.unique(observations[unseen].cols))
+        observations, positions = observations[~unseen], positions[~unseen]
     moved = copy(observations)
     moved.col_positions, moved.col_labels = positions, cols.labels
     moved.matrix_shape = observations.matrix_shape[0], cols.size
     return moved
+
+
+def warn_of_new_columns(labels: Labels) -> None:
+    """Say that the cells of new rows in these columns are not used."""
+    warn(
+        f"the model was not fitted on {len(labels):,} of the columns ({first_few(labels)}), so "
+        "their cells are left out"
+    )
+
+
+def _without_new_columns(frame: pd.DataFrame, cols: Axis, columns: Columns) -> pd.DataFrame:
+    """Leave out further columns. If a fitted one is absent, they may be misspelt, and stay."""
+    fitted = cols.index.append(pd.Index([label for label, _ in columns.others.values()]))
+    if cols.labels is None or not fitted.isin(frame.columns).all():
+        return frame
+    warn_of_new_columns(frame.columns[is_new := ~frame.columns.isin(fitted)].to_numpy())
+    return frame.loc[:, ~is_new]
 
 
 def _with_feature_columns(frame: pd.DataFrame, cols: Axis, columns: Columns) -> pd.DataFrame:
@@ -295,7 +319,7 @@ def _lists_cells(first: "pd.Series[Any]", second: "pd.Series[Any]", least: float
     return not least or bool(expected >= least and repeats <= expected / 8)
 
 
-def _refuse_long_form(X: Any, y: Any) -> None:
+def refuse_long_form(X: Any, y: Any) -> None:
     """Raise if `X` holds the row and column ids of cells, whose values are in it or in `y`."""
     is_frame = isinstance(X, pd.DataFrame)
     if not is_frame and not (isinstance(X, np.ndarray | list) and len(X) and np.ndim(X[0]) == 1):

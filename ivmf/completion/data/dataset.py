@@ -17,6 +17,7 @@ from ivmf._inputs.roles import Role
 from ivmf._typing import Integers, Labels, Mask
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.distributed import Partition
+from ivmf.completion.data.encoding import Encoder
 from ivmf.completion.data.evidence import EXACT, KINDS
 
 # Up to this many labels are looked up one by one.
@@ -180,6 +181,7 @@ class DataRows:
     first: int
     last: int
     others: dict[int, pd.Series[Any]] = field(default_factory=dict)
+    features: tuple[Features | None, ...] = (None, None)  # Of all rows, and of the columns.
 
     @property
     def n_rows(self) -> int:
@@ -198,6 +200,7 @@ class Features:
 
     terms: Any
     known: Mask
+    encoder: Encoder
 
 
 @dataclass(frozen=True)
@@ -224,7 +227,7 @@ class Dataset:
         if (kept := self.partition.kept) is None:
             return self.rows, self.training
         rows, cells = self.rows.part(kept.span(0)), kept.local(self.training.cells)
-        return rows, DataRows(cells, 0, rows.size, self.training.others)
+        return rows, replace(self.training, cells=cells, first=0, last=rows.size)
 
     def arrays(self) -> Iterable[NDArray[Any]]:
         """Yield all that a fit depends on, by which a checkpoint knows it."""

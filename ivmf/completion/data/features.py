@@ -11,111 +11,42 @@ from scipy import sparse
 
 from ivmf._inputs.frames import as_pandas
 from ivmf._inputs.labels import as_labels, factorize
-from ivmf._inputs.roles import LEAST_NUMBERS, words_of
+from ivmf._inputs.roles import words_of
 from ivmf._runtime import communicator
 from ivmf._runtime.advice import worded
 from ivmf._runtime.checkpoint import digest
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers, Labels
-from ivmf.completion.data.covariates import Covariate
 from ivmf.completion.data.dataset import Axis, Features, Problem
+from ivmf.completion.data.encoding import Encoder
 from ivmf.completion.subspace import leading_subspace, principal_axes, times, unit_rows
 from ivmf.observations import Observations
 
-# A number's deviation is made that of an even indicator, so that one prior suits both.
-NUMBER_SCALE = 0.5
-# Terms of which a larger share is not 0 are multiplied faster as a dense array.
-DENSE_SHARE = 0.15
-# The terms' Gram matrix is decomposed, so of more terms and lines only the most varied terms stay.
-MOST_FEATURES = 2048
 # So many vectors find a pattern's largest eigenvalue, at a small share of the cost of all.
 TRIAL_VECTORS = 6
 
 
-def _indicators(column: "pd.Series[Any]") -> sparse.csc_array:
-    """Return a term for each class. A list, or text such as ``Drama|War``, holds several."""
-    split = [each.split("|") if isinstance(each, str) else each for each in column.tolist()]
-    classes = pd.Series(split, dtype=object).explode().dropna().astype(str).str.strip()
-    codes, levels = pd.factorize(classes, sort=True)
-    places = classes.index.to_numpy(), codes
-    return sparse.csc_array((np.ones(len(codes), bool), places), (len(column), len(levels)))
-
-
-def _numbers_in_text(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """One stray word makes pandas read numbers as text. Codes that recur are left as classes."""
-    given = column.dropna()
-    if not pd.api.types.is_string_dtype(column.dtype) or given.empty:
-        return column
-    texts = given.astype(str)
-    if texts.duplicated(keep=False).mean() > 0.5:
-        return column
-    numbers = pd.to_numeric(column.astype(str), errors="coerce").astype(float)
-    return numbers if numbers.count() >= LEAST_NUMBERS * len(given) else column
-
-
-def _terms_of_column(column: "pd.Series[Any]") -> sparse.csc_array:
-    column = _numbers_in_text(column)
-    if column.dtype.kind in "biuf":
-        values = column.to_numpy(float, na_value=np.nan)
-        if ((values == 0) | (values == 1)).all():
-            return sparse.csc_array(values[:, None])
-    elif column.dtype.kind not in "mM" and not isinstance(column.dtype, pd.IntervalDtype):
-        return _indicators(column)
-    number = Covariate.of(column)
-    if not number.size:
-        return sparse.csc_array((len(column), 0))
-    return sparse.csc_array(NUMBER_SCALE * number.terms(column))
-
-
-def _terms(table: Any, name: str) -> Any:
-    """Return a table's terms, without those that only one line has."""
-    terms: Any
-    if not isinstance(table, pd.DataFrame):
-        terms = sparse.csc_array(table, dtype=float, copy=True)
-        terms.sum_duplicates()
-        terms.eliminate_zeros()
-        if not np.isfinite(terms.data).all():
-            raise ValueError(f"{name} holds NaN or infinity: give a DataFrame, which may have gaps")
-        terms.data /= np.repeat(abs(terms).max(axis=0).toarray().ravel(), np.diff(terms.indptr))
-    else:
-        parts = [_terms_of_column(column) for _, column in table.infer_objects().items()]
-        terms = sparse.hstack(parts, "csc", float)
-    terms = terms[:, np.diff(terms.indptr) > 1].tocsr()
-    if not terms.shape[1]:
-        raise ValueError(
-            worded(
-                {name: None},
-                " says nothing that two ids share: give numbers that vary, or classes that recur",
-            )
-        )
-    if min(terms.shape) > MOST_FEATURES:
-        variances = terms.power(2).mean(axis=0) - terms.mean(axis=0) ** 2
-        terms = terms[:, np.sort(np.argsort(-variances, kind="stable")[:MOST_FEATURES])]
-    if terms.shape[1] > terms.shape[0]:  # Fewer terms then have the same inner products.
-        squares, axes = principal_axes(_as_fastest(terms).T)
-        return axes * np.sqrt(squares)
-    return _as_fastest(terms)
-
-
-def _as_fastest(terms: Any) -> Any:
-    return terms.toarray() if terms.nnz > DENSE_SHARE * np.prod(terms.shape) else terms
-
-
 @dataclass(frozen=True)
 class FeatureTable:
-    """The argument `name`: terms for these `ids` or, without ids, for each position.
+    """The argument `name`: `terms`, before any projection, for these `ids` or for each position.
 
     The `keys` are the columns that could be the real ids of a frame whose index has no name.
     """
 
     name: str
-    terms: Any
+    encoder: Encoder
+    terms: sparse.csr_array
     ids: "pd.Index[Any] | None"
     keys: list["pd.Series[Any]"]
 
     @classmethod
-    def of(cls, given: Any, name: str, labels: Labels | None) -> Self:
-        """Read features of any form. `labels` are the ids of a list of cells, in no set order."""
+    def of(
+        cls, given: Any, name: str, labels: Labels | None, encoder: Encoder | None = None
+    ) -> Self:
+        """Read features of any form, by a fitted `encoder` or else by one that is learned.
+
+        `labels` are the ids of a list of cells, in no set order.
+        """
         table, ids = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
         table, keys = as_pandas(table), []
         if isinstance(table, pd.DataFrame) and ids is None and table.index.names == [None]:
@@ -143,8 +74,20 @@ class FeatureTable:
                         "missing id: give one row for each id",
                     )
                 )
+        if encoder is not None:
+            return cls(name, encoder, encoder.terms(table, name), ids, keys)
         with blas_threads(1):
-            return cls(name, _terms(table, name), ids, keys)
+            return cls(name, *Encoder.learn(table, name), ids, keys)
+
+    def places(self, names: "pd.Index[Any]") -> Integers:
+        """Return the row of the table that each of these ids has, or -1."""
+        ids = pd.RangeIndex(self.terms.shape[0]) if self.ids is None else self.ids
+        return np.asarray(ids.get_indexer(names))
+
+    def terms_at(self, places: Integers) -> Any:
+        """Return the regression's terms for these rows of the table, and zeros for -1."""
+        picked = sparse.diags_array((places >= 0) * 1.0) @ self.terms[places]
+        return self.encoder.project(picked)
 
     def at(self, axis: Axis, counts: Integers) -> Features:
         """Return the features of each line of an axis, whose lines have these counts of cells."""
@@ -154,16 +97,18 @@ class FeatureTable:
                 f"{self.name} has {size:,} rows for {axis.size:,} ids: give a row for each, in "
                 "order, or a DataFrame indexed by id"
             )
-        places = np.arange(size) if self.ids is None else self.ids.get_indexer(axis.index)
+        places = np.arange(size) if self.ids is None else self.places(axis.index)
         known = places >= 0
         if len(set(communicator.current().gather(digest([known, np.array([size])])))) > 1:
             raise ValueError(f"the ranks were given different {self.name}: give each all of them")
         if not counts[known].any() or (axis.labels is None and known.sum() < size):
             raise self.mismatch(axis.names[counts > 0])
-        self._check_overlap(axis.index[counts > 0], int(np.count_nonzero(counts[known])))
-        return Features(sparse.diags_array(known * 1.0) @ self.terms[places], known)
+        names, met = axis.index[counts > 0], int(np.count_nonzero(counts[known]))
+        self.check_keys(names, met)
+        self._check_overlap(names, met)
+        return Features(self.terms_at(places), known, self.encoder)
 
-    def _check_overlap(self, names: "pd.Index[Any]", met: int) -> None:
+    def check_keys(self, names: "pd.Index[Any]", met: int) -> None:
         """Wrong ids can meet some of the data's `names` by chance, and line numbers nearly all."""
         for key in self.keys:
             wins_a_tie = "id" in words_of(key.name) or 0 not in names
@@ -172,6 +117,8 @@ class FeatureTable:
                     f"the column {key.name!r} of {self.name} seems to hold the ids: pass "
                     f".set_index({key.name!r}) or, if the index holds them, give the index a name"
                 )
+
+    def _check_overlap(self, names: "pd.Index[Any]", met: int) -> None:
         if 2 * met < min(len(names), size := self.terms.shape[0]):
             warnings.warn(
                 worded(

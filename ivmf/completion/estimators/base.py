@@ -22,11 +22,13 @@ from ivmf._runtime.iteration import tell
 from ivmf._runtime.threads import blas_threads, thread_count
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Labels
+from ivmf.completion.chances import Window
 from ivmf.completion.choices import Choices, Settings
 from ivmf.completion.data import Reading, read_new
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, DataRows, Dataset, Problem
 from ivmf.completion.estimators.saving import save
+from ivmf.completion.factor_model.calibration import Calibration
 from ivmf.completion.predictions import Fit, Model, Predictor, Table
 from ivmf.completion.recommending import recommend
 from ivmf.observations import Observations
@@ -38,6 +40,7 @@ class Solution(NamedTuple):
     model: Model
     losses: Floats
     advice: Advice | None
+    calibration: Calibration | None = None
 
 
 class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -70,7 +73,7 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
 
     def _keep(self, data: Dataset, problem: Problem, choices: Choices, solution: Solution) -> None:
         """End a fit."""
-        rank, (model, losses, advice) = choices.rank, solution
+        rank, (model, losses, advice, calibration) = choices.rank, solution
         self.n_components_, self.converged_ = rank, advice is None
         self.n_iter_, self.loss_history_ = len(losses), losses
         self.undetermined_rows_ = data.rows.names[problem.cells.undetermined(0, rank)]
@@ -78,6 +81,7 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         rows, training = data.kept_rows()
         decided = choices.interpretation, choices.transform
         self._fit = Fit(model, *decided, rows, data.cols, data.columns, training, choices.reasons)
+        self._fit = replace(self._fit, calibration=calibration)
         for topic, reason in choices.reasons.items() if self.verbose else ():
             tell(f"{topic}: {reason}")
         if len(empty := data.cols.names[np.isnan(choices.transform.lowest[:-1])]):
@@ -107,6 +111,12 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         if units := self.units_:
             chosen["unit"] = [units.get(name, "") for name in self._fit.cols.names.tolist()]
         return self._fit.columns.describe(self._fit.cols, chosen)
+
+    @property
+    def reasons_(self) -> dict[str, str]:
+        """Each automatic choice and why it was made, by topic."""
+        check_is_fitted(self)
+        return dict(self._fit.reasons)
 
     @property
     def row_labels_(self) -> Labels | None:
@@ -190,7 +200,9 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         rows: Any = None,
         n: int = 10,
         *,
-        by: Literal["value", "choice"] = "value",
+        by: Literal["auto", "value", "choice", "probability"] = "auto",
+        above: float | None = None,
+        below: float | None = None,
         ascending: bool = False,
         among: Any = None,
         seen: Any = None,
@@ -203,9 +215,13 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
             Fitted rows, by default all. A mapping from column to value is one new row, and anything
             that `transform` takes is many.
         n : int, default=10
-        by : {"value", "choice"}, default="value"
-            Rank by the predicted value, or by the chance that the row takes up the column and its
-            value is above the mean. Data that are all ones need "choice".
+        by : {"auto", "value", "choice", "probability"}, default="auto"
+            Rank by the predicted value; by the chance that the row takes up the column and its
+            value is above the mean; or, with a Bayesian model, by the chance of passing a
+            threshold. "auto" is "probability" if one is given, "choice" for sparse ratings, clicks
+            or counts, and otherwise "value".
+        above, below : float, optional
+            The thresholds, as for `predict_proba`.
         ascending : bool, default=False
             Low values are the good ones.
         among : list of labels, optional
@@ -233,7 +249,8 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         1    0     2    1    8.0
         """
         model = self._predictor(), self._reading, self._read_new
-        return recommend(*model, rows, n, by=by, ascending=ascending, among=among, seen=seen)
+        how: Any = {"by": by, "window": Window.of(above, below), "ascending": ascending}
+        return recommend(*model, rows, n, **how, among=among, seen=seen)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the RMS distance from the predictions to the cells' intervals.

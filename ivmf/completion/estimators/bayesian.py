@@ -13,11 +13,12 @@ from ivmf._runtime.advice import Advice, worded
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers
+from ivmf.completion.chances import Window, exceeds_own_value
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, Dataset
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.posterior import Posterior, Sampled
-from ivmf.completion.predictions import Predictor, Statistic
+from ivmf.completion.predictions import Statistic
 from ivmf.observations import Observations
 
 if TYPE_CHECKING:  # At run time, a mixin adds no level to an estimator's classes.
@@ -45,20 +46,11 @@ def _named(places: Integers, rows: Axis, cols: Axis) -> pd.DataFrame:
     return pd.DataFrame({"row": rows.names[places[:, 0]], "col": cols.names[places[:, 1]]})
 
 
-def _equal_tailed(level: float, threads: int) -> Statistic:
+def equal_tailed(level: float, threads: int) -> Statistic:
+    """Return the statistic that gives both ends of an equal-tailed interval."""
     check_level(level)
     levels = np.array([1 - level, 1 + level], float) / 2
     return lambda posterior, cells: posterior.quantiles(cells, levels, threads)
-
-
-def _exceeds(predictor: Predictor, cells: Cells, above: Any) -> Floats:
-    """Return the chance of a value over `above` or, without it, over each cell's stand-in."""
-    posterior, transform = cast("Posterior", predictor.fit.model), predictor.fit.transform
-    with np.errstate(invalid="ignore"):
-        limits = np.broadcast_to(cells.stand_ins() if above is None else above, len(cells))
-    thresholds = transform.standardize(replace(cells, lo=limits, hi=limits))
-    unknown = np.isnan(transform.lowest[cells.cols]) | (above is None) & ~np.isfinite(limits)
-    return np.where(unknown, np.nan, posterior.exceeds(thresholds, predictor.threads))
 
 
 class BayesianMixin(_Host):
@@ -127,22 +119,28 @@ class BayesianMixin(_Host):
         True
         """
         predictor, (pairs, shape) = self._predictor(), self._pairs(rows, cols)
-        ends = predictor.predict(pairs, _equal_tailed(level, predictor.threads))
+        ends = predictor.predict(pairs, equal_tailed(level, predictor.threads))
         return Ends(*(end.reshape(shape) for end in ends))
 
     def predict_proba(
-        self, rows: Any, cols: ArrayLike | None = None, *, above: ArrayLike | None = None
+        self,
+        rows: Any,
+        cols: ArrayLike | None = None,
+        *,
+        above: ArrayLike | None = None,
+        below: ArrayLike | None = None,
     ) -> Floats:
-        """Return the probability that a new measurement of each cell exceeds `above`.
+        """Return the probability that a new measurement of each cell passes a threshold.
 
         Parameters
         ----------
         rows, cols : array_like
             As for `predict`.
-        above : array_like
-            One threshold, or one for each pair, in the data's units. For `Observations` or a
-            matrix of new rows it defaults to each cell's own value, limit or midpoint, and a
-            missing cell then gets NaN.
+        above, below : array_like
+            The value is to be strictly above the one, below the other, or both. Each is a number,
+            or one for each pair, in the data's units. For `Observations` or a matrix of new rows,
+            `above` defaults to each cell's own value, limit or midpoint, and a missing cell then
+            gets NaN.
 
         Examples
         --------
@@ -151,25 +149,20 @@ class BayesianMixin(_Host):
         >>> model.predict_proba([0], [1], above=100).round(1)
         array([0.])
         """
-        predictor = self._predictor()
-        if above is not None and np.isnan(np.asarray(above, dtype=float)).any():
-            raise ValueError("above holds NaN: give a threshold for every pair")
+        predictor, window = self._predictor(), Window.of(above, below)
         if cols is None and not isinstance(rows, Observations):
-            if above is not None and np.ndim(above):
-                raise ValueError("for new rows, above must be one number, or be left out")
-            return predictor.predict_new(partial(_exceeds, above=above), self._read_new(rows)[0])
-        if cols is None:
-            pairs, shape = self._pairs(rows.rows, rows.cols)
-            return _exceeds(predictor, replace(pairs, lo=rows.lo, hi=rows.hi), above)
-        if above is None:
-            raise TypeError("predict_proba(rows, cols) needs the threshold above=")
-        pairs, shape = self._pairs(rows, cols)
-        thresholds = np.asarray(above, dtype=float)
-        try:
-            numbers, limits = np.broadcast_arrays(np.arange(len(pairs)).reshape(shape), thresholds)
-        except ValueError:
-            raise ValueError(f"above has shape {thresholds.shape}, and the pairs {shape}") from None
-        return _exceeds(predictor, pairs[numbers.ravel()], limits.ravel()).reshape(numbers.shape)
+            if window and not window.is_one:
+                raise ValueError("for new rows, a threshold must be one number, or be left out")
+            chances = window.chances if window else exceeds_own_value
+            return predictor.predict_new(chances, self._read_new(rows)[0])
+        pairs, shape = self._pairs(*((rows.rows, rows.cols) if cols is None else (rows, cols)))
+        if window is None:
+            if cols is not None:
+                raise TypeError("predict_proba(rows, cols) needs the threshold above= or below=")
+            return exceeds_own_value(predictor, replace(pairs, lo=rows.lo, hi=rows.hi))
+        numbers = window.over(shape)
+        found = window.flat(numbers.shape, slice(None)).chances(predictor, pairs[numbers.ravel()])
+        return found.reshape(numbers.shape)
 
     def complete_interval(self, level: float = 0.9) -> Ends:
         """Return the equal-tailed credible interval for each value of the fitted matrix.
@@ -194,7 +187,7 @@ class BayesianMixin(_Host):
         True
         """
         predictor = self._predictor()
-        return Ends(*predictor.complete(_equal_tailed(level, predictor.threads), count=2))
+        return Ends(*predictor.complete(equal_tailed(level, predictor.threads), count=2))
 
     def transform_interval(self, X: Any, level: float = 0.9) -> Ends:
         """Return the credible interval for each value of new rows, as `complete_interval` does.
@@ -219,7 +212,7 @@ class BayesianMixin(_Host):
         True
         """
         predictor = self._predictor()
-        ends = _equal_tailed(level, predictor.threads)
+        ends = equal_tailed(level, predictor.threads)
         return Ends(*predictor.complete_new(*self._read_new(X), ends, count=2))
 
     def sample(self, n: int, *, random_state: Any = None) -> Floats | list[pd.DataFrame]:

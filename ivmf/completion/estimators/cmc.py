@@ -15,7 +15,7 @@ from ivmf.completion.data.dataset import Dataset
 from ivmf.completion.data.evidence import Interpretation
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.factorization import PenalisedMixin
-from ivmf.completion.penalised import minimise
+from ivmf.completion.predictions import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -57,7 +57,8 @@ class CMC(PenalisedMixin, CompletionModel):
         and results stay in the original units.
     support : "auto", (lo, hi), mapping by column or None, default="auto"
         The values that are possible at all, inside which every prediction lies. By default that is
-        ``(0, inf)`` for a table's columns with nothing negative. Measured cells are never altered.
+        ``(0, inf)`` for a table's columns with nothing negative, and the ends of a rating scale.
+        Measured cells are never altered.
     learning_rate : float or "auto", default="auto"
         For SGD, the first step, for data scaled to unit variance.
     adaptive : bool, default=True
@@ -184,10 +185,17 @@ class CMC(PenalisedMixin, CompletionModel):
         CMC(n_components=1)
         """
         self._check_settings()
+        self._fit_to(read(X, y, self._reading, in_bands=self._in_bands), None)
+        return self
+
+    @property
+    def _in_bands(self) -> bool:
+        return self.solver == "sgd"
+
+    def _fit_to(self, data: Dataset, last: Fit | None) -> None:
         solver = self.solver if self.penalty == "frobenius" else self.penalty
         if solver == "double_trace" and self.alpha != "auto":
             solver = "subgradient"
-        data = read(X, y, self._reading, in_bands=solver == "sgd")
         with self._fitting(data) as settings:
             problem, choices = decide_penalised(
                 data,
@@ -209,11 +217,10 @@ class CMC(PenalisedMixin, CompletionModel):
                     "weight": self.alpha_clip,
                 }
             method = self._method(options, early_stopping=solver == "sgd" and self.early_stopping)
-            found = minimise(problem, choices, method)
+            found = self._minimise(problem, choices, method, last)
         self.alpha_clip_ = found.alpha_clip
         _warn_of_censored_lines(data, problem.cells, found.choices.rank)
         self._keep_minimum(data, problem, found)
-        return self
 
 
 def _warn_of_censored_lines(data: Dataset, cells: Cells, rank: int) -> None:

@@ -1,17 +1,30 @@
 """What the models with factors share, and what those that minimise a penalised loss do."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from abc import abstractmethod
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
+import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from ivmf._inputs.frames import as_pandas
+from ivmf._runtime import communicator
 from ivmf._runtime.advice import still_improving
+from ivmf._runtime.threads import within_quota
+from ivmf._runtime.units import units_of
 from ivmf._typing import Floats
-from ivmf.completion.data.dataset import AxisPart, Dataset, Problem
+from ivmf.completion.choices.candidates import PenalisedChoices
+from ivmf.completion.choices.continuation import MOST_GROWTH, with_reasons_of
+from ivmf.completion.data.dataset import AxisPart, DataRows, Dataset, Problem
+from ivmf.completion.data.more import is_array, read_more
 from ivmf.completion.estimators.base import CompletionModel, Solution
 from ivmf.completion.factor_model.draws import FactorDraws
-from ivmf.completion.penalised import Method, Minimum
+from ivmf.completion.penalised import Earlier, Method, Minimum, minimise, minimise_further
 from ivmf.completion.penalised.factors import Factors
+from ivmf.completion.predictions import Fit
 
 if TYPE_CHECKING:  # At run time, a mixin adds no level to an estimator's classes.
     _Host = CompletionModel
@@ -21,6 +34,51 @@ else:
 
 class FactorsMixin(_Host):
     """For a `CompletionModel` that is one pair of factors, or many draws of them."""
+
+    _settled_cells: int  # How many there were when held-out cells last settled the choices.
+
+    @abstractmethod
+    def _check_settings(self) -> None: ...
+
+    @abstractmethod
+    def _fit_to(self, data: Dataset, last: Fit | None) -> None:
+        """Go on from the `last` fit, which had some of these cells, or else fit afresh."""
+
+    @within_quota()
+    def _fit_more(self, X: Any, features: tuple[Any, Any], *, in_bands: bool = False) -> Self:
+        """Do `partial_fit` for a fitted model, which stays as it was if this fails."""
+        self._check_settings()
+        fit, X = self._fit, as_pandas(X)
+        training = self._whole_training()
+        self._check_units(X)
+        if is_array(X) and (shape := np.shape(X))[1:2] < (self.n_features_in_,) and len(shape) > 1:
+            self._check_features(X, shape, reset=False)
+        fitted = fit.rows, fit.cols, fit.columns, training
+        data = read_more(X, self._reading, fitted, features, in_bands=in_bands)
+        if hasattr(self, "feature_names_in_"):
+            new = data.cols.names[fit.cols.size :]
+            data = replace(data, source=pd.DataFrame(columns=[*self.feature_names_in_, *new]))
+        else:
+            data = replace(data, source=np.empty((0, data.cols.size + len(fit.columns.others))))
+        goes_on = data.cells.size <= MOST_GROWTH * self._settled_cells
+        updated, units = copy(self), units_of(X) | self.units_
+        updated._fit_to(data, fit if goes_on else None)
+        vars(self).update(vars(updated), **({"_units": units} if units else {}))
+        return self
+
+    def _whole_training(self) -> DataRows:
+        fit = self._fit
+        if communicator.current().size > 1:
+            raise ValueError("partial_fit runs in one process: across ranks, call fit")
+        if (training := fit.training) is None or training.n_rows < fit.rows.whole.size:
+            raise ValueError(
+                "partial_fit needs all the training cells, and this model lacks them: save it with "
+                "save(path, data=True) or --keep-data, or fit on all cells"
+            )
+        for axis, features in zip((fit.rows, fit.cols), training.features, strict=True):
+            if axis.has_features is not None and features is None:
+                raise ValueError("this model was saved without its features: fit it on all cells")
+        return training
 
     def _factors(self) -> tuple[Floats, Floats]:
         """Return the rows' and the columns' factors, standardised, with a last column of biases."""
@@ -70,6 +128,8 @@ class PenalisedMixin(FactorsMixin):
     """For a `CompletionModel` that minimises a loss plus `alpha` times a penalty."""
 
     alpha: float | Literal["auto"]
+    alpha_: float
+    biases_: bool
     biases: bool | Literal["auto"]
     learning_rate: float | Literal["auto"]
     adaptive: bool
@@ -77,7 +137,12 @@ class PenalisedMixin(FactorsMixin):
     max_iter: int
     tol: float
 
-    _stored: ClassVar[tuple[str, ...]] = (*CompletionModel._stored, "alpha_", "biases_")
+    _stored: ClassVar[tuple[str, ...]] = (
+        *CompletionModel._stored,
+        "alpha_",
+        "biases_",
+        "_settled_cells",
+    )
 
     def _check_settings(self) -> None:
         if self.n_components is not None:
@@ -99,6 +164,50 @@ class PenalisedMixin(FactorsMixin):
     def _method(self, options: dict[str, Any], *, early_stopping: bool) -> Method:
         alpha = None if self.alpha == "auto" else self.alpha
         return Method(options, alpha, early_stopping, self.max_iter, self.tol)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add cells, rows and columns to the training data, and go on from the fitted factors.
+
+        The rank, the biases and `alpha_` stay, until the cells have grown by half: then the model
+        is fitted afresh. So is one with a trace penalty, or with a factor for each end of a range.
+
+        Parameters
+        ----------
+        X : Observations, IntervalArray, array_like, DataFrame or sparse matrix
+            Cells that meet the fitted ones by label, or by position. All `Observations` are added.
+            A matrix may repeat the training cells, but not contradict them: a plain array that
+            does, or that has fewer rows, is taken as new rows.
+        y : None
+            Ignored.
+
+        Examples
+        --------
+        >>> import ivmf
+        >>> model = ivmf.CMC(1).fit([[1, 2], [2, 4], [3, 6]])
+        >>> model.partial_fit([[4, float("nan")]]).predict(3, 1).round(1)
+        np.float64(8.0)
+        """
+        if not hasattr(self, "_fit"):
+            self.fit(X)
+            return self
+        return self._fit_more(X, (None, None), in_bands=self._in_bands)
+
+    @property
+    @abstractmethod
+    def _in_bands(self) -> bool:
+        """Whether the solver is SGD, which needs the cells in its grid."""
+
+    def _minimise(
+        self, problem: Problem, choices: PenalisedChoices, method: Method, last: Fit | None
+    ) -> Minimum:
+        if last:
+            earlier = Earlier(
+                cast("Factors", last.model), last.transform, self.alpha_, self.biases_
+            )
+            if found := minimise_further(problem, choices, method, earlier):
+                return found._replace(choices=with_reasons_of(found.choices, last.reasons))
+        self._settled_cells = problem.cells.size
+        return minimise(problem, choices, method)
 
     def _keep_minimum(self, data: Dataset, problem: Problem, found: Minimum) -> None:
         self.alpha_, self.biases_ = found.alpha, found.biases

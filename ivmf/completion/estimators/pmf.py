@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from ivmf._typing import Floats
 from ivmf.completion.choices.candidates import decide_penalised
 from ivmf.completion.data import Reading, read
+from ivmf.completion.data.dataset import Dataset
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.factorization import PenalisedMixin
-from ivmf.completion.penalised import minimise
 from ivmf.completion.penalised.factors import Factors
+from ivmf.completion.predictions import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -51,7 +52,8 @@ class PMF(PenalisedMixin, CompletionModel):
         and results stay in the original units. Ranges get logs only on request.
     support : "auto", (lo, hi), mapping by column or None, default="auto"
         The values that are possible at all, inside which every prediction lies. By default that is
-        ``(0, inf)`` for a table's columns with nothing negative. Measured cells are never altered.
+        ``(0, inf)`` for a table's columns with nothing negative, and the ends of a rating scale.
+        Measured cells are never altered.
     max_iter : int, default=1000
         The most epochs in the search for `alpha`, and in the final fit.
     tol : float, default=1e-4
@@ -132,7 +134,14 @@ class PMF(PenalisedMixin, CompletionModel):
         PMF(n_components=1)
         """
         self._check_settings()
-        data = read(X, y, self._reading, in_bands=True)
+        self._fit_to(read(X, y, self._reading, in_bands=self._in_bands), None)
+        return self
+
+    @property
+    def _in_bands(self) -> bool:
+        return True
+
+    def _fit_to(self, data: Dataset, last: Fit | None) -> None:
         with self._fitting(data) as settings:
             problem, choices = decide_penalised(
                 data,
@@ -149,14 +158,13 @@ class PMF(PenalisedMixin, CompletionModel):
             method = self._method(options, early_stopping=self.early_stopping)
             if choices.solver == "als":
                 method = self._method({}, early_stopping=False)
-            found = minimise(problem, choices, method)
+            found = self._minimise(problem, choices, method, last)
         cols, self._column_radii = found.factors.cols, found.column_radii
         ends = np.array([cols - found.column_radii, cols + found.column_radii])[:, :-1, :-1]
         self.component_ends_ = found.choices.transform.restore_components(ends.mT)
         self._keep_minimum(
             data, problem, found._replace(factors=replace(found.factors, midpoints=True))
         )
-        return self
 
     def predict_range(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Floats, Floats]:
         """Return the fitted lower and upper end for each (row, column) pair.

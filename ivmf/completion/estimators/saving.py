@@ -51,7 +51,7 @@ def _save_parts(
         whole = replace(fit, model=replace(model, rows=joined[0]), rows=rows.whole, training=None)
         if data:
             cells = Cells(joined[1], joined[2], shape, lo=joined[3], hi=joined[-1])
-            whole = replace(whole, training=DataRows(cells, 0, shape[0], others))
+            whole = replace(whole, training=DataRows(cells, 0, shape[0], others, training.features))
         write(whole)
 
     write_in_parts(path, arrays, write_joined)

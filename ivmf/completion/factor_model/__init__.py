@@ -1,7 +1,10 @@
-"""Stage 3 of `BayesianMF`: running the Gibbs sampler until it has mixed, and keeping its draws."""
+"""The factor model's stage 3: running the Gibbs sampler until it has mixed, and keeping its draws.
+
+matrix.py adds what `BayesianMF` does before and after that.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +16,8 @@ from ivmf.completion.choices.sampling import FactorChoices
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.data.features import pattern_scores
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
-from ivmf.completion.factor_model.gibbs import Chain, EffectsPrior, Prior, Sampler
+from ivmf.completion.factor_model.gibbs import WARM_UP, Chain, EffectsPrior, Prior, Sampler
+from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.factor_model.side_information import SideInformation
 from ivmf.completion.posterior import (
     MONITORED,
@@ -27,52 +31,147 @@ from ivmf.completion.posterior import (
 
 @dataclass(kw_only=True)
 class FactorRun(State):
-    """Chains, and the draws from the last two thirds of their `length`, one chain after another."""
+    """Chains, and the draws from `burn_in` to the end of their `length`, one chain after another."""
 
+    start: int  # The seed of the chain that they go on from, or 0.
     chains: list[dict[str, Any]]
+    burn_in: int
     length: int
     draws: list[Floats]
     row_priors: Floats
-    new_rows: Floats  # As `SideInformation.of_new_line` gives them.
+    new_lines: list[Floats]  # As `SideInformation.of_new_line` gives them, with draws on axis 1.
 
     def extend(self, saved: dict[str, Any]) -> None:
         """Go on with the chains, if all that they have done fits in the longer run's burn-in."""
-        if saved["iteration"] <= self.length // 3:
+        if saved.get("start") == self.start and saved["iteration"] <= self.burn_in:
             vars(self).update({name: saved[name] for name in ("iteration", "losses", "chains")})
 
 
 def sample_factors(
-    problem: Problem,
-    choices: FactorChoices,
-    seeds: list[int] | None = None,
-    pinned: Floats | None = None,
+    problem: Problem, choices: FactorChoices, seeds: list[int], pinned: Floats
 ) -> tuple[FactorDraws, Sampled]:
-    """Run one chain, or one for each of the `seeds`. The rows' first factors may be `pinned`."""
-    partition, cells = problem.partition.with_unseen(), choices.tails.evidence(problem.cells)
-    pinned = np.empty((cells.shape[0], 0)) if pinned is None else pinned
-    problem = replace(problem, cells=replace(cells, shape=partition.shape), partition=partition)
-    by_row, vectors = _prior(problem, choices, 0)
-    by_col = _prior(problem, choices, 1)[0]
-    if pinned.size:
-        by_col = EffectsPrior(partition, pinned.shape[1])
-    sampler = Sampler(problem, choices, [by_row, by_col], pinned)
-    run = _run(sampler, problem, choices, seeds or [problem.seed], vectors)
-    mixing, losses, new_rows = _mixing(run, problem), np.array(run.losses), run.new_rows
-    rows, cols = run.draws
-    draws = FactorDraws(rows, cols, run.row_priors, problem.seed, choices.tails, choices.outliers)
-    del sampler, by_row, by_col, run  # which leaves room to assemble the rows' draws
+    """Run a chain for each of the `seeds`, with the rows' first factors `pinned`."""
+    return FactorModel(problem, choices, pinned).sample(choices, seeds)[:2]
 
-    cols = partition.assemble(1, cols)
-    typical_row = [np.median(partition.over_lines(0).concatenate(each)) for each in rows[..., -1].T]
-    noise = (cols[..., -1] * np.array(typical_row)).mean(axis=1)
-    outliers = _outliers(draws.with_bounded_noise(), noise, problem)
-    tails = choices.tails.given_noise(noise)
-    draws = replace(draws, rows=partition.assemble(0, rows), cols=cols, tails=tails)
-    if vectors is not None:
-        vectors = partition.assemble(1, vectors)[:-1]
-        pattern = PatternPrior(vectors, new_rows[:, 2:], new_rows[:, :2].copy())
-        draws = replace(draws, pattern=pattern)
-    return draws, Sampled(losses, mixing, outliers, noise)
+
+class FactorModel:
+    """The `problem`, with an unseen row and column, and its `priors`, which suit any rank."""
+
+    def __init__(
+        self, problem: Problem, choices: FactorChoices, pinned: Floats | None = None
+    ) -> None:
+        partition, cells = problem.partition.with_unseen(), choices.tails.evidence(problem.cells)
+        problem = replace(problem, cells=replace(cells, shape=partition.shape), partition=partition)
+        by_row, self.vectors = _prior(problem, choices, 0)
+        if pinned is not None and pinned.size:
+            by_col: Prior = EffectsPrior(partition, pinned.shape[1])
+        else:
+            by_col = _prior(problem, choices, 1)[0]
+        self.problem, self.priors, self.pinned = problem, [by_row, by_col], pinned
+        # The regressions that serve lines after the fit, by axis and kind, and their sizes.
+        self.regressions = {
+            (axis, "features"): each.terms.shape[1]
+            for axis, each in enumerate(problem.features)
+            if each
+        }
+        if self.vectors is not None:
+            self.regressions[0, "pattern"] = self.vectors.shape[1]
+
+    def sample(
+        self, choices: FactorChoices, seeds: list[int], start: Chain | None = None
+    ) -> tuple[FactorDraws, Sampled, list[FeaturePrior | None]]:
+        """Run a chain for each of the `seeds`, or go on with one from a `start`."""
+        problem, partition = self.problem, self.problem.partition
+        run = self._run(choices, seeds, start)
+        mixing, losses = _mixing(run, problem), np.array(run.losses)
+        (rows, cols), regressions = (
+            run.draws,
+            dict(zip(self.regressions, run.new_lines, strict=True)),
+        )
+        draws = FactorDraws(
+            rows, cols, run.row_priors, problem.seed, choices.tails, choices.outliers
+        )
+        del run, self.priors  # which leaves room to assemble the rows' draws
+
+        cols = partition.assemble(1, cols)
+        typical_row = [
+            np.median(partition.over_lines(0).concatenate(each)) for each in rows[..., -1].T
+        ]
+        noise = (cols[..., -1] * np.array(typical_row)).mean(axis=1)
+        draws = replace(draws.with_bounded_noise(), plausible=choices.plausible)
+        outliers = _outliers(draws, noise, problem)
+        tails = choices.tails.given_noise(noise)
+        draws = replace(draws, rows=partition.assemble(0, rows), cols=cols, tails=tails)
+        if self.vectors is not None:
+            by_draw = regressions[0, "pattern"].swapaxes(0, 1).astype(float, "C")
+            vectors = partition.assemble(1, self.vectors)[:-1]
+            draws = replace(
+                draws, pattern=PatternPrior(vectors, by_draw[:, 2:], by_draw[:, :2].copy())
+            )
+        feature_priors = [
+            each
+            and FeaturePrior.of(each, regressions[axis, "features"], problem.cells.count(axis)[:-1])
+            for axis, each in enumerate(problem.features)
+        ]
+        return draws, Sampled(losses, mixing, outliers, noise), feature_priors
+
+    def _run(self, choices: FactorChoices, seeds: list[int], start: Chain | None) -> FactorRun:
+        """Run the chains, and keep evenly spaced draws."""
+        problem, lengths = self.problem, choices.run_lengths
+        sampler, partition = Sampler(problem, choices, self.priors, self.pinned), problem.partition
+        burn_in = lengths[0] // 3 if choices.burn_in is None else choices.burn_in
+        count = min(choices.draws_per_chain, lengths[0] - burn_in)
+        total, width = count * len(seeds), sampler.rank + 2
+        sizes = [span.stop - span.start for span in map(partition.span, (0, 1))]
+        held, remedy = sum(sizes) + sum(self.regressions.values()), "lower the rank, or {}"
+        if partition.is_cut(partition.axis) and partition.kept is None:
+            held, remedy = held + max(partition.shape), f"pass parts=True to world(), or {remedy}"
+        require_memory(
+            4 * total * held * width, f"keeping {total} draws", remedy, {"draw_memory": None}
+        )
+        chains = [
+            sampler.start_from(start, seed) if start else sampler.start(seed) for seed in seeds
+        ]
+        run = FactorRun(
+            start=start.seed if start else 0,
+            chains=list(map(vars, chains)),
+            burn_in=burn_in,
+            length=lengths[0],
+            draws=[np.zeros((size, total, width), np.float32) for size in sizes],
+            row_priors=np.zeros((total, 3, width - 1)),
+            new_lines=[
+                np.zeros((2 + size, total, width - 1), np.float32)
+                for size in self.regressions.values()
+            ],
+        )
+        first = WARM_UP if start else 0
+        for step in iterate("sampling", run, lengths[-1], verbose=problem.verbose):
+            chains = [Chain(**variables) for variables in run.chains]
+            run.losses.append(
+                sum(sampler.sweep(each, first + step) for each in chains) / len(chains)
+            )
+            run.chains = [vars(chain) for chain in chains]
+            kept = run.length - run.burn_in
+            slot, next_slot = ((step + i - run.burn_in) * count // kept for i in (0, 1))
+            if 0 <= slot < next_slot:
+                for at, chain in zip(range(slot, total, count), chains, strict=True):
+                    self._keep(chain, run, at)
+            if step + 1 == run.length < lengths[-1]:
+                run.converged = _mixing(run, problem).ok
+                # All that has run becomes the burn-in of the next length.
+                run.burn_in, run.length = run.length, 3 * run.length
+        return run
+
+    def _keep(self, chain: Chain, run: FactorRun, at: int) -> None:
+        precisions = chain.weights[0], chain.noise_precision * chain.weights[1]
+        for axis, precision in enumerate(precisions):
+            run.draws[axis][:, at, :-1] = chain.factors[axis]
+            run.draws[axis][:, at, -1] = precision**-0.5
+        run.row_priors[at, :2] = chain.shared_priors[0]
+        run.row_priors[at, 2] = chain.weight_shapes[0]
+        for (axis, kind), kept in zip(self.regressions, run.new_lines, strict=True):
+            prior = cast("SideInformation", self.priors[axis])
+            kept[:, at] = prior.of_new_line(chain.prior_parameters[axis], kind)
 
 
 def _prior(problem: Problem, choices: FactorChoices, axis: int) -> tuple[Prior, Floats | None]:
@@ -82,53 +181,6 @@ def _prior(problem: Problem, choices: FactorChoices, axis: int) -> tuple[Prior, 
         return Prior(), None
     vectors, scores = pattern_scores(problem, axis, count) if count else (None, None)
     return SideInformation(problem, axis, scores), vectors
-
-
-def _run(
-    sampler: Sampler,
-    problem: Problem,
-    choices: FactorChoices,
-    seeds: list[int],
-    vectors: Floats | None,
-) -> FactorRun:
-    """Run the chains, and keep evenly spaced draws."""
-    lengths, partition, by_row = choices.run_lengths, problem.partition, sampler.priors[0]
-    count = min(choices.draws_per_chain, lengths[0] - lengths[0] // 3)
-    total, width = count * len(seeds), sampler.rank + 2
-    sizes = [span.stop - span.start for span in map(partition.span, (0, 1))]
-    held, remedy = sum(sizes), "lower the rank, or {}"
-    if partition.is_cut(partition.axis) and partition.kept is None:
-        held, remedy = held + max(partition.shape), f"pass parts=True to world(), or {remedy}"
-    require_memory(
-        4 * total * held * width, f"keeping {total} draws", remedy, {"draw_memory": None}
-    )
-    run = FactorRun(
-        chains=[vars(sampler.start(seed)) for seed in seeds],
-        length=lengths[0],
-        draws=[np.zeros((size, total, width), np.float32) for size in sizes],
-        row_priors=np.zeros((total, 3, width - 1)),
-        new_rows=np.zeros((total, 0 if vectors is None else 2 + vectors.shape[1], width - 1)),
-    )
-    for step in iterate("sampling", run, lengths[-1], verbose=problem.verbose):
-        chains = [Chain(**variables) for variables in run.chains]
-        run.losses.append(sum(sampler.sweep(chain, step) for chain in chains) / len(chains))
-        run.chains = [vars(chain) for chain in chains]
-        burn_in = run.length // 3
-        slot, next_slot = ((step + i - burn_in) * count // (run.length - burn_in) for i in (0, 1))
-        if 0 <= slot < next_slot:
-            for at, chain in zip(range(slot, total, count), chains, strict=True):
-                precisions = chain.weights[0], chain.noise_precision * chain.weights[1]
-                for axis, precision in enumerate(precisions):
-                    run.draws[axis][:, at, :-1] = chain.factors[axis]
-                    run.draws[axis][:, at, -1] = precision**-0.5
-                run.row_priors[at, :2] = chain.shared_priors[0]
-                run.row_priors[at, 2] = chain.weight_shapes[0]
-                if isinstance(by_row, SideInformation) and vectors is not None:
-                    run.new_rows[at] = by_row.of_new_line(chain.prior_parameters[0])
-        if step + 1 == run.length:
-            run.converged = _mixing(run, problem).ok
-            run.length *= 3  # All that has run becomes the burn-in of the next length.
-    return run
 
 
 def _mixing(run: FactorRun, problem: Problem) -> Convergence:
@@ -154,5 +206,6 @@ def _outliers(draws: FactorDraws, noise: Floats, problem: Problem) -> Integers:
     local = problem.partition.local(measured)
     errors = local.lo - draws.pick([-1]).values(local.rows, local.cols, problem.threads)
     suspect = np.abs(errors) > REPORTED_DEVIATIONS / 2 * noise[measured.cols]
+    suspect &= np.abs(local.lo) >= draws.plausible
     deviations = draws.deviations(local[suspect], problem.threads)
     return reported_outliers(measured[suspect], deviations, problem.cells)

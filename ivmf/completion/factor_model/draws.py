@@ -95,6 +95,7 @@ class FactorDraws(Posterior):
     tails: Tails
     outliers: bool  # Whether a measured cell may be one.
     pattern: PatternPrior | None = None  # Without it, every new row has the `row_priors`.
+    plausible: float = 0.0  # No standardised value of a lesser size is an outlier.
 
     @property
     def n_draws(self) -> int:  # noqa: D102
@@ -228,6 +229,7 @@ class FactorDraws(Posterior):
         _core.draw_lines(
             *(lines, own, given.cols, precision, mean, relaxation, shape, weights, given.noise),
             *(plan, one_stream, threads, suspect, n_pinned, given.own_priors),
+            plausible=self.plausible,
         )
 
     @cached_property

@@ -12,7 +12,7 @@ component that is not needed gets large precisions, and a large shape means one 
 A row's first factors can be pinned to its covariates, which makes those of `q` their effects.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -121,11 +121,16 @@ class Sampler:
     """
 
     def __init__(
-        self, problem: Problem, choices: FactorChoices, priors: list[Prior], pinned: Floats
+        self,
+        problem: Problem,
+        choices: FactorChoices,
+        priors: list[Prior],
+        pinned: Floats | None = None,
     ) -> None:
         cells, self.partition, self.threads = problem.cells, problem.partition, problem.threads
-        self.priors, self.pinned, self.n_pinned = priors, pinned, pinned.shape[1]
-        self.rank, self.outliers = choices.rank + self.n_pinned, choices.outliers
+        self.pinned = np.empty((cells.shape[0] - 1, 0)) if pinned is None else pinned
+        self.choices, self.priors, self.n_pinned = choices, priors, self.pinned.shape[1]
+        self.rank = choices.rank + self.n_pinned
         self.n_cells, self.has_few_columns = cells.size, cells.occupied()[1] <= 4 * self.rank
         self.seen = [
             np.flatnonzero(cells.count(axis)[self.partition.span(axis)]) for axis in (0, 1)
@@ -154,6 +159,16 @@ class Sampler:
             seed=seed,
         )
 
+    def start_from(self, last: Chain, seed: int) -> Chain:
+        """Return a chain that goes on from the `last`, with any further components small."""
+        if (rank := last.factors[0].shape[1] - 1) == self.rank:
+            return replace(last, seed=seed)
+        chain = self.start(seed)
+        for factor, old in zip(chain.factors, last.factors, strict=True):
+            factor[:, :rank], factor[:, -1] = old[:, :-1], old[:, -1]
+        noise = {name: vars(last)[name] for name in ("weights", "weight_shapes", "noise_precision")}
+        return replace(chain, **noise)
+
     def _draw_priors(self, chain: Chain, axis: int, random: np.random.Generator) -> None:
         """Lines with no cells are left out here, and drawn afresh right after."""
         prior, seen, over_lines = (
@@ -175,7 +190,9 @@ class Sampler:
             len(weights) * _LOG_NORMALISERS + WEIGHT_SHAPES * (np.log(weights) - weights).sum()
         )
         drawn = np.argmax(log_odds + random.gumbel(size=len(log_odds)))
-        chain.weight_shapes[axis] = float(WEIGHT_SHAPES[drawn])
+        chain.weight_shapes[axis] = float(
+            WEIGHT_SHAPES[drawn if self.choices.noise_levels[axis] else -1]
+        )
         last = chain.prior_parameters[axis]
         chain.prior_parameters[axis] = prior.draw(chain.factors[axis], last, random)
 
@@ -201,7 +218,8 @@ class Sampler:
                 steps=[(chain.noise_precision, int(random.integers(2**63)))],
                 one_stream=False,
                 threads=self.threads,
-                suspect=suspect if self.outliers else np.inf,
+                suspect=suspect if self.choices.outliers else np.inf,
+                plausible=self.choices.plausible,
                 pinned=pinned,
                 own_priors=own_priors,
                 first=self.partition.span(axis).start,

@@ -146,17 +146,19 @@ class SideInformation(Prior):
         self.line_weights = shares[span]
 
         # Each is the covariates, the weights to learn with, and the lines that it is the prior of.
-        plans: list[tuple[list[Any], Any, Any]] = (
-            [(pattern, seen, seen & ~known)] if pattern else []
-        )
+        plans: dict[str, tuple[list[Any], Any, Any]] = {}
+        if pattern:
+            plans["pattern"] = pattern, seen, seen & ~known
         if terms and pattern:
-            plans.append((terms + pattern, seen & known, seen & known))
-        if terms and (left := known & ~seen if pattern else known).any():
+            plans["both"] = terms + pattern, seen & known, seen & known
+        if terms:
             shares = shares * known
-            plans.append((terms, shares * shares.sum() / (shares**2).sum(), left))
-        self.regressions = [Regression(blocks, weights[own] * 1.0) for blocks, weights, _ in plans]
+            weights = shares * shares.sum() / (shares**2).sum()
+            plans["features"] = terms, weights, known & ~seen if pattern else known
+        self.kinds = list(plans)
+        self.regressions = [Regression(blocks, by[own] * 1.0) for blocks, by, _ in plans.values()]
         # For each line, which of those is its prior. The one after the last is the shared prior.
-        served = [lines[own] for *_, lines in plans]
+        served = [lines[own] for *_, lines in plans.values()]
         self.which = np.argmax([*served, np.ones_like(seen[own])], axis=0)
         self._latest: tuple[object, Floats | None] = None, None
 
@@ -181,9 +183,12 @@ class SideInformation(Prior):
             self._latest = drawn, self.across.concatenate(priors)
         return self._latest[1]
 
-    def of_new_line(self, drawn: list[Parameters]) -> Floats:
-        """Return the means at pattern scores of 0, the precisions, and the scores' effects."""
-        (mean, precision), (effects,) = drawn[0]["prior"], drawn[0]["effects"]
-        return np.vstack(
-            [mean - self.regressions[0].blocks[0].centre @ effects, precision, effects]
-        )
+    def of_new_line(self, drawn: list[Parameters], kind: str) -> Floats:
+        """Return the regression on just the "pattern" or the "features".
+
+        Its rows are the means at covariates of 0, the precisions, and the covariates' effects.
+        """
+        at = self.kinds.index(kind)
+        (mean, precision), (effects,) = drawn[at]["prior"], drawn[at]["effects"]
+        at_zero = mean - self.regressions[at].blocks[0].centre @ effects
+        return np.vstack([at_zero, precision, effects])

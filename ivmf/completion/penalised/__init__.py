@@ -11,6 +11,8 @@ import numpy as np
 
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices.candidates import Candidate, PenalisedChoices
+from ivmf.completion.choices.continuation import carry_over, have_like_scales
+from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.least_squares import ALS, Form, Solver
 from ivmf.completion.penalised.annealed_sgd import AnnealedSGD
@@ -24,6 +26,8 @@ from ivmf.completion.penalised.trace import Trace
 # After early stopping, all cells are trained on until an epoch gains less than this. A narrow
 # table, whose epochs are short and whose rows have few cells, goes on to `tol`.
 FINISHING_TOL = 5e-3
+# Factors that were converged on most of the cells stop at a gain this many times as large.
+FURTHER_SLACK = 10
 # A model with no weight folds in a new row under this ridge, which only breaks ties.
 VANISHING_WEIGHT = 1e-8
 
@@ -70,9 +74,50 @@ class _Outcome(NamedTuple):
     reason: str
 
 
+class Earlier(NamedTuple):
+    """A fit to some of the cells. Its `alpha` is in the data's units."""
+
+    factors: Factors
+    transform: Transform
+    alpha: float
+    col_biases: bool
+
+
 def minimise(problem: Problem, choices: PenalisedChoices, method: Method) -> Minimum:
     """Fit the best candidate to all cells."""
-    candidate, solver, walk, converged, reason = _fit_best(problem, choices, method)
+    return _minimum(problem, choices, method, _fit_best(problem, choices, method))
+
+
+def minimise_further(
+    problem: Problem, choices: PenalisedChoices, method: Method, earlier: Earlier
+) -> Minimum | None:
+    """Go on from an earlier fit's factors, or return None if its form no longer suits."""
+    old = earlier.factors
+    form = Form(old.rows.shape[1] - 1, old.row_biases, earlier.col_biases)
+    candidate = next((c for c in choices.candidates + choices.noiseless if c.form == form), None)
+    if candidate is None or not have_like_scales(earlier.transform, candidate.transform):
+        return None
+    p, q = carry_over(
+        old.rows, old.cols, problem.cells.shape, earlier.transform, candidate.transform
+    )
+    q[:, -1] *= form.col_biases
+    path = _path_of(candidate, problem, choices, method)
+    solver = SOLVERS[choices.solver](path.problem, form, None, **method.options)
+    if (point := solver.start_at(p, q, path.cells)) is None:
+        return None
+    alpha = earlier.alpha if method.alpha is None else method.alpha
+    alpha /= candidate.transform.typical_spread
+    walk = replace(path, tol=FURTHER_SLACK * path.tol).descend(
+        "fitting", solver, point, alpha, alpha
+    )
+    outcome = _Outcome(candidate, solver, walk, walk.converged, "as before")
+    return _minimum(problem, choices, method, outcome)
+
+
+def _minimum(
+    problem: Problem, choices: PenalisedChoices, method: Method, outcome: _Outcome
+) -> Minimum:
+    candidate, solver, walk, converged, reason = outcome
     point = walk.points[0]
     rows, cols = (_whole_factor(problem, *each) for each in enumerate(solver.factors(point)))
     radii = _whole_factor(problem, 1, solver.column_radii(point))
@@ -102,6 +147,18 @@ def _whole_factor(problem: Problem, axis: int, factor: Floats) -> Floats:
     return partition.assemble(axis, lines)
 
 
+def _path_of(
+    candidate: Candidate, problem: Problem, choices: PenalisedChoices, method: Method
+) -> Path:
+    """All candidates are scored in the units of the first."""
+    cells, own, first = problem.cells, candidate.transform, choices.candidates[0].transform
+    if own is not choices.transform:
+        cells = own.standardize_scaled(choices.transform.unstandardize(cells))
+    yardstick = None if own is first else own.spread / first.spread
+    settings = method.max_iter, method.tol, choices.held_folds
+    return Path(replace(problem, cells=cells), *settings, yardstick)
+
+
 def _fit_best(problem: Problem, choices: PenalisedChoices, method: Method) -> _Outcome:
     first = choices.candidates[0]
     alpha = None if method.alpha is None else method.alpha / first.transform.typical_spread
@@ -110,15 +167,7 @@ def _fit_best(problem: Problem, choices: PenalisedChoices, method: Method) -> _O
     def make(path: Path, form: Form, keep: Mask | None = None) -> Solver:
         return SOLVERS[choices.solver](path.problem, form, keep, **method.options)
 
-    def path_of(candidate: Candidate) -> Path:
-        """All candidates are scored in the units of the first."""
-        cells, own = problem.cells, candidate.transform
-        if own is not choices.transform:
-            cells = own.standardize_scaled(choices.transform.unstandardize(cells))
-        yardstick = None if own is first.transform else own.spread / first.transform.spread
-        settings = method.max_iter, method.tol, choices.held_folds
-        return Path(replace(problem, cells=cells), *settings, yardstick)
-
+    path_of = partial(_path_of, problem=problem, choices=choices, method=method)
     if alpha is not None and len(choices.candidates) == 1 and not method.early_stopping:
         path = path_of(first)
         solver = make(path, first.form)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ivmf._typing import Floats, Mask
+from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.least_squares import SIDES, Form, Point
 from ivmf.completion.penalised.sgd import FORMED, LEARNING_RATE, SGD
@@ -45,6 +46,11 @@ class AnnealedSGD(SGD):
 
     def start(self) -> Point:  # noqa: D102
         return super().start() | {"boost": math.inf, "epochs": FEWEST_EPOCHS, "last error": 1.0}
+
+    def start_at(self, p: Floats, q: Floats, cells: Cells) -> Point | None:
+        """The factors have little noise to take out, so only the shorter steps are made."""
+        point = super().start_at(p, q, cells)
+        return point and point | {"boost": 1.0, "epochs": FEWEST_EPOCHS - 1, "last error": 1.0}
 
     def resume(self, point: Point, alpha: float) -> None:
         """Plan the epochs at this weight, and revive components if there may be more to find."""

@@ -7,6 +7,7 @@ import numpy as np
 from ivmf import _core
 from ivmf._runtime.advice import worded
 from ivmf._typing import Floats, Mask
+from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.least_squares import (
     BIAS_WEIGHT,
@@ -34,6 +35,8 @@ RESTART = 0.5
 STEPS_OF_LINE = 600
 # Factors whose `_size` is under this share of the mean squared error still hardly count.
 FORMED = 0.03
+# Given factors count as having run for so many epochs, with the errors of so many cells.
+REMEMBERED_EPOCHS, SAMPLED_CELLS = 3, 2000
 
 
 def cache_aligned(rows: Floats) -> Floats:
@@ -93,17 +96,34 @@ class SGD(Solver):
             lambda size: random.standard_normal((lines * size, self.rank), np.float32),
         )
 
-    def start(self) -> Point:  # noqa: D102
-        random = np.random.default_rng(self.seed)
+    def _at_zero(self) -> Point:
         width = -(-self.rank // _core.sgd_padding) * _core.sgd_padding
         point: Point = {"epoch": 0, "error": 1.0}
         for name, counts in self.counts.items():
-            rows = np.zeros((len(counts), width), np.float32)
-            rows[:, : self.rank] = self._normals(name, random)
-            rows *= self.first_size * self.rank**-0.25
-            point[name], point[f"{name} lines"] = rows, np.zeros((len(counts), 6), np.float32)
+            point[name] = np.zeros((len(counts), width), np.float32)
+            point[f"{name} lines"] = np.zeros((len(counts), 6), np.float32)
             point[f"{name} errors"] = np.zeros(len(counts), np.float32)
+        return point
+
+    def start(self) -> Point:  # noqa: D102
+        random, point = np.random.default_rng(self.seed), self._at_zero()
+        for name in SIDES:
+            point[name][:, : self.rank] = self._normals(name, random)
+            point[name] *= self.first_size * self.rank**-0.25
         carry_mean(point["rows"], point["cols"], self.offset)
+        return point
+
+    def start_at(self, p: Floats, q: Floats, cells: Cells) -> Point | None:
+        """Each line remembers the errors of a few epochs, so its steps are short."""
+        if self.ends > 1:  # The factors are the mean of the ends'.
+            return None
+        some = cells[:: 1 + len(cells) // SAMPLED_CELLS]
+        error = float(np.mean(some.distances(self.predict((p, q), some)) ** 2))
+        point = self._at_zero() | {"error": min(error, 1)}
+        for name, factor, centre in zip(SIDES, (p, q), (0, self.centre), strict=True):
+            point[name][:, : self.rank] = factor[:, :-1]
+            point[f"{name} lines"][:, BIAS] = factor[:, -1] - centre
+            point[f"{name} errors"] += REMEMBERED_EPOCHS * error * self.counts[name]
         return point
 
     def resume(self, point: Point, alpha: float) -> None:

@@ -13,9 +13,12 @@ from scipy import sparse
 
 from ivmf._runtime import communicator
 from ivmf._runtime.advice import Advice
+from ivmf._runtime.warn import warn
 from ivmf._typing import Integers, Labels
-from ivmf.completion.data import Reading
+from ivmf.completion.chances import Window
+from ivmf.completion.data import Reading, warn_of_new_columns
 from ivmf.completion.data.dataset import Axis, DataRows
+from ivmf.completion.posterior import Posterior
 from ivmf.completion.predictions import Fit, Predictor
 from ivmf.completion.recommending.implicit_feedback import History
 from ivmf.completion.recommending.ranking import Lists, Ranking
@@ -24,6 +27,7 @@ from ivmf.observations import Observations
 # Returns new rows over the fitted columns, and their labels.
 ReadNew: TypeAlias = Callable[[Any], tuple[DataRows, Labels | None]]
 
+ORDERS = "auto", "value", "choice", "probability"
 # A history takes long to learn from, so it is kept for as long as its training data.
 _histories: WeakKeyDictionary[DataRows, History] = WeakKeyDictionary()
 
@@ -44,6 +48,7 @@ def recommend(
     n: int,
     *,
     by: str,
+    window: Window | None,
     ascending: bool,
     among: Any,
     seen: Any,
@@ -51,11 +56,10 @@ def recommend(
     """Do what the estimators' `recommend` describes. Under MPI, each process does so alone."""
     if not isinstance(n, Integral) or n < 0:
         raise ValueError(f"n must not be negative or a fraction, but is {n!r}")
-    if by not in ("value", "choice"):
-        raise ValueError(f"by must be 'value' or 'choice', not {by!r}")
     fit, cols = predictor.fit, predictor.fit.cols
+    _check_order(by, window, ascending, fit)
     past = _Seen.in_training(fit) if seen is None else _Seen.given(seen, cols, reading, read_new)
-    ranking = Ranking(int(n), _candidates(fit, among), ascending, past.ranked_by(by, fit))
+    ranking = Ranking(int(n), _candidates(fit, among), ascending, window or past.ranked_by(by, fit))
     is_one = isinstance(rows, Mapping)
     rows = _as_new_row(rows, cols) if is_one else rows
     if _is_matrix(rows):
@@ -77,6 +81,25 @@ def recommend(
         names = _listed([rows] if is_one else rows)
         lists = ranking.lists(predictor, fit.rows.locate(names, "row"), past.had(names, cols.size))
     return cols.names[lists.cols[lists.cols >= 0]] if is_one else _table(lists, names, cols)
+
+
+def _check_order(by: str, window: Window | None, ascending: bool, fit: Fit) -> None:
+    if by not in ORDERS:
+        raise ValueError(f"by must be one of {', '.join(map(repr, ORDERS))}, not {by!r}")
+    thresholds = {"above": ...}, {"below": ...}
+    if window is None:
+        if by == "probability":
+            raise ValueError(
+                Advice("a probability needs a threshold", "pass {} or {}", *thresholds)
+            )
+    elif by not in ("auto", "probability") or ascending:
+        option = {"ascending": True} if ascending else {"by": by}
+        raise ValueError(Advice("a threshold ranks by probability", "leave out {}", option))
+    elif not window.is_one:
+        raise ValueError("a threshold must be one number")
+    elif not isinstance(fit.model, Posterior):
+        what = "this model gives no probabilities"
+        raise ValueError(Advice(what, "use {}", {"model": "BayesianMF"}))
 
 
 @dataclass(frozen=True)
@@ -111,6 +134,12 @@ class _Seen:
         history, trained = self.history, fit.columns.counts[:, :-1].sum()
         if history and (self.span != (0, self.rows.whole.size) or 2 * len(history.cells) < trained):
             history = None  # It is only a part.
+        if by == "auto":
+            if history is None and fit.reasons.get("layout", "").startswith("ratings"):
+                what = "without all its training cells, this model ranks ratings by value"
+                remedy = "pass them as {} for lists that people are likelier to take up, or {}"
+                warn(Advice(what, remedy, {"seen": ...}, {"by": "value"}))
+            by = "choice" if history and history.shows_choices else "value"
         if by == "choice" and history is None:
             what = "ranking by choice needs all the training cells, and this model lacks them"
             remedy = "pass them all as {}, or save the model with data=True"
@@ -154,9 +183,15 @@ def _listed(labels: Any) -> Labels:
 
 def _as_new_row(values: Mapping[Any, Any], cols: Axis) -> Observations:
     positions, zeros = cols.locate(_listed(values), "column"), np.zeros(len(values), int)
-    for label in _listed(values)[positions == cols.size].tolist():
-        raise ValueError(f"the model was not fitted on the column {label!r}: drop it, or fit again")
-    row = Observations.from_positions(zeros, positions, list(values.values()), shape=(1, cols.size))
+    if len(new := _listed(values)[~(known := positions < cols.size)]):
+        if not known.any():
+            raise ValueError(
+                f"the model was not fitted on the column {new.tolist()[0]!r}, or on any other of "
+                "these: check the labels, or fit again"
+            )
+        warn_of_new_columns(new)
+    given = np.asarray(list(values.values()))[known]
+    row = Observations.from_positions(zeros[known], positions[known], given, shape=(1, cols.size))
     row.col_labels = cols.labels
     return row
 

@@ -4,6 +4,7 @@ The pattern ``X`` is rebuilt as ``X V diag(s² / (s² + shrinkage)) Vᵀ``, from
 vectors. Their number and the shrinkage are those that best find a held-out share of the cells.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -15,6 +16,7 @@ from scipy import sparse
 from ivmf import _core
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers
+from ivmf.completion.choices.layout import choose_layout
 from ivmf.completion.choices.transform import logarithms
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.subspace import leading_subspace, principal_axes, times, unit_rows
@@ -29,6 +31,9 @@ HELD_ONE_IN, LIST_LENGTH = 8, 10
 JUDGED_PLACES, FEWEST_JUDGES, MOST_JUDGES = 1 << 22, 100, 2000
 # Where the pattern says nothing, a column's popularity decides. It has this weight.
 POPULARITY = 1e-3
+# In a fuller matrix, the cells that a row has were not its choice.
+MOST_DENSITY = 0.5
+LEAST_ONES = 0.2
 
 
 def best(scores: Floats, had: sparse.csr_array, n: int, threads: int, top: int = 0) -> Integers:
@@ -120,6 +125,19 @@ class History:
         """The value of every cell, if they are all one measurement."""
         lo, hi = self.cells.lo, self.cells.hi
         return float(lo[0]) if len(lo) > 1 and lo.min() == hi.max() else None
+
+    @cached_property
+    def shows_choices(self) -> bool:
+        """Whether rows took up a few columns each, and gave them ratings, clicks or counts."""
+        cells = self.cells
+        if self.only_value is not None:
+            return True
+        if not len(cells) or len(cells) > MOST_DENSITY * math.prod(cells.occupied()):
+            return False
+        are_whole = cells.all_exact() and cells.lo.min() == 1 and not np.any(cells.lo % 1)
+        # Of counts, 1 is the commonest. Potencies in whole nanomoles seldom are that.
+        are_counts = are_whole and np.mean(cells.lo == 1) >= LEAST_ONES
+        return bool(choose_layout(cells)[0].is_ratings or are_counts)
 
     def usual(self, *, logs: bool) -> tuple[float, float]:
         """Return the mean and the standard deviation of the values, or of their logarithms."""

@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers
+from ivmf.completion.chances import Window
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.predictions import Predictor
 from ivmf.completion.recommending.implicit_feedback import History, best
@@ -26,12 +27,12 @@ class Lists(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranking:
-    """A request for `n` of the columns `among`: by value or, given a `history`, by choice."""
+    """A request for `n` of the columns `among`: by choice, by probability or, with None, by value."""
 
     n: int
     among: Integers
     ascending: bool
-    history: History | None
+    by: History | Window | None
 
     def lists(self, predictor: Predictor, rows: Integers, had: sparse.csr_array) -> Lists:
         """Rank for these rows, leaving out the columns that each has `had`."""
@@ -47,7 +48,7 @@ class Ranking:
             chosen = best(scores, barred, n, 1, top)
             found.cols[span] = np.where(chosen < 0, -1, self.among[chosen])
             found.scores[span] = np.take_along_axis(scores, chosen, 1)
-        if self.history:
+        if self.by:
             return found
         return self._predicted(replace(predictor, threads=1), rows, found.cols)
 
@@ -59,19 +60,32 @@ class Ranking:
         had: sparse.csr_array,
         span: slice,
     ) -> Floats:
-        if self.history is None:
+        if isinstance(self.by, Window):
+            return self._chances(predictor, rows[span], had[span], self.by)
+        if self.by is None:
             values = self._values(predictor, rows[span], cols)
             return np.negative(values, out=values) if self.ascending else values
-        feedback = self.history.feedback(predictor.threads)
+        feedback = self.by.feedback(predictor.threads)
         with blas_threads(predictor.threads):
             chances = feedback.chances(had[span], cols)
-        if self.history.only_value is None:
-            mean, spread = self.history.usual(logs=bool(predictor.fit.transform.log.all()))
+        if self.by.only_value is None:
+            mean, spread = self.by.usual(logs=bool(predictor.fit.transform.log.all()))
             values = self._values(predictor, rows[span], cols)
             values -= mean
             values /= -spread if self.ascending else spread
             chances *= ndtr(values, out=values)
         return chances
+
+    def _chances(
+        self, predictor: Predictor, rows: Integers, had: sparse.csr_array, window: Window
+    ) -> Floats:
+        at, scores = (
+            np.nonzero(had[:, self.among].toarray() == 0),
+            np.zeros((len(rows), len(self.among))),
+        )
+        shape = predictor.fit.rows.size, predictor.fit.cols.size
+        scores[at] = window.chances(predictor, Cells.missing(rows[at[0]], self.among[at[1]], shape))
+        return scores
 
     def _values(self, predictor: Predictor, rows: Integers, cols: Integers | slice) -> Floats:
         """Return values that the support has not cut, as logs if every column has those."""
@@ -81,7 +95,7 @@ class Ranking:
         else:  # A product would only copy the columns.
             values = model.values(rows.repeat(len(self.among)), self.among, predictor.threads)[None]
         mixed = transform.log.any() and not transform.log.all()
-        if self.history or mixed or np.ptp(transform.spread) or np.ptp(transform.centre):
+        if self.by or mixed or np.ptp(transform.spread) or np.ptp(transform.centre):
             values = values * transform.spread[cols]  # in double precision
             values += transform.centre[cols]
         return np.exp(values, out=values, where=transform.log[cols]) if mixed else values

@@ -1,0 +1,153 @@
+"""The pilot run of `BayesianMF`: a chain that leaves cells out, and is judged by them.
+
+It settles the rank and the levels of noise, and then predicts held-out cells for the calibration.
+The run whose draws are kept goes on from where it ends, so it also serves as the burn-in.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ivmf import _core
+from ivmf._runtime import communicator
+from ivmf._runtime.iteration import State, iterate
+from ivmf._typing import Floats
+from ivmf.completion.choices.pilot_plan import MatrixChoices, PilotPlan, at_rank
+from ivmf.completion.data.cells import Cells
+from ivmf.completion.factor_model import FactorModel
+from ivmf.completion.factor_model.calibration import HeldOut
+from ivmf.completion.factor_model.gibbs import WARM_UP, Chain, Sampler
+from ivmf.completion.least_squares import product
+
+# A chain forgets other cells or settings in so many sweeps, and is then watched for so many.
+FORGETTING, WATCHED = 10, 20
+# A change is kept if it lowers the squared error by this share, and by its standard error.
+LEAST_GAIN = 0.01
+# An error counts as at most this many standard deviations of the data, so no outlier decides.
+LARGEST_ERROR = 5.0
+# The levels of noise start this uneven. From even ones, their shape can take 100 sweeps to move.
+FIRST_SHAPE = 10.0
+
+
+class Piloted(NamedTuple):
+    """The `choices` as held-out cells settled them, and a chain that has converged under them."""
+
+    choices: MatrixChoices
+    chain: Chain
+    held_out: HeldOut | None
+    sweeps: int
+    is_capped: bool  # Whether the rank might have grown further, but for its budget.
+
+
+@dataclass(kw_only=True)
+class Trial(State):
+    """A chain, and its sums over the watched sweeps for each held-out cell."""
+
+    chain: dict[str, Any]
+    halves: Floats  # The mean value in each half of those sweeps.
+    squares: Floats  # The mean square of a new measurement.
+    seed: int
+
+    def extend(self, saved: dict[str, Any]) -> None:
+        """A trial does not depend on `max_iter`, although a shorter fit may not have made it."""
+        if saved.get("seed") == self.seed:
+            vars(self).update(saved)
+
+    def errors(self, held: Cells) -> Floats:
+        """Return each cell's squared error. The halves' product leaves out the sampling error."""
+        first, second = held.distances(self.halves).clip(-LARGEST_ERROR, LARGEST_ERROR)
+        errors: Floats = first * second
+        return errors
+
+
+class _Pilot:
+    """Runs trials one after another."""
+
+    def __init__(self, model: FactorModel, n_folds: int) -> None:
+        self.problem, self.priors, self.n_folds = model.problem, model.priors, n_folds
+        self.seeds, self.sweeps = np.random.default_rng([self.problem.seed, n_folds]), 0
+        self.folds = self.folds_of(self.problem.cells)
+
+    def folds_of(self, cells: Cells) -> Any:
+        return _core.assign_folds(cells.rows, cells.cols, self.n_folds, self.problem.seed)
+
+    def run(
+        self, name: str, choices: MatrixChoices, last: Trial | None, fold: int, held: Cells
+    ) -> Trial:
+        """Go on from the `last` trial without the cells of a fold, and predict those `held`."""
+        problem, seed = self.problem, int(self.seeds.integers(2**63))
+        rest = replace(problem, cells=problem.cells[np.flatnonzero(self.folds != fold)])
+        sampler = Sampler(rest, choices, self.priors)
+        if last is None:
+            chain = replace(sampler.start(seed), weight_shapes=[FIRST_SHAPE] * 2)
+        else:
+            chain = sampler.start_from(Chain(**deepcopy(last.chain)), seed)
+        is_formed = last is not None and last.chain["factors"][0].shape == chain.factors[0].shape
+        # New components need broad priors, and the priors then need as long to settle.
+        first, unwatched = (WARM_UP, FORGETTING) if is_formed else (0, 2 * WARM_UP)
+        sums = np.zeros((3, len(held)))
+        trial = Trial(chain=vars(chain), halves=sums[:2], squares=sums[2], seed=seed)
+        held = problem.partition.local(held)
+        for step in iterate(name, trial, unwatched + WATCHED, verbose=problem.verbose):
+            chain = Chain(**trial.chain)
+            trial.losses.append(sampler.sweep(chain, first + step))
+            trial.chain = vars(chain)
+            if step >= unwatched:
+                p, q = chain.factors
+                values = product(p, q, held.rows, held.cols, problem.threads)
+                weights = chain.weights[0][held.rows] * chain.weights[1][held.cols]
+                trial.halves[2 * (step - unwatched) // WATCHED] += values * (2 / WATCHED)
+                trial.squares += (values**2 + 1 / (chain.noise_precision * weights)) / WATCHED
+        self.sweeps += trial.iteration
+        return trial
+
+
+def _gain(before: Trial, after: Trial, held: Cells) -> float:
+    """Return the share by which the squared error fell, or 0 if it did not clearly fall."""
+    errors = before.errors(held)
+    falls = errors - after.errors(held)
+    sums = np.array([np.abs(errors).sum(), falls.sum(), falls @ falls])
+    total, fall, squares = communicator.current().sum(sums)
+    return float(fall / total) if fall > max(LEAST_GAIN * total, np.sqrt(squares)) else 0.0
+
+
+def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Piloted:
+    """Follow the plan."""
+    pilot, why = _Pilot(model, plan.n_folds), dict(choices.reasons)
+    held = model.problem.cells[pilot.folds == 0]
+    best = pilot.run(f"trying rank {choices.rank}", choices, None, 0, held)
+
+    if plan.doubted_noise is not None:
+        side = ("row", "column")[plan.doubted_noise]
+        even = replace(choices, noise_levels=(side != "row", side != "column"))
+        trial = pilot.run(f"trying one level of noise for all {side}s", even, best, 0, held)
+        if gain := _gain(best, trial, held):
+            best, choices = trial, even
+            why["noise"] = f"one level for all {side}s, which cuts the held-out error by {gain:.0%}"
+
+    ladder, is_capped = plan.ladder, False
+    if ladder:
+        for rank, draws in list(ladder.draws.items())[1:]:
+            larger = at_rank(choices, model.problem.cells, rank, draws)
+            trial = pilot.run(f"trying rank {rank}", larger, best, 0, held)
+            if not _gain(best, trial, held):
+                reason = f"as {rank} did no better on held-out cells; the budget is {ladder.budget}"
+                break
+            best, choices = trial, larger
+        else:
+            is_capped = ladder.binds
+            within = f"the budget of {ladder.budget}" if is_capped else "the number of cells"
+            reason = f"the most that {within} allows"
+        why["rank"] = f"{choices.rank}, {reason}"
+
+    folds, parts, last = pilot.folds_of(plan.recorded), [], best
+    for fold in range(1, plan.calibrating_folds + 1):
+        cells = plan.recorded[folds == fold % plan.n_folds]
+        last = pilot.run("calibrating", choices, last, fold % plan.n_folds, cells)
+        means = last.halves.mean(axis=0)
+        parts.append(HeldOut.of(cells, means, last.squares - means**2, choices.transform))
+    held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+    chain = Chain(**last.chain)
+    return Piloted(replace(choices, reasons=why), chain, held_out, pilot.sweeps, is_capped)
