@@ -33,7 +33,7 @@ FOLDS, MOST_FOLDS, CALIBRATING_CELLS = 10, 250, 50_000
 # A chain that has converged takes this many sweeps to absorb some more cells.
 SETTLING = 10
 # In a matrix of one quantity, an outlier is this many times as far out as all but 1% of the values.
-IMPLAUSIBLE = 2.0
+IMPLAUSIBLE = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
