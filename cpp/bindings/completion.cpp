@@ -138,7 +138,8 @@ void bind_lines(py::module_& module) {
   module.def("draw_lines", draw, "lines"_a, "own"_a, "other"_a, "precision"_a, "mean"_a,
              "relaxation"_a, "shape"_a, "own_noise"_a, "other_noise"_a, "steps"_a, "one_stream"_a,
              "threads"_a, "suspect"_a = double{INFINITY}, "pinned"_a = 0,
-             "own_priors"_a = py::none(), "first"_a = 0, "group"_a = py::none(), "plausible"_a = 0.0);
+             "own_priors"_a = py::none(), "first"_a = 0, "group"_a = py::none(),
+             "plausible"_a = 0.0);
 }
 
 py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads) {

@@ -49,7 +49,7 @@ class Window:
     @property
     def is_one(self) -> bool:
         """Whether all pairs have the same thresholds."""
-        return not any(map(np.ndim, (self.above, self.below)))
+        return all(end is None or end.ndim == 0 for end in (self.above, self.below))
 
     def over(self, shape: tuple[int, ...]) -> Integers:
         """Broadcast the thresholds against pairs of this shape. Return the pairs' numbers."""
@@ -63,13 +63,11 @@ class Window:
 
     def flat(self, shape: tuple[int, ...], chosen: Integers | slice) -> Self:
         """Return the thresholds of some of the pairs, which have this shape after `over`."""
-        ends = (self.above, self.below)
-        return type(self)(
-            *(
-                end if np.ndim(end) == 0 else np.broadcast_to(end, shape).flat[chosen]
-                for end in ends
-            )
-        )
+
+        def pick(end: Floats | None) -> Floats | None:
+            return end if end is None or end.ndim == 0 else np.broadcast_to(end, shape).flat[chosen]
+
+        return type(self)(pick(self.above), pick(self.below))
 
     def chances(self, predictor: Predictor, cells: Cells) -> Floats:
         """Return the chance that a new measurement at each cell's place is in the window."""

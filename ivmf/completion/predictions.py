@@ -108,10 +108,9 @@ class Predictor:
     @property
     def calibrated(self) -> Calibrated | None:
         """What answers about new measurements in place of the model, if anything does."""
-        fit = self.fit
-        return fit.calibration and Calibrated(
-            cast("FactorDraws", fit.model), fit.calibration, fit.transform
-        )
+        if (fit := self.fit).calibration is None:
+            return None
+        return Calibrated(cast("FactorDraws", fit.model), fit.calibration, fit.transform)
 
     def _inside(self, cells: Cells, statistic: Statistic | None) -> Floats:
         if not statistic or not self.calibrated or (known := cells.known()).all():

@@ -58,7 +58,7 @@ def _terms_of(column: "pd.Series[Any]", feature: Covariate) -> sparse.csc_array:
     if feature.centre is not None:
         return sparse.csc_array(NUMBER_SCALE * feature.terms(_as_numbers(column)))
     classes = _classes(column)
-    codes = pd.Index(feature.levels, dtype=object).get_indexer(classes)
+    codes = pd.Index(feature.levels, dtype=object).get_indexer(pd.Index(classes))
     places = classes.index.to_numpy()[codes >= 0], codes[codes >= 0]
     return sparse.csc_array((np.ones(len(places[0]), bool), places), (len(column), feature.size))
 
@@ -124,7 +124,7 @@ class Encoder:
             what = f" has {table.shape[1]:,} columns, and the fit's had {self.width:,}: give those"
             raise ValueError(worded({name: None}, what))
         if self.features and not is_frame:
-            table = pd.DataFrame.sparse.from_spmatrix(table).fillna(0)
+            table = pd.DataFrame(table.toarray())
         terms = _all_terms(table, self.features, name)[:, self.kept]
         return sparse.csr_array(terms @ sparse.diags_array(self.scales))
 

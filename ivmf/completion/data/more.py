@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ivmf._inputs.frames import as_pandas
 from ivmf._inputs.labels import MAX_SIDE, as_positions
-from ivmf._typing import Integers
+from ivmf._typing import Integers, Labels, Mask
 from ivmf.completion.data import Reading, as_observations, refuse_long_form
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, Columns, DataRows, Dataset, Features
@@ -36,12 +36,7 @@ def read_more(
     (*axes, columns, training), X = fitted, as_pandas(X)
     refuse_long_form(X, None)
     ids = (X.row_labels, X.col_labels) if isinstance(X, Observations) else (None, None)
-    tables = [
-        None if given is None else FeatureTable.of(given, name, labels, had and had.encoder)
-        for name, given, labels, had in zip(
-            ("row_features", "col_features"), features, ids, training.features, strict=True
-        )
-    ]
+    tables = list(map(_table, ("row_features", "col_features"), features, ids, training.features))
     X = with_feature_ids(X, *tables) if any(tables) else X
     others = [label for label, _ in columns.others.values()]
     frame = X if isinstance(X, pd.DataFrame) else None
@@ -71,6 +66,13 @@ def read_more(
     training = DataRows(cells, 0, rows.size, aside, terms)
     described = Columns.of(cells, columns.others)
     return Dataset(None, cells, partition, rows, cols, described, training, terms, None)
+
+
+def _table(name: str, given: Any, ids: Labels | None, had: Features | None) -> FeatureTable | None:
+    """Read features by the rule that the model has for them, if it has one."""
+    if given is None:
+        return None
+    return FeatureTable.of(given, name, ids, had.encoder if had else None)
 
 
 def _extend(axis: Axis, given: Axis, what: str) -> tuple[Axis, Integers]:
@@ -107,11 +109,11 @@ def _below(batch: Observations, top: int) -> Observations:
     return moved
 
 
-def _compared(new: Cells, old: Cells) -> tuple[Any, Any]:
+def _compared(new: Cells, old: Cells) -> tuple[Mask, Mask]:
     """Say which new cells are at a place that has one, and which of those differ from it."""
     places = pd.Index(replace(old, shape=new.shape).places())
     first = np.flatnonzero(~places.duplicated())
-    found = places[first].get_indexer(new.places())
+    found = places[first].get_indexer(pd.Index(new.places()))
     held = old[first[found]]
     return found >= 0, (found >= 0) & ((held.lo != new.lo) | (held.hi != new.hi))
 
@@ -119,9 +121,9 @@ def _compared(new: Cells, old: Cells) -> tuple[Any, Any]:
 def _refuse_clash(cells: Cells, rows: Axis, cols: Axis) -> None:
     row, col = rows.names[cells.rows[:1]].tolist()[0], cols.names[cells.cols[:1]].tolist()[0]
     raise ValueError(
-        f"the model has other values for {len(cells):,} of these cells, such as row {row!r}, column "
-        f"{col!r}: give new rows labels of their own, pass repeated measurements as Observations, "
-        "or fit again to replace values"
+        f"the model has other values for {len(cells):,} of these cells, such as row {row!r}, "
+        f"column {col!r}: give new rows labels of their own, pass repeated measurements as "
+        "Observations, or fit again to replace values"
     )
 
 
@@ -136,7 +138,7 @@ def _features(
 ) -> Features | None:
     """Return each line's features. Those that the model had stay as they were."""
     if had is None:
-        return table and table.at(axis, counts)
+        return table.at(axis, counts) if table else None
     terms = sparse.eye_array(axis.size, len(had.known), format="csr") @ had.terms
     known = np.pad(had.known, (0, axis.size - len(had.known)))
     if table is None:

@@ -36,8 +36,9 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
 
     Each cell is ``row bias + column bias + p·q + noise``, known to lie in its interval. Gibbs
     sampling draws the factors, the scales of their priors, and a noise level for each column and
-    row that is shrunk toward a shared one. There is nothing to tune, and columns may be in different
-    units. Held-out cells choose the rank and, for ratings and assays, calibrate the probabilities.
+    row that is shrunk toward a shared one. There is nothing to tune, and columns may be in
+    different units. Held-out cells choose the rank and, for ratings and assays, calibrate the
+    probabilities.
 
     Parameters
     ----------

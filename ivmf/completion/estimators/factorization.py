@@ -63,7 +63,7 @@ class FactorsMixin(_Host):
         goes_on = data.cells.size <= MOST_GROWTH * self._settled_cells
         updated, units = copy(self), units_of(X) | self.units_
         updated._fit_to(data, fit if goes_on else None)
-        vars(self).update(vars(updated), **({"_units": units} if units else {}))
+        self.__dict__ = vars(updated) | ({"_units": units} if units else {})
         return self
 
     def _whole_training(self) -> DataRows:

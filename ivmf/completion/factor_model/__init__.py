@@ -31,7 +31,7 @@ from ivmf.completion.posterior import (
 
 @dataclass(kw_only=True)
 class FactorRun(State):
-    """Chains, and the draws from `burn_in` to the end of their `length`, one chain after another."""
+    """Chains, and the draws from `burn_in` to the end of their `length`, chain after chain."""
 
     start: int  # The seed of the chain that they go on from, or 0.
     chains: list[dict[str, Any]]
@@ -84,10 +84,8 @@ class FactorModel:
         problem, partition = self.problem, self.problem.partition
         run = self._run(choices, seeds, start)
         mixing, losses = _mixing(run, problem), np.array(run.losses)
-        (rows, cols), regressions = (
-            run.draws,
-            dict(zip(self.regressions, run.new_lines, strict=True)),
-        )
+        rows, cols = run.draws
+        regressions = dict(zip(self.regressions, run.new_lines, strict=True))
         draws = FactorDraws(
             rows, cols, run.row_priors, problem.seed, choices.tails, choices.outliers
         )
@@ -109,8 +107,9 @@ class FactorModel:
                 draws, pattern=PatternPrior(vectors, by_draw[:, 2:], by_draw[:, :2].copy())
             )
         feature_priors = [
-            each
-            and FeaturePrior.of(each, regressions[axis, "features"], problem.cells.count(axis)[:-1])
+            FeaturePrior.of(each, regressions[axis, "features"], problem.cells.count(axis)[:-1])
+            if each
+            else None
             for axis, each in enumerate(problem.features)
         ]
         return draws, Sampled(losses, mixing, outliers, noise), feature_priors

@@ -242,8 +242,9 @@ class Calibrated:
         found = np.empty(given.shape)
         for start in range(0, len(cells), CELLS_AT_ONCE):
             part = cells[run := slice(start, start + CELLS_AT_ONCE)]
-            moments = self.posterior.summarise(_moments, part, threads)
-            found[:, run] = answer(*_unstandardised(*moments, part, self.transform), given[:, run])
+            means, variances = self.posterior.summarise(_moments, part, threads)
+            means, deviations = _unstandardised(means, variances, part, self.transform)
+            found[:, run] = answer(means, deviations, given[:, run])
         return found
 
     def exceeds(self, cells: Cells, thresholds: Floats, threads: int) -> Floats:

@@ -83,7 +83,7 @@ def continue_matrix(
     rank, calibration = earlier.draws.cols.shape[2] - 2, earlier.calibration
     ladder = choices.pilot and choices.pilot.ladder
     counts = ladder.draws if ladder else {choices.rank: choices.draws_per_chain}
-    steps = calibration.steps if calibration and calibration.is_discrete else []
+    steps = calibration.steps if calibration and calibration.is_discrete else np.empty(0)
     is_alike = np.array_equal(steps, choices.scale.steps if choices.scale else [])
     if (
         rank not in counts

@@ -92,4 +92,4 @@ def in_runs(draws: FactorDraws, sides: list[Side]) -> Iterator[tuple[Integers, P
                 terms, unseen = table.terms_at(distinct), factors[axis][-1]
                 factors[axis] = prior.draw(terms, unseen, [draws.seed, axis])
         own = {each.name: getattr(draws, each.name) for each in fields(draws)}
-        yield run, PairDraws(**own | {"rows": factors[0], "cols": factors[1]}, pairs=pairs)
+        yield run, replace(PairDraws(**own, pairs=pairs), rows=factors[0], cols=factors[1])

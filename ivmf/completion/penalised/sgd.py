@@ -119,7 +119,8 @@ class SGD(Solver):
             return None
         some = cells[:: 1 + len(cells) // SAMPLED_CELLS]
         error = float(np.mean(some.distances(self.predict((p, q), some)) ** 2))
-        point = self._at_zero() | {"error": min(error, 1)}
+        point = self._at_zero()
+        point["error"] = min(error, 1)
         for name, factor, centre in zip(SIDES, (p, q), (0, self.centre), strict=True):
             point[name][:, : self.rank] = factor[:, :-1]
             point[f"{name} lines"][:, BIAS] = factor[:, -1] - centre

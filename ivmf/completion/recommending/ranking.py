@@ -27,7 +27,7 @@ class Lists(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranking:
-    """A request for `n` of the columns `among`: by choice, by probability or, with None, by value."""
+    """A request for `n` of the columns `among`: by choice, by probability, or else by value."""
 
     n: int
     among: Integers
