@@ -15,7 +15,7 @@ from ivmf._inputs.labels import first_few
 from ivmf._runtime import communicator
 from ivmf._runtime.memory import require_memory
 from ivmf.cli.job import Job, MakeTable, Writer, logs_line
-from ivmf.cli.options import DEFAULT_LEVEL, flag, given
+from ivmf.cli.options import DEFAULT_LEVEL, FEATURES, flag, given
 from ivmf.cli.reading import read_input
 from ivmf.cli.saved import ROWS, write_rows
 from ivmf.completion.choices import BYTES_PER_CELL
@@ -37,9 +37,8 @@ _SETTINGS = (
     *("n_components", "floor", "ceiling", "support", "resolution", "draw_memory", "pattern"),
     *("penalty", "solver", "alpha", "biases", "learning_rate", "tol"),
 )
-_FEATURES = ("row_features", "col_features")
 # Any of these chooses bayes.
-_OF_FACTORS = ("n_components", "resolution", "draw_memory", "pattern", *_FEATURES)
+_OF_FACTORS = ("n_components", "resolution", "draw_memory", "pattern", *FEATURES)
 _MOST_SHOWN, _MOST_RECORDED = 5, 1000
 _MOST_CELLS_OF_A_LONG_FILE = 250_000  # to write as a table
 
@@ -76,9 +75,7 @@ class CompletionJob(Job):
         self.kind: str = options.model or ("bayes" if asks_for_factors else "imputer")
         by = f"--model {self.kind}"
         super().__init__(options, _MODELS[self.kind](), _SETTINGS, by)
-        self.feature_files = given(
-            options, _FEATURES, _FEATURES if self.kind == "bayes" else (), by
-        )
+        self.feature_files = given(options, FEATURES, FEATURES if self.kind == "bayes" else (), by)
         self.has_intervals = isinstance(self.model, BayesianMixin)
         if not self.has_intervals:
             given(options, ("level", "draws"), (), by)
@@ -93,7 +90,7 @@ class CompletionJob(Job):
             settings = self.model.get_params()
             shared = settings.keys() & BayesianMF().get_params().keys()
             self.kind, self.model = "bayes", BayesianMF(**{name: settings[name] for name in shared})
-        ids = dict(zip(_FEATURES, (self._row_ids, self.data.columns), strict=True))
+        ids = dict(zip(FEATURES, (self._row_ids, self.data.columns), strict=True))
         self.features = {
             name: read_features(path, np.asarray(ids[name]), self.options.encoding)
             for name, path in self.feature_files.items()
@@ -235,7 +232,9 @@ class CompletionJob(Job):
             lines.append(f"covariates used: {', '.join(used) or 'none'}")
         else:
             facts["rank"] = rank = model.n_components_
-            lines.append(f"rank: {rank}" + " (capped at the matrix's size)" * capped)
+            is_grown = self.kind == "bayes" and self.options.n_components is None
+            shown = model.reasons_["rank"] if is_grown else rank
+            lines.append(f"rank: {shown}" + " (capped at the matrix's size)" * capped)
 
         facts["convergence"] = {"converged": model.converged_, "steps": model.n_iter_}
         outcome = f"converged: {'yes' if model.converged_ else 'no'}, after {model.n_iter_:,} steps"

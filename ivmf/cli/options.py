@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from ivmf import __version__
 
 DEFAULT_LEVEL = 0.9
+FEATURES = ("row_features", "col_features")
 ISVD_METHODS = ("joint", "isvd0", "isvd1", "isvd2", "isvd3", "isvd4", "lp")
 PCA_METHODS = {"pca": "centers", "pca-vertices": "vertices", "pca-complete": "complete"}
 MODELS = {"BayesianImputer": "imputer", "BayesianMF": "bayes", "CMC": "cmc", "PMF": "pmf"}
@@ -46,6 +47,12 @@ def as_flags(options: Mapping[str, Any]) -> str:
             for item in map(str, items if isinstance(items, list) else [items]):
                 words.append(flag(name) + " ="[item.startswith("-")] + shlex.quote(item))
     return " ".join(words)
+
+
+def thresholds(options: Namespace) -> dict[str, float]:
+    """Return the thresholds of a probability that were given, as the library's arguments."""
+    sides = {"above": options.threshold_above, "below": options.threshold_below}
+    return {side: value for side, value in sides.items() if value is not None}
 
 
 def given(
@@ -82,6 +89,7 @@ def _number(kind: type, wanted: str, is_valid: Callable[[Any], bool]) -> Callabl
 _COUNT = _number(int, "a whole number of at least 1", lambda n: n >= 1)
 _SEED = _number(int, "a whole number from 0 to 4294967295", lambda n: 0 <= n < 2**32)
 _SIZE = _number(float, "a number of at least 0", lambda x: 0 <= x < math.inf)
+_FINITE = _number(float, "a number", math.isfinite)
 _LEVEL = _number(float, "a number between 0 and 1, such as 0.9", lambda x: 0 < x < 1)
 
 
@@ -246,7 +254,7 @@ def _add_complete(parser: ArgumentParser) -> None:
         dest="n_components",
         type=_COUNT,
         metavar="R",
-        help="bayes, cmc, pmf (default: 10)",
+        help="bayes (default: chosen); cmc, pmf (default: 10)",
     )
     add("--floor", metavar="LIMIT", help="values at or under it are bounds: a number or a file")
     add("--ceiling", metavar="LIMIT", help="values at or over it are bounds")
@@ -290,11 +298,21 @@ def _model_file(path: str) -> str:
     return str(Path(path, "model.npz")) if Path(path).is_dir() else path
 
 
+def _add_thresholds(add: Callable[..., Any], purpose: str) -> None:
+    """The names differ from those of the readers' limits, which have the same flags."""
+    for side in ("above", "below"):
+        about = f"{purpose} the probability of a value {side} this"
+        add(f"--{side}", dest=f"threshold_{side}", type=_FINITE, metavar="VALUE", help=about)
+
+
 def _add_predict(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", type=_model_file, help=_MODEL)
     add("input", metavar="PAIRS", help="a file with a row id and a column id on each line")
     add("--level", type=_LEVEL, help="of the intervals, if the model has them (default: 0.9)")
+    _add_thresholds(add, "also print")
+    add("--row-features", metavar="FILE", help="of row ids that the fit never saw")
+    add("--col-features", metavar="FILE", help="the same for column ids")
     add = parser.add_argument_group("reading the pairs").add_argument
     _add_ids(add)
     _add_format(add)
@@ -305,8 +323,9 @@ def _add_recommend(parser: ArgumentParser) -> None:
     add("model", metavar="MODEL", type=_model_file, help=_MODEL)
     add("rows", nargs="*", metavar="ROWS", help="row ids, or a file of them (default: all)")
     add("-n", type=_COUNT, default=10, help="columns for each row (default: 10)")
-    about = "the predicted value (default), or the chance to be taken up and liked"
-    add("--by", choices=["value", "choice"], default="value", help=about)
+    about = "(default: choice for ratings and clicks, probability with a threshold, else value)"
+    add("--by", choices=["auto", "value", "choice", "probability"], default="auto", help=about)
+    _add_thresholds(add, "rank by")
     add("--ascending", action="store_true", help="low values are the good ones")
     add("--among", action="append", metavar="COLS", help="a column id, or a file of them; repeats")
     add("--new", action="append", metavar="FILE", help="the cells of new rows, in place of ROWS")

@@ -13,7 +13,7 @@ import pandas as pd
 
 import ivmf
 from ivmf.cli.messages import tell
-from ivmf.cli.options import flag
+from ivmf.cli.options import flag, thresholds
 from ivmf.cli.output import SUMMARY
 from ivmf.cli.predict import print_columns
 from ivmf.cli.reading import reader_options
@@ -40,13 +40,12 @@ def recommend(options: Namespace) -> None:
         rows = _ids(options.rows, model._fit.rows) if options.rows else None
         _warn_of_unseen(rows, model._fit.rows)
     seen = _cells(model, reader_options(options, options.seen)) if options.seen else None
-    if seen is None and model._fit.training is None and (options.by == "choice" or not options.new):
-        seen = _cells(model, _training_input(Path(options.model)))
+    if seen is None and model._fit.training is None:
+        seen = _training_cells(model, options)
     among = _ids(options.among, model._fit.cols) if options.among else None
+    order: Any = {"by": options.by, "ascending": options.ascending} | thresholds(options)
     try:
-        found = model.recommend(
-            rows, options.n, by=options.by, ascending=options.ascending, among=among, seen=seen
-        )
+        found = model.recommend(rows, options.n, **order, among=among, seen=seen)
     except (IndexError, TypeError) as error:  # positions out of range, or ids of another type
         raise ValueError(str(error)) from error
     print_columns({name: column.to_numpy() for name, column in found.items()})
@@ -74,7 +73,22 @@ def _warn_of_unseen(ids: list[Any] | None, axis: Axis) -> None:
         )
 
 
-def _training_input(model: Path) -> Options:
+def _training_cells(model: CompletionModel, options: Namespace) -> Any:
+    """Read the model's input. New rows need it only to be ranked by choice."""
+    is_needed = options.by == "choice" or not options.new
+    is_wanted = is_needed or (options.by == "auto" and not thresholds(options))
+    if is_wanted and (source := _training_input(Path(options.model))):
+        return _cells(model, source)
+    if is_needed:
+        raise ValueError(
+            f"{options.model} does not hold the cells that each row has had, and the input of its "
+            "fit is not where it was, or has changed: pass that file as --seen FILE, or fit with "
+            "--keep-data"
+        )
+    return None
+
+
+def _training_input(model: Path) -> Options | None:
     """Find the model's input files by the summary beside it, if none of them has changed."""
     try:
         summary = json.loads(model.with_name(SUMMARY).read_text(encoding="utf-8"))
@@ -92,10 +106,7 @@ def _training_input(model: Path) -> Options:
                 return Options(**settings | {"path": list(files), "report": None})
     except (OSError, ValueError, LookupError, TypeError):
         pass
-    raise ValueError(
-        f"{model} does not hold the cells that each row has had, and the input of its fit is "
-        "not where it was, or has changed: pass that file as --seen FILE, or fit with --keep-data"
-    )
+    return None
 
 
 def _cells(model: CompletionModel, how: Options) -> Any:

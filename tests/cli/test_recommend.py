@@ -91,9 +91,37 @@ def test_rows_and_candidates_come_from_files(run, capsys):
 def test_a_new_user_needs_only_the_model(run):
     run(FIT)
     Path("new.csv").write_text("user,film,rating\n12,0,1\n12,1,5\n")
-    expected = by_library(ivmf.Observations(["12", "12"], [0, 1], [1, 5]))
+    new = ivmf.Observations(["12", "12"], [0, 1], [1, 5])
+    assert_frame_equal(run("recommend out/model.npz --new new.csv"), by_library(new))
+    expected = by_library(new, by="value")
     Path("ratings.csv").unlink()
     assert_frame_equal(run("recommend out/model.npz --new new.csv"), expected)
+
+
+def test_a_threshold_gives_probabilities(run):
+    run(FIT)
+    assert_frame_equal(run("recommend out --above 3 -n 2"), by_library(n=2, above=3))
+    Path("pairs.csv").write_text("user,film\nu1,0\nu1,1\n")
+    expected = ivmf.load("out/model.npz").predict_proba("u1", [0, 1], above=1, below=4)
+    found = run("predict out pairs.csv --above 1 --below 4").probability
+    assert found.tolist() == pytest.approx(expected)
+    assert "pass --above or --below" in run("recommend out --by probability", 2)
+    run(f"{FIT} --model cmc")
+    for command in ("recommend out", "predict out pairs.csv"):
+        assert "--model bayes" in run(f"{command} --above 3", 2)
+
+
+def test_a_saved_model_predicts_new_films_from_their_features(run):
+    FILMS[:36].to_csv("old.csv", index=False)
+    FILMS[38:].to_csv("new.csv", index=False)
+    Path("pairs.csv").write_text("user,film\nu1,38\nu1,39\nu1,1\n")
+    run(f"{FIT} --col-features old.csv")
+    found = run("predict out pairs.csv --col-features new.csv --above 3")
+    assert found.prediction.round().tolist() == [2, 4, 4]
+    assert found.probability.round().tolist() == [0, 1, 1]
+    assert "effects of --row-features" in run("predict out pairs.csv --row-features new.csv", 2)
+    run(f"{FIT} --model cmc")
+    assert "does not apply to CMC" in run("predict out pairs.csv --col-features new.csv", 2)
 
 
 @pytest.mark.parametrize("model", ["imputer", "bayes"])
@@ -107,7 +135,7 @@ def test_a_table_is_recommended_from(run, model):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("recommend out/model.npz", "--by choice"),
+        ("recommend out/model.npz --by value", "--by choice"),
         ("recommend out/model.npz --by choice users.csv", "users.csv: No such file"),
         ("recommend out/model.npz --by choice ratings.csv", "one id on each line"),
         ("recommend out/model.npz --by choice --among x", "'x' is not a plain integer"),
@@ -155,8 +183,7 @@ def test_a_list_of_pairs_is_told_how_to_become_ones(run):
     assert "add a column of ones" in run(f"{FIT} --long", 2)
     RATINGS.assign(rating=1).to_csv("ratings.csv", index=False)
     run(f"{FIT} --long")
-    assert "choice" in run("recommend out/model.npz u1", 2)
-    assert len(run("recommend out/model.npz u1 -n 3 --by choice")) == 3
+    assert len(run("recommend out/model.npz u1 -n 3")) == 3
 
 
 def test_the_pattern_can_be_asked_for_or_not(run):

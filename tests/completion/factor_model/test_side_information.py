@@ -100,7 +100,7 @@ def test_the_leading_subspace_holds_the_first_singular_vectors():
 
 
 def test_of_too_many_terms_the_most_varied_stay(monkeypatch):
-    monkeypatch.setattr("ivmf.completion.data.features.MOST_FEATURES", 100)
+    monkeypatch.setattr("ivmf.completion.data.encoding.MOST_FEATURES", 100)
     rare = sparse.csr_array(np.random.default_rng(5).random((N, 900)) < 0.02)
     features = sparse.hstack([rare, _fingerprints(100)]), NAMES
     model = fit(cells(at_random(0.2) & ~COLD[:, None]), row_features=features)

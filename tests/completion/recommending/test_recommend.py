@@ -29,10 +29,11 @@ KNOWN = _random.random((N, M)) < np.where(OWN, 0.5, 0.04)
 TABLE = pd.DataFrame(np.where(KNOWN, VALUES, np.nan), USERS, FILMS)
 _rows, _cols = np.nonzero(KNOWN)
 RATINGS = Observations(USERS[_rows], FILMS[_cols], VALUES[KNOWN])
+# Without a support, no predictions tie at the top of the scale.
 MODELS = {
-    "CMC": ivmf.CMC(3, alpha=2, biases=True, random_state=0),
-    "PMF": ivmf.PMF(3, alpha=2, random_state=0),
-    "BayesianMF": ivmf.BayesianMF(3, max_iter=60, random_state=0),
+    "CMC": ivmf.CMC(3, alpha=2, biases=True, support=None, random_state=0),
+    "PMF": ivmf.PMF(3, alpha=2, support=None, random_state=0),
+    "BayesianMF": ivmf.BayesianMF(3, max_iter=60, support=None, random_state=0),
 }
 
 
@@ -78,22 +79,24 @@ def test_the_best_of_a_row_are_those_of_a_stable_sort(scores, n):
 @pytest.mark.parametrize(("n", "ascending"), [(4, False), (4, True), (1000, False)])
 def test_all_rows_get_their_best_predictions(model, n, ascending, monkeypatch):
     monkeypatch.setattr(ranking, "BLOCK_ROWS", N - 1)
-    found = model.recommend(n=n, ascending=ascending)
+    found = model.recommend(n=n, by="value", ascending=ascending)
     assert_frame_equal(found, by_sorting(unseen(model), n, ascending), rtol=1e-12)
     assert_array_equal(
-        model.recommend("u007", n, ascending=ascending), found.col[found.row == "u007"]
+        model.recommend("u007", n, by="value", ascending=ascending), found.col[found.row == "u007"]
     )
 
 
 @pytest.mark.parametrize("kind", [list, tuple, np.array, pd.Series, pd.Index, iter])
 def test_some_rows_come_in_the_order_asked(model, kind):
     rows = ["u009", "u002", "u009"]
-    assert_frame_equal(model.recommend(kind(rows), 3), by_sorting(unseen(model).loc[rows], 3))
+    assert_frame_equal(
+        model.recommend(kind(rows), 3, by="value"), by_sorting(unseen(model).loc[rows], 3)
+    )
 
 
 def test_candidates_limit_the_choice(model):
     with pytest.warns(UserWarning, match="such as 6: they are left out"):
-        found = model.recommend(USERS, 3, among={45, 6, 15, 205, 95})
+        found = model.recommend(USERS, 3, by="value", among={45, 6, 15, 205, 95})
     assert_frame_equal(found, by_sorting(unseen(model)[[15, 45, 95, 205]], 3))
 
 
@@ -108,28 +111,30 @@ def test_new_rows_are_ranked_as_transform_fills_them(model):
     cells = new.stack().dropna()
     listed = Observations(*(cells.index.get_level_values(k) for k in (0, 1)), cells)
     for rows in (new, listed):
-        assert_frame_equal(model.recommend(rows, 3), expected, atol=1e-5)
-    assert_array_equal(model.recommend(new.iloc[0].dropna().to_dict(), 3), expected.col[:3])
+        assert_frame_equal(model.recommend(rows, 3, by="value"), expected, atol=1e-5)
+    assert_array_equal(
+        model.recommend(new.iloc[0].dropna().to_dict(), 3, by="value"), expected.col[:3]
+    )
     assert_array_equal(model.recommend({}, 1), model.recommend("nobody", 1))
 
 
 def test_columns_in_their_own_units_and_scales_are_ranked_by_their_values():
     table = np.exp(TABLE / 4) * np.geomspace(1, 30, M)
     model = ivmf.CMC(2, log=FILMS[::2].tolist(), support=None, random_state=0).fit(table)
-    assert_frame_equal(model.recommend(n=3), by_sorting(unseen(model), 3))
+    assert_frame_equal(model.recommend(n=3, by="value"), by_sorting(unseen(model), 3))
 
 
 def test_values_past_the_support_keep_their_order():
-    free, held = (clone(MODELS["CMC"]).set_params(support=s).fit(RATINGS) for s in (None, (1, 5)))
-    found = held.recommend(n=3)
+    free, held = (clone(MODELS["CMC"]).set_params(support=s).fit(RATINGS) for s in (None, "auto"))
+    found = held.recommend(n=3, by="value")
     assert found.score.max() == 5
-    assert_array_equal(found.col, free.recommend(n=3).col)
+    assert_array_equal(found.col, free.recommend(n=3, by="value").col)
 
 
 def test_choice_finds_what_a_row_would_take_up_and_like(model):
     liked, disliked = (model.recommend(n=2, by="choice", ascending=low) for low in (False, True))
     assert min(map(in_own_group, (liked, disliked))) > 0.9
-    assert in_own_group(model.recommend(n=2)) < 0.4
+    assert in_own_group(model.recommend(n=2, by="value")) < 0.4
     high, low = (QUALITY[FILMS.searchsorted(each.col)].mean() for each in (liked, disliked))
     assert high > 0.5 > -0.5 > low
     assert not KNOWN[USERS.searchsorted(liked.row), FILMS.searchsorted(liked.col)].any()
@@ -139,14 +144,38 @@ def test_choice_finds_what_a_row_would_take_up_and_like(model):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_data_that_are_all_ones_need_choice(name):
+def test_data_that_are_all_ones_are_ranked_by_choice(name):
     model = type(MODELS[name])(random_state=0).fit(sparse.csr_array(KNOWN * 1.0))
-    found = model.recommend(n=3, by="choice")
+    found = model.recommend(n=3)
     assert OWN[found.row, found.col].mean() > 0.95
     newcomer = model.recommend(sparse.csr_array((1, M)), M, by="choice")
     assert_allclose(newcomer.score, np.sort(KNOWN.mean(axis=0))[::-1], rtol=1e-6)
     with pytest.raises(ValueError, match=r"every training cell is 1.*by='choice'"):
-        model.recommend(0)
+        model.recommend(0, by="value")
+
+
+def test_ratings_are_ranked_by_choice_and_assays_by_value(model):
+    assert_frame_equal(model.recommend(), model.recommend(by="choice"))
+    assay = clone(model).fit(TABLE + np.random.default_rng(0).normal(0, 0.3, TABLE.shape))
+    assert_frame_equal(assay.recommend(), assay.recommend(by="value"))
+
+
+@pytest.mark.parametrize("window", [{"above": 4}, {"below": 2}, {"above": 2, "below": 4}])
+def test_a_threshold_ranks_by_the_probability_of_passing_it(model, window):
+    if not isinstance(model, ivmf.BayesianMF):
+        with pytest.raises(ValueError, match="no probabilities; use BayesianMF"):
+            model.recommend(**window)
+        return
+    chances = pd.DataFrame(model.predict_proba(USERS[:, None], FILMS, **window), USERS, FILMS)
+    for by in ("auto", "probability"):
+        found = model.recommend(n=3, by=by, **window)
+        assert_frame_equal(found, by_sorting(chances.mask(KNOWN), 3))
+
+
+def test_a_new_row_is_ranked_without_the_columns_that_the_model_lacks(model):
+    with pytest.warns(UserWarning, match="6"):
+        found = model.recommend({5: 4, 15: 1, 6: 5})
+    assert_array_equal(found, model.recommend({5: 4, 15: 1}))
 
 
 @pytest.mark.parametrize("by", ["value", "choice"])
@@ -165,8 +194,9 @@ def test_seen_cells_take_the_place_of_the_training_cells(model):
     first = everything.loc["u000"].idxmax()
     everything.loc["u000", first] = np.nan
     seen = Observations(["u000", "u000", "new"], [first, 1, first], [5, 5, 5])
-    assert_frame_equal(model.recommend(USERS[:2], 3, seen=seen), by_sorting(everything, 3))
-    assert first not in model.recommend("new", M, seen=seen)
+    with pytest.warns(UserWarning, match="ranks ratings by value; pass them as seen="):
+        assert_frame_equal(model.recommend(USERS[:2], 3, seen=seen), by_sorting(everything, 3))
+    assert first not in model.recommend("new", M, by="value", seen=seen)
     with pytest.raises(ValueError, match="all the training cells"):
         model.recommend(by="choice", seen=seen)
 
@@ -174,7 +204,11 @@ def test_seen_cells_take_the_place_of_the_training_cells(model):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"by": "score"}, "'value' or 'choice'"),
+        ({"by": "score"}, "'auto', 'value', 'choice', 'probability'"),
+        ({"by": "probability"}, "needs a threshold; pass above= or below="),
+        ({"by": "value", "above": 3}, "leave out by='value'"),
+        ({"above": 3, "ascending": True}, "leave out ascending=True"),
+        ({"above": [3, 4]}, "one number"),
         ({"n": 2.5}, "fraction"),
         ({"rows": {7: 5}}, "not fitted on the column 7"),
         ({"rows": TABLE.iloc[0].dropna()}, r"to_dict\(\)"),
