@@ -158,7 +158,7 @@ F1_METHODS: dict[str, Callable[[TopRatings], float]] = {
     "tr_mc": partial(trace, clipped="as_exact"),
     "always_yes": always_yes,
     # These two are not on the slides. The first knows of no ceiling.
-    "fair_baseline": lambda task: task.contest([CMC(biases=True)], tuned=True),
+    "fair_baseline": lambda task: task.contest([CMC(biases=True, support=None)], tuned=True),
     "bayesian": lambda task: task.contest(
         [ivmf.BayesianMF(ceiling=task.ceiling, random_state=0, n_jobs=1)], tuned=True
     ),
