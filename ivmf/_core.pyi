@@ -171,9 +171,19 @@ def posterior_quantiles(
     spreads: _Floats,
     lo: _Floats,
     hi: _Floats,
-    threads: int,
+    stretches: tuple[_Floats, _Positions, _Floats],
     levels: _Floats,
     deviations: _Floats,
+    threads: int,
+) -> _Floats: ...
+def posterior_above(
+    centres: _Floats,
+    spreads: _Floats,
+    lo: _Floats,
+    hi: _Floats,
+    stretches: tuple[_Floats, _Positions, _Floats],
+    thresholds: _Floats,
+    threads: int,
 ) -> _Floats: ...
 
 mixture_components: int
@@ -182,6 +192,7 @@ def sweep_mixture(
     lo: _Floats,
     hi: _Floats,
     covariates: _Floats,
+    outliers: bool,
     groups: _Positions,
     rounding: _Floats,
     chains: Sequence[dict[str, NDArray[Any]]],
@@ -194,6 +205,7 @@ def condition_rows(
     lo: _Floats,
     hi: _Floats,
     covariates: _Floats,
+    outliers: bool,
     draws: Sequence[dict[str, _Floats]],
     seed: int,
     threads: int,
@@ -202,6 +214,7 @@ def draw_rows(
     lo: _Floats,
     hi: _Floats,
     covariates: _Floats,
+    outliers: bool,
     draw: dict[str, _Floats],
     steps: int,
     seed: int,

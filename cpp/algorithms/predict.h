@@ -81,6 +81,13 @@ inline void clamp_entries(Cells cells, double* matrix, Index cols) {
 struct Normals {
   Index size, count;
   const double *centres, *spreads, *lo, *hi;
+  // Any stretch: each cell's low and high edge, its column, and the factors as columns x count.
+  const double *edges = nullptr, *factors = nullptr;
+  const std::int32_t* cols = nullptr;
+
+  Stretch stretch(Index c) const {
+    return edges ? Stretch{edges[c], edges[size + c], factors + cols[c] * count} : Stretch{};
+  }
 };
 
 // Calls answer(c, posterior) for each cell.
@@ -90,7 +97,8 @@ void summarise(const Normals& normals, int threads, const Poll& poll, Answer ans
   const Buffer<double> scratch(threads * room);
   for_each_cell(normals.size, count * 20.0, threads, poll, [&](Index c) {
     answer(c, CellPosterior({normals.centres + c * count, normals.spreads + c * count, count,
-                             normals.lo[c], normals.hi[c], &scratch[thread_number() * room]}));
+                             normals.lo[c], normals.hi[c], &scratch[thread_number() * room]},
+                            normals.stretch(c)));
   });
 }
 

@@ -30,6 +30,7 @@ struct Table {
   Index rows, cols, terms;
   const double *lo, *hi;     // rows x cols
   const double* covariates;  // rows x terms
+  bool outliers;             // whether a measured cell may be one
 
   Evidence evidence(Index i, Index j) const { return {lo[i * cols + j], hi[i * cols + j]}; }
 };

@@ -127,7 +127,7 @@ class RowSampler {
 
   void advance(RowState state, Random& random, bool keep_component = false,
                const Record* record = nullptr) {
-    review_outliers(state, random);
+    if (table_.outliers) review_outliers(state, random);
     integrate_missing(state.outlier);
     if (!keep_component) {
       Lanes odds;

@@ -220,22 +220,44 @@ py::array_t<double> posterior_mean(Array centres, Array spreads, Array lo, Array
   });
 }
 
-// Returns levels x cells. `deviations` are the standard normal's quantiles at those levels.
-py::array posterior_quantiles(Array centres, Array spreads, Array lo, Array hi, int threads,
-                              Array levels, Array deviations) {
+// The low and the high edges of the cells, their columns, and each column's factor in each draw.
+using Stretches = const std::tuple<Array, Array, Array>&;
+
+// Returns answer(posterior, place) for each place in an array of `count` x cells.
+template <class Answer>
+py::array ask(Normals normals, Stretches stretches, Index count, int threads, Answer answer) {
+  const auto& [edges, cols, factors] = stretches;
+  const Index size = normals.size;
+  normals.edges = contiguous<const double>(edges, {2, size});
+  normals.factors = contiguous<const double>(factors, {factors.shape(0), normals.count});
+  normals.cols = positions(cols, size, 0, factors.shape(0));
+  const auto write = [&](double* out) {
+    summarise(normals, checked_threads(threads), SignalPoll(),
+              [&](Index c, const CellPosterior& cell) {
+                for (Index at = c; at < count * size; at += size) out[at] = answer(cell, at);
+              });
+  };
+  return fill(count * size, write).reshape({count, size});
+}
+
+// `deviations` are the standard normal's quantiles at the levels, which are some x cells.
+py::array posterior_quantiles(Array centres, Array spreads, Array lo, Array hi, Stretches stretches,
+                              Array levels, Array deviations, int threads) {
   const Normals normals = normals_of(centres, spreads, lo, hi);
-  const Index count = levels.size(), size = normals.size;
-  const double* level = contiguous<const double>(levels, {count});
-  const double* z = contiguous<const double>(deviations, {count});
-  return fill(count * size,
-              [&](double* out) {
-                summarise(normals, checked_threads(threads), SignalPoll(),
-                          [&](Index c, const CellPosterior& cell) {
-                            for (Index k = 0; k < count; ++k)
-                              out[k * size + c] = cell.quantile(level[k], z[k]);
-                          });
-              })
-      .reshape({count, size});
+  const Index count = levels.shape(0);
+  const double* level = contiguous<const double>(levels, {count, normals.size});
+  const double* z = contiguous<const double>(deviations, {count, normals.size});
+  return ask(normals, stretches, count, threads,
+             [&](const CellPosterior& cell, Index at) { return cell.quantile(level[at], z[at]); });
+}
+
+py::array posterior_above(Array centres, Array spreads, Array lo, Array hi, Stretches stretches,
+                          Array thresholds, int threads) {
+  const Normals normals = normals_of(centres, spreads, lo, hi);
+  const Index count = thresholds.shape(0);
+  const double* x = contiguous<const double>(thresholds, {count, normals.size});
+  return ask(normals, stretches, count, threads,
+             [&](const CellPosterior& cell, Index at) { return cell.above(x[at]); });
 }
 
 py::array_t<double> truncated_normals(Array lo, Array hi, std::uint64_t seed) {
@@ -260,7 +282,9 @@ void bind_completion(py::module_& module) {
   module.def("posterior_mean", posterior_mean, "centres"_a, "spreads"_a, "lo"_a, "hi"_a,
              "threads"_a);
   module.def("posterior_quantiles", posterior_quantiles, "centres"_a, "spreads"_a, "lo"_a, "hi"_a,
-             "threads"_a, "levels"_a, "deviations"_a);
+             "stretches"_a, "levels"_a, "deviations"_a, "threads"_a);
+  module.def("posterior_above", posterior_above, "centres"_a, "spreads"_a, "lo"_a, "hi"_a,
+             "stretches"_a, "thresholds"_a, "threads"_a);
   module.def("truncated_normals", truncated_normals, "lo"_a, "hi"_a, "seed"_a);
 }
 

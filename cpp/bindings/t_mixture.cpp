@@ -8,7 +8,7 @@ namespace {
 
 using Dicts = const std::vector<py::dict>&;
 
-Table table_of(Array lo, Array hi, Array covariates) {
+Table table_of(Array lo, Array hi, Array covariates, bool outliers) {
   const Index rows = lo.shape(0), cols = lo.shape(1), terms = covariates.shape(1);
   require(cols > 0 && rows <= INT32_MAX, "wrong shape");
   return {rows,
@@ -16,7 +16,8 @@ Table table_of(Array lo, Array hi, Array covariates) {
           terms,
           contiguous<const double>(lo, {rows, cols}),
           contiguous<const double>(hi, {rows, cols}),
-          contiguous<const double>(covariates, {rows, terms})};
+          contiguous<const double>(covariates, {rows, terms}),
+          outliers};
 }
 
 // With kWritten unset, the caller promises to read only.
@@ -37,10 +38,10 @@ Components components_of(const py::dict& arrays, const Table& table) {
           field<double, kWritten>(arrays, "effects", {table.terms, table.cols})};
 }
 
-void sweep_chains(Array lo, Array hi, Array covariates, Array groups, Array rounding, Dicts chains,
-                  const std::vector<std::uint64_t>& seeds, Index number, bool warming,
+void sweep_chains(Array lo, Array hi, Array covariates, bool outliers, Array groups, Array rounding,
+                  Dicts chains, const std::vector<std::uint64_t>& seeds, Index number, bool warming,
                   int threads) {
-  const Table table = table_of(lo, hi, covariates);
+  const Table table = table_of(lo, hi, covariates, outliers);
   const Index n = table.rows, p = table.cols;
   require(!chains.empty() && seeds.size() == chains.size(), "each chain needs a seed");
   const Index group_count = chains[0]["effect_precisions"].cast<py::array>().shape(0);
@@ -66,9 +67,9 @@ void sweep_chains(Array lo, Array hi, Array covariates, Array groups, Array roun
   without_gil([&] { sweep_mixture(sweep, views, checked_threads(threads)); });
 }
 
-py::tuple condition(Array lo, Array hi, Array covariates, Dicts draws, std::uint64_t seed,
-                    int threads) {
-  const Table table = table_of(lo, hi, covariates);
+py::tuple condition(Array lo, Array hi, Array covariates, bool outliers, Dicts draws,
+                    std::uint64_t seed, int threads) {
+  const Table table = table_of(lo, hi, covariates, outliers);
   std::vector<Components> views;
   for (const py::dict& draw : draws) views.push_back(components_of<false>(draw, table));
   Index hidden = 0;
@@ -82,9 +83,9 @@ py::tuple condition(Array lo, Array hi, Array covariates, Dicts draws, std::uint
   return py::make_tuple(centres, spreads);
 }
 
-py::array_t<double> draw(Array lo, Array hi, Array covariates, const py::dict& arrays, Index steps,
-                         std::uint64_t seed, int threads) {
-  const Table table = table_of(lo, hi, covariates);
+py::array_t<double> draw(Array lo, Array hi, Array covariates, bool outliers,
+                         const py::dict& arrays, Index steps, std::uint64_t seed, int threads) {
+  const Table table = table_of(lo, hi, covariates, outliers);
   const Components components = components_of<false>(arrays, table);
   return fill(table.rows * table.cols, [&](double* out) {
     draw_rows(table, components, steps, seed, out, checked_threads(threads), SignalPoll());
@@ -95,12 +96,12 @@ py::array_t<double> draw(Array lo, Array hi, Array covariates, const py::dict& a
 
 void bind_t_mixture(py::module_& module) {
   module.attr("mixture_components") = kComponents;
-  module.def("sweep_mixture", sweep_chains, "lo"_a, "hi"_a, "covariates"_a, "groups"_a,
-             "rounding"_a, "chains"_a, "seeds"_a, "number"_a, "warming"_a, "threads"_a);
-  module.def("condition_rows", condition, "lo"_a, "hi"_a, "covariates"_a, "draws"_a, "seed"_a,
-             "threads"_a);
-  module.def("draw_rows", draw, "lo"_a, "hi"_a, "covariates"_a, "draw"_a, "steps"_a, "seed"_a,
-             "threads"_a);
+  module.def("sweep_mixture", sweep_chains, "lo"_a, "hi"_a, "covariates"_a, "outliers"_a,
+             "groups"_a, "rounding"_a, "chains"_a, "seeds"_a, "number"_a, "warming"_a, "threads"_a);
+  module.def("condition_rows", condition, "lo"_a, "hi"_a, "covariates"_a, "outliers"_a, "draws"_a,
+             "seed"_a, "threads"_a);
+  module.def("draw_rows", draw, "lo"_a, "hi"_a, "covariates"_a, "outliers"_a, "draw"_a, "steps"_a,
+             "seed"_a, "threads"_a);
 }
 
 }  // namespace ivmf

@@ -75,18 +75,36 @@ Moments truncate_normals(const CellNormals& cell) {
   return {origin + mean, max(sum_lanes<double>(squares) - mean * mean, 0.0)};
 }
 
+// Adds the share of each normal that lies under its `x`, and its density there times `slope`.
+IVMF_INLINE void add_local(const Truncated& part, Doubles x, Doubles slope, Doubles& below,
+                           Doubles& density) {
+  const Doubles z = min(max((x - part.centre) * part.rate, part.a), part.b);
+  const Tail tail(z, part.edge());
+  const auto flat = part.flat();
+  const Doubles inverse = 1 / (flat ? part.b - part.a : part.mass);
+  const Doubles share = (flat ? z - part.a : part.above_a - tail.above) * inverse;
+  below += part.weight * (part.rate > 0 ? share : 1 - share);
+  density +=
+      part.weight * (flat ? inverse : tail.density * inverse) * abs<double>(part.rate) * slope;
+}
+
 Local posterior_at(const CellNormals& cell, double x) {
   const Truncated* part = reinterpret_cast<const Truncated*>(cell.scratch);
   Doubles below = {}, density = {};
-  for (Index done = 0; done < cell.count; done += kLanes<double>, ++part) {
-    const Doubles z = min(max((x - part->centre) * part->rate, part->a), part->b);
-    const Tail tail(z, part->edge());
-    const auto flat = part->flat();
-    const Doubles inverse = 1 / (flat ? part->b - part->a : part->mass);
-    const Doubles share = (flat ? z - part->a : part->above_a - tail.above) * inverse;
-    below += part->weight * (part->rate > 0 ? share : 1 - share);
-    density += part->weight * (flat ? inverse : tail.density * inverse) * abs<double>(part->rate);
+  for (Index done = 0; done < cell.count; done += kLanes<double>) {
+    add_local(*part++, splat(x), splat(1.0), below, density);
   }
+  return {sum_lanes<double>(below), sum_lanes<double>(density)};
+}
+
+Local posterior_at_stretched(const CellNormals& cell, const Stretched& x) {
+  const Truncated* part = reinterpret_cast<const Truncated*>(cell.scratch);
+  Doubles below = {}, density = {};
+  const auto add = [&](Doubles factor) {
+    const Doubles shrink = 1 / (factor + x.used * (1 - factor));
+    add_local(*part++, x.edge + x.depth * shrink, factor * shrink * shrink, below, density);
+  };
+  for_each_vector(cell.count, 1.0, add, x.factors);
   return {sum_lanes<double>(below), sum_lanes<double>(density)};
 }
 

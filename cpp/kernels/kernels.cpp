@@ -42,6 +42,7 @@ constinit const Kernels IVMF_KERNELS = {
     .rows = {apply, find_shallow, add_gram, solve},
     .lanes = kLaneKernels,
     .log_likelihood = regression::log_likelihood,
-    .posterior = {mean_value, list_normals, truncate_normals, posterior_at}};
+    .posterior = {mean_value, list_normals, truncate_normals, posterior_at,
+                  posterior_at_stretched}};
 
 }  // namespace ivmf

@@ -212,6 +212,13 @@ struct Moments {
   double mean, variance;
 };
 
+// In each draw, a value that lies `depth` beyond an `edge` was stretched from a depth of its own.
+// `used` is the share that it takes of the room up to the cell's end, whose odds were stretched.
+struct Stretched {
+  double edge, depth, used;
+  const double* factors;
+};
+
 struct Local {
   double below, density;
 };
@@ -226,8 +233,9 @@ struct CellDraws {
 struct PosteriorKernels {
   double (*mean_value)(CellDraws cell);
   void (*list_normals)(CellDraws cell, double* centres, double* spreads);
-  Moments (*truncate)(const CellNormals& cell);  // fills the scratch, which `at` reads
+  Moments (*truncate)(const CellNormals& cell);  // fills the scratch, which the others read
   Local (*at)(const CellNormals& cell, double x);
+  Local (*at_stretched)(const CellNormals& cell, const Stretched& x);
 };
 
 template <class T>

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,28 +9,28 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import log_ndtr, logsumexp
 from sklearn.base import clone
 
 from ivmf._inputs.frames import interval_column
 from ivmf._inputs.roles import MOST_CLASSES
 from ivmf._typing import Floats, Integers, Mask
-from ivmf.completion.choices.scale import zeros_as_non_detects
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.estimators.bayesian import BayesianMixin
 
 # A larger table gets fewer draws: about this many cells in all.
 DRAWN_CELLS, FEWEST_DRAWS, MOST_DRAWS = 2e6, 20, 100
-LEAST_MARGIN, FEWEST_ALIKE = 0.25, 5
+FEWEST_ALIKE = 5
 
 
 class Imputations:
     """The measurements of a fitted model, with each cell between `lo` and `hi`.
 
-    A column's *scale* is the one that the model chose: its values, or their natural logarithms.
-    A zero has none, so with `on_scale` it counts as the model read it: under the least positive.
+    A column's *scale* is its natural logarithms if the model took those, and otherwise its values.
+    A zero has no logarithm, and there counts as half of the column's least positive value or limit.
     """
 
-    def __init__(self, model: Any, *, on_scale: bool = True) -> None:
+    def __init__(self, model: Any) -> None:
         if not isinstance(model, BayesianMixin):
             raise TypeError(
                 "this needs a model with error bars, such as BayesianImputer().fit(table), and not "
@@ -45,10 +44,6 @@ class Imputations:
         transform = self._fit.transform
         self.log: Mask = transform.log[:-1]
         self.lowest, self.highest = transform.lowest[:-1], transform.highest[:-1]
-        if on_scale:
-            self.model, read = copy(model), zeros_as_non_detects(self._training.cells, self.log)
-            self._training = replace(self._training, cells=read)
-            self.model._fit = replace(self._fit, training=self._training)
         self.seed: int = model._posterior.seed
         cells = predictor.every_place(self._training.cells)
         self.lo, self.hi = cells.lo.reshape(cells.shape), cells.hi.reshape(cells.shape)
@@ -62,6 +57,7 @@ class Imputations:
         # Each column's least and greatest known value or limit, on its scale.
         ends = np.where([~down | self.measured, ~up | self.measured], [self.lo, self.hi], np.nan)
         ends[self.log & (ends <= 0)] = np.nan
+        self._zeros = np.fmin.reduce(ends, (0, 1)) / 2
         self._least, self._most = (
             self.to_scale(f.reduce(ends, (0, 1))) for f in (np.fmin, np.fmax)
         )
@@ -89,28 +85,13 @@ class Imputations:
         informed = "covariates" in self.model.get_params()
         return self._training.covariates(self._fit.columns) if informed else None
 
-    def _fences(self) -> Floats:
-        """Return how low and how high a draw may be, in each column.
-
-        The model's tails are heavy, so a rare draw is absurd, and one is enough to ruin a mean. The
-        fences stand off from the known range by a share of it, which is larger where it rests on
-        few cells, and on a side where a limit hides much of the column.
-        """
-        known, bounded = np.maximum((~self.missing).sum(axis=0), 1), self.bounded.sum(axis=0)
-        usual = np.maximum(LEAST_MARGIN, 3 / np.sqrt(known))
-        wide = usual + known / np.maximum(known - bounded, 1)
-        low, high = (np.where(side.any(axis=0), wide, usual) for side in (self.below, self.above))
-        span = self._most - self._least
-        fences = self.from_scale([self._least - low * span, self._most + high * span])
-        return np.where(self.seen, fences, [[-np.inf], [np.inf]])
-
     def sample(self, count: int, random_state: Any = None) -> Floats:
         """Return completed tables, as (draws, rows, columns), in the data's units."""
         tables: Any = self.model.sample(count, random_state=random_state)
         if not isinstance(tables, np.ndarray):
             kept = np.delete(np.arange(tables[0].shape[1]), list(self._training.others))
             tables = [table.iloc[:, kept].to_numpy(float) for table in tables]
-        return np.where(self.measured, self.lo, np.clip(tables, *self._fences()))
+        return np.where(self.measured, self.lo, tables)
 
     @cached_property
     def draws(self) -> Floats:
@@ -137,10 +118,10 @@ class Imputations:
         return int(self._fit.cols.named([column], "column").argmax())
 
     def to_scale(self, values: ArrayLike, cols: Any = slice(None)) -> Floats:
-        """Put values in the columns `cols` on their scales. The logarithm of 0 is ``-inf``."""
+        """Put values in the columns `cols` on their scales. An open end stays open."""
         out, log = np.array(values, float), self.log[cols]
-        with np.errstate(divide="ignore"):
-            np.log(np.maximum(out, 0), out=out, where=log)
+        np.copyto(out, self._zeros[cols], where=log & (out <= 0) & np.isfinite(out))
+        np.log(out, out=out, where=log & (out > 0))
         return out
 
     def from_scale(self, values: ArrayLike, cols: Any = slice(None)) -> Floats:
@@ -162,24 +143,27 @@ class Imputations:
         )
 
     def refit(self, lo: Floats, hi: Floats) -> Self:
-        """Fit the same model, with the same scales and covariates, to these cells instead."""
+        """Fit a model with the same settings and covariates to these cells instead."""
         frame = self.whole(map(interval_column, lo.T, hi.T))
         frame.attrs["roles"] = self.model.columns_["role"].to_dict()
+        frame.attrs["units"] = self.model.units_
         model = clone(self.model).set_params(floor=None, ceiling=None, verbose=False)
-        model.set_params(log=self.columns[self.log].tolist(), random_state=self.seed % 2**32)
+        model.set_params(random_state=self.seed % 2**32)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The first fit has given them.
             return type(self)(model.fit(frame))
 
-    def normals(self, rows: Integers, cols: Integers) -> tuple[Floats, Floats]:
-        """Return each draw's centre and deviation for some gaps, on scale, as (cells, draws)."""
+    def surprise(self, rows: Integers, cols: Integers, lo: Floats, hi: Floats) -> Floats:
+        """Return the log of the two-sided tail probability of values for gaps, and the medians."""
+        transform, posterior = self._fit.transform, self.model._posterior
         gaps = Cells.missing(
             rows.astype(np.int32), cols.astype(np.int32), self._training.cells.shape
         )
-        centres, spreads = self.model._posterior.normals(gaps, self.model._predictor().threads)
-        transform = self._fit.transform
-        shift, unit = transform.centre[cols, None], transform.spread[cols, None]
-        return shift + unit * centres, unit * spreads
+        centres, spreads = posterior.normals(gaps, self.model._predictor().threads)
+        asked = transform.standardize(transform.onto_scale(replace(gaps, lo=lo, hi=hi)))
+        tails = log_ndtr([asked.hi[:, None] - centres, centres - asked.lo[:, None]] / spreads)
+        chances = logsumexp(tails, axis=2).min(axis=0) + np.log(2 / centres.shape[1])
+        return np.array([chances, transform.restore(np.median(centres, axis=1), gaps.cols)])
 
 
 def stack_draws(model: Any, n: int, *, random_state: Any = None) -> pd.DataFrame:
@@ -208,7 +192,7 @@ def stack_draws(model: Any, n: int, *, random_state: Any = None) -> pd.DataFrame
     2     0    3  3.0  NaN
     3     1    1  1.0  2.0
     """
-    table = Imputations(model, on_scale=False)
+    table = Imputations(model)
     tables = np.where(table.measured, table.lo, np.nan), *table.sample(n, random_state)
     stacked = table.whole(np.vstack(tables).T, len(tables))
     numbers, rows = np.divmod(np.arange(len(stacked)), len(table.rows))

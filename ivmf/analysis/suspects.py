@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_ndtr, logsumexp, ndtri
+from scipy.special import ndtri
 
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.imputations import Imputations
@@ -102,11 +102,8 @@ def _judge(table: Imputations, suspects: Mask, left_out: Mask) -> tuple[Floats, 
     if not len(rows):
         return np.empty(0), np.empty(0)
     refit = table.refit(np.where(gone, -np.inf, table.lo), np.where(gone, np.inf, table.hi))
-    centres, spreads = refit.normals(rows, cols)
-    lo, hi = (table.to_scale(end[suspects], cols)[:, None] for end in (table.lo, table.hi))
-    tails = log_ndtr([(hi - centres) / spreads, (centres - lo) / spreads])
-    chances = logsumexp(tails, axis=2).min(axis=0) + np.log(2 / centres.shape[1])
-    return chances, table.from_scale(np.median(centres, axis=1), cols)
+    chances, expected = refit.surprise(rows, cols, table.lo[suspects], table.hi[suspects])
+    return chances, expected
 
 
 def _note(value: float, expected: float) -> str:

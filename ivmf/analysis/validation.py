@@ -113,7 +113,7 @@ def _run(table: Imputations, trials: list[_Trial]) -> list[Floats]:
             (hi if trial.sign > 0 else lo)[at] = table.from_scale(
                 trial.sign * trial.limit, trial.col
             )
-    draws = table.refit(lo, hi).scaled
+    draws = table.to_scale(table.refit(lo, hi).draws)
     return [np.maximum(each.sign * draws[:, each.rows, each.col], each.floor) for each in trials]
 
 

@@ -35,7 +35,7 @@ from ivmf.observations import Observations
 _MODELS = {"imputer": BayesianImputer, "bayes": BayesianMF, "cmc": CMC, "pmf": PMF}
 _SETTINGS = (
     *("n_components", "floor", "ceiling", "support", "resolution", "draw_memory", "pattern"),
-    *("penalty", "solver", "alpha", "biases", "learning_rate", "tol"),
+    *("penalty", "solver", "alpha", "biases", "learning_rate", "tol", "discrete", "outliers"),
 )
 # Any of these chooses bayes.
 _OF_FACTORS = ("n_components", "resolution", "draw_memory", "pattern", *FEATURES)
@@ -100,6 +100,8 @@ class CompletionJob(Job):
             setattr(self.model, name, limit if isinstance(limit, float) else self._by_label(name))
         if self.options.log is not None:
             self.model.log = self.logs()
+        if self.options.discrete is not None:
+            self.model.discrete = self.labels("discrete") or False
         if tables := len(self.tables()):
             n, m = self.data.report.shape
             whole = BYTES_PER_CELL * (n * m - self.data.report.missing) + 8 * tables * n * m
@@ -225,7 +227,14 @@ class CompletionJob(Job):
             }
         facts["logs"] = logs_line(columns["scale"])
         capped = (self.options.n_components or 0) > min(self.data.report.shape)
-        lines += [f"logs: {facts['logs']}", f"model: {self.kind}"]
+        lines.append(f"logs: {facts['logs']}")
+        for scale, title in (("logit", "logits"), ("discrete", "discrete")):
+            if named := columns.index[columns["scale"] == scale].tolist():
+                lines.append(f"{title}: {first_few(named, _MOST_SHOWN, str)}")
+        for parts in model._fit.sums:
+            names = first_few(columns.index[parts.cols].tolist(), _MOST_SHOWN, str)
+            lines.append(f"constant sum of {parts.total:.4g}: {names}")
+        lines.append(f"model: {self.kind}")
         if self.kind == "imputer":
             used = [str(each.label) for each in model._fit.model.design.covariates]
             facts |= {"mixture_weight": model.mixture_weight_, "covariates": used}
@@ -239,9 +248,13 @@ class CompletionJob(Job):
         facts["convergence"] = {"converged": model.converged_, "steps": model.n_iter_}
         outcome = f"converged: {'yes' if model.converged_ else 'no'}, after {model.n_iter_:,} steps"
         if self.has_intervals:
-            facts["convergence"] |= {"r_hat": model.r_hat_, "effective_size": model.effective_size_}
+            figures = ("r_hat", "r_hat_percentile", "max_r_hat", "effective_size")
+            facts["convergence"] |= {name: getattr(model, f"{name}_") for name in figures}
             facts["wild_cells"] = model.wild_cells_[:_MOST_RECORDED].to_dict("records")
-            outcome += f"; R-hat {model.r_hat_:.3f}, effective size {model.effective_size_:.0f}"
+            outcome += (
+                f"; R-hat {model.r_hat_:.3f} at the {model.r_hat_percentile_}th percentile and "
+                f"{model.max_r_hat_:.3f} at most, effective sample size {model.effective_size_:.0f}"
+            )
         else:
             facts |= {"alpha": model.alpha_, "biases": model.biases_}
             lines.append(f"alpha: {model.alpha_:.4g}, {'with' if model.biases_ else 'no'} biases")

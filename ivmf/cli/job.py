@@ -24,10 +24,10 @@ _MOST_NAMED = 12
 
 def logs_line(scales: "pd.Series[str]") -> str:
     """Say which columns got logs or, if that is shorter, which did not."""
-    logged, linear = (scales.index[scales == scale].tolist() for scale in ("log", "linear"))
-    if not logged or not linear:
+    logged, others = scales.index[scales == "log"].tolist(), scales.index[scales != "log"].tolist()
+    if not logged or not others:
         return "all columns" if logged else "none"
-    names = min(logged, linear, key=len) if len(logged) > _MOST_NAMED else logged
+    names = min(logged, others, key=len) if len(logged) > _MOST_NAMED else logged
     listed = first_few(names, _MOST_NAMED, str)
     return listed if names is logged else f"all columns but {listed}"
 
@@ -107,11 +107,12 @@ class Job(ABC):
 
     def logs(self) -> bool | list[Any]:
         """Return the columns that ``--log`` or ``--no-log`` asks logs of."""
-        names = self.options.log
-        if "" in names or not names:
-            return bool(names)
-        labels = self.data.columns.tolist()
-        return [labels[at] for at in positions(names, list(map(str, labels)), "log")]
+        return "" in self.options.log or self.labels("log") or False
+
+    def labels(self, option: str) -> list[Any]:
+        """Return the columns that an option names."""
+        labels, names = self.data.columns.tolist(), getattr(self.options, option)
+        return [labels[at] for at in positions(names, list(map(str, labels)), option)]
 
     def subject(self) -> Any:
         """Return what ``--subject`` or ``--no-subject`` says: a label, None, or "auto"."""

@@ -17,9 +17,10 @@ def exceeds(predictor: Predictor, cells: Cells, limits: Floats) -> Floats:
     if predictor.calibrated:
         chances = predictor.calibrated.exceeds(cells, limits, predictor.threads)
     else:
-        thresholds = (transform.standardize(replace(cells, lo=each, hi=each)) for each in limits)
-        chances = np.array([posterior.exceeds(each, predictor.threads) for each in thresholds])
-    outside = [limits < transform.lowest[cells.cols], limits >= transform.highest[cells.cols]]
+        places = Cells.missing(cells.rows, cells.cols, cells.shape)
+        thresholds = np.array([transform.standardize(replace(places, hi=at)).hi for at in limits])
+        chances = posterior.exceeds(places, thresholds, predictor.threads)
+    outside = [limits < transform.bottom[cells.cols], limits >= transform.highest[cells.cols]]
     return np.select([np.isnan(transform.lowest[cells.cols]), *outside], [np.nan, 1, 0], chances)
 
 

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from ivmf import _core
-from ivmf._typing import Floats, Integers
-from ivmf.completion.choices.tails import Tails
+from ivmf._typing import Floats, Integers, Mask
+from ivmf.completion.choices.tails import OUTWARD, Tails
 from ivmf.completion.data.cells import Cells
 
 # A cell that was set aside is reported if it is this many deviations from its expected value.
@@ -23,7 +23,7 @@ class Posterior(ABC):
     """Kept draws of a model, each of which gives each cell a normal distribution.
 
     A cell's posterior is the even mixture of those, truncated to its interval, in standardised
-    units. The `tails` widen intervals and draws, and leave estimates as they are.
+    units. Its quantiles, probabilities and draws then pass through the map of the `tails`.
     """
 
     seed: int
@@ -51,66 +51,85 @@ class Posterior(ABC):
         return self.tails.stretches(self.n_draws, self.seed)
 
     def summarise(
-        self, statistic: Callable[[Floats, Floats, Cells], Floats], cells: Cells, threads: int
+        self, statistic: Callable[..., Floats], cells: Cells, threads: int, *by_cell: Floats
     ) -> Floats:
-        """Return ``statistic(centres, spreads, cells)``, whose last axis is the cells, in runs."""
+        """Return ``statistic(centres, spreads, cells, *by_cell)`` with cells as a last axis."""
         size = 1 + self.normals_at_once // self.n_draws
-        parts = (cells[start : start + size] for start in range(0, len(cells), size))
-        found = [statistic(*self.normals(part, threads), part) for part in parts]
-        return np.concatenate(found, axis=-1) if found else np.empty(0)
+        found = []
+        for start in range(0, len(cells), size):
+            part = cells[run := slice(start, start + size)].as_doubles()
+            own = (np.ascontiguousarray(each[..., run], float) for each in by_cell)
+            found.append(statistic(*self.normals(part, threads), part, *own))
+        return (
+            np.concatenate(found, axis=-1)
+            if found
+            else np.empty(by_cell[0].shape if by_cell else 0)
+        )
 
     def mean(self, cells: Cells, threads: int) -> Floats:
         """Return each cell's mean."""
-
-        def statistic(centres: Floats, spreads: Floats, part: Cells) -> Floats:
-            ends = part.as_doubles()
-            return _core.posterior_mean(centres, spreads, ends.lo, ends.hi, threads)
-
-        return self.summarise(statistic, self.tails.cut(cells), threads)
+        return self.summarise(partial(_means, threads=threads), self.tails.cut(cells), threads)
 
     def median(self, cells: Cells, threads: int) -> Floats:
-        """Return each cell's median."""
-        statistic = partial(_quantiles, levels=np.array([0.5]), threads=threads)
+        """Return each cell's median, which is an estimate, and so takes no stretch."""
+
+        def statistic(centres: Floats, spreads: Floats, part: Cells) -> Floats:
+            nowhere = np.repeat(np.inf * OUTWARD, len(part), axis=1)
+            halves, stretches = np.full((1, len(part)), 0.5), (nowhere, part.cols, self._stretches)
+            return _core.posterior_quantiles(
+                centres, spreads, part.lo, part.hi, stretches, halves, 0 * halves, threads
+            )
+
         return self.summarise(statistic, self.tails.cut(cells), threads).ravel()
+
+    def _stretches_of(self, cells: Cells) -> tuple[Floats, Integers, Floats]:
+        """Return these cells' stretches, as the core takes them."""
+        return np.ascontiguousarray(self.tails.edges_of(cells)), cells.cols, self._stretches
+
+    def _pulled(
+        self, values: Floats, cells: Cells, means: Callable[[Mask], Floats], *, undo: bool = False
+    ) -> Floats:
+        """Pull in values, in place. Only cells beyond the extremes need their `means`."""
+        if (far := self.tails.are_extreme(cells, values)).any():
+            values[..., far] = self.tails.pull(cells[far], values[..., far], means(far), undo=undo)
+        return values
 
     def quantiles(self, cells: Cells, levels: Floats, threads: int) -> Floats:
         """Return, as (levels, cells), the value under which a cell lies with each probability.
 
-        For a fully censored column, the interval is the censoring interval.
+        `levels` broadcast to that shape. For a fully censored column, the interval is the censoring
+        interval.
         """
 
-        def statistic(centres: Floats, spreads: Floats, part: Cells) -> Floats:
-            if not np.isnan(self.tails.limits(part)).all():
-                self.tails.widen(part, centres, spreads, self._stretches)
-            return _quantiles(centres, spreads, part, levels, threads)
+        def statistic(centres: Floats, spreads: Floats, part: Cells, own: Floats) -> Floats:
+            normals, stretches = (centres, spreads, part.lo, part.hi), self._stretches_of(part)
+            values = _core.posterior_quantiles(*normals, stretches, own, ndtri(own), threads)
+            return self._pulled(values, part, partial(_means_of, centres, spreads, part, threads))
 
-        values, column = self.summarise(statistic, self.tails.cut(cells), threads), levels[:, None]
-        spanned = self.tails.fully_censored[cells.cols] & ~np.isnan(self.tails.limits(cells))
+        levels = np.broadcast_to(levels, (len(levels), len(cells)))
+        values = self.summarise(statistic, self.tails.cut(cells), threads, levels)
+        spanned = self.tails.fully_censored[cells.cols] & self.tails.are_censored(cells)
         return np.where(
-            spanned & (column != 0.5), np.where(column < 0.5, cells.lo, cells.hi), values
+            spanned & (levels != 0.5), np.where(levels < 0.5, cells.lo, cells.hi), values
         )
 
-    def exceeds(self, thresholds: Cells, threads: int) -> Floats:
-        """Return the probability that a new measurement at each place is above its `lo`."""
+    def exceeds(self, cells: Cells, thresholds: Floats, threads: int) -> Floats:
+        """Return the chance that each cell is above its `thresholds`, of shape (some, cells)."""
 
-        def statistic(centres: Floats, spreads: Floats, part: Cells) -> Floats:
-            ends = self.tails.lowest[part.cols], self.tails.highest[part.cols]
-            above, possible, beyond = (
-                ndtr((centres - x[:, None]) / spreads) for x in (part.lo.clip(*ends), *ends)
-            )
-            # A normal that lies wholly off the support is all at the nearer end.
-            chances = (centres > part.lo[:, None]).astype(float)
-            np.divide(above - beyond, possible - beyond, out=chances, where=possible > beyond)
-            means: Floats = chances.mean(axis=1)
-            return means
+        def statistic(centres: Floats, spreads: Floats, part: Cells, own: Floats) -> Floats:
+            means = partial(_means_of, centres, spreads, part, threads)
+            own = self._pulled(own.copy(), part, means, undo=True)
+            normals = centres, spreads, part.lo, part.hi
+            return _core.posterior_above(*normals, self._stretches_of(part), own, threads)
 
-        return self.summarise(statistic, thresholds, threads)
+        return self.summarise(statistic, self.tails.cut(cells), threads, thresholds)
 
     def draw(self, cells: Cells, slot: int, random: np.random.Generator, threads: int) -> Floats:
         """Draw each cell, given the kept draw number `slot`."""
         cells = self.tails.cut(cells)
         values = self.draw_jointly(cells, slot, random, threads)
-        return self.tails.stretch(cells, values, self._stretches[cells.cols, slot])
+        values = self.tails.stretch(cells, values, self._stretches[cells.cols, slot])
+        return self._pulled(values, cells, lambda far: self.mean(cells[far], threads))
 
     def deviations(self, measured: Cells, threads: int) -> Floats:
         """Return how many standard deviations each value lies from its prediction."""
@@ -123,13 +142,12 @@ class Posterior(ABC):
         return self.summarise(statistic, measured, threads)
 
 
-def _quantiles(
-    centres: Floats, spreads: Floats, cells: Cells, levels: Floats, threads: int
-) -> Floats:
-    ends = cells.as_doubles()
-    return _core.posterior_quantiles(
-        centres, spreads, ends.lo, ends.hi, threads, levels, ndtri(levels)
-    )
+def _means(centres: Floats, spreads: Floats, cells: Cells, threads: int) -> Floats:
+    return _core.posterior_mean(centres, spreads, cells.lo, cells.hi, threads)
+
+
+def _means_of(centres: Floats, spreads: Floats, cells: Cells, threads: int, chosen: Mask) -> Floats:
+    return _means(centres[chosen], spreads[chosen], cells[chosen], threads)
 
 
 def reported_outliers(suspects: Cells, deviations: Floats, cells: Cells) -> Integers:
@@ -146,10 +164,12 @@ def reported_outliers(suspects: Cells, deviations: Floats, cells: Cells) -> Inte
 
 
 class Convergence(NamedTuple):
-    """How well chains have mixed."""
+    """How well chains have mixed: the figures that a `percentile` of the predictions beat."""
 
     r_hat: float
     effective_size: float  # The lesser of those for the bulk and for the tails.
+    percentile: int
+    largest_r_hat: float
 
     @property
     def ok(self) -> bool:
@@ -158,8 +178,10 @@ class Convergence(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"R-hat is {self.r_hat:.2f} (at most {MOST_R_HAT} is wanted) and the effective sample "
-            f"size is {self.effective_size:.0f} (at least {LEAST_EFFECTIVE_SIZE:.0f})"
+            f"R-hat is {self.r_hat:.2f} at the {self.percentile}th percentile of the predictions "
+            f"(at most {MOST_R_HAT} is wanted) and {self.largest_r_hat:.2f} at the largest, and "
+            f"the effective sample size is {self.effective_size:.0f} (at least "
+            f"{LEAST_EFFECTIVE_SIZE:.0f})"
         )
 
 
@@ -224,7 +246,9 @@ def diagnose(traces: Floats) -> tuple[Floats, Floats, Floats]:
 def check_mixing(traces: Floats, share: float = 0.9) -> Convergence:
     """Return the figures that this share of the quantities meet or beat."""
     if traces.shape[1] < 4:
-        return Convergence(np.inf, float(traces.shape[1]))
+        return Convergence(np.inf, float(traces.shape[1]), round(100 * share), np.inf)
     r_hat, bulk, tail = diagnose(traces)
     size = min(np.quantile(bulk, 1 - share), np.quantile(tail, 1 - share))
-    return Convergence(float(np.quantile(r_hat, share)), float(size))
+    return Convergence(
+        float(np.quantile(r_hat, share)), float(size), round(100 * share), float(r_hat.max())
+    )

@@ -13,6 +13,8 @@ from ivmf import _core
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers, Labels, Mask
+from ivmf.completion.choices.steps import Levels
+from ivmf.completion.choices.sums import Sum
 from ivmf.completion.choices.transform import Transform, logarithms
 from ivmf.completion.data.cells import CHUNK, Cells
 from ivmf.completion.data.dataset import Axis, Columns, DataRows
@@ -20,6 +22,7 @@ from ivmf.completion.data.evidence import Interpretation
 from ivmf.completion.factor_model.calibration import Calibrated, Calibration
 from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.penalised.factors import Factors
+from ivmf.completion.posterior import Posterior
 
 FOLD_IN_ROWS, PRODUCT_ROWS = 8192, 256
 SCORED_ONE_IN = 5
@@ -64,6 +67,7 @@ class Fit:
     columns: Columns
     training: DataRows | None
     reasons: dict[str, str]
+    sums: list[Sum]
     calibration: Calibration | None = None
 
     def training_rows(self) -> DataRows:
@@ -98,6 +102,26 @@ def _allocate(count: int, n: int, m: int) -> Floats:
     return np.empty((count, n, m))
 
 
+def _over_levels(posterior: Posterior, levels: Levels, cells: Cells, threads: int) -> Floats:
+    """Return the mean of each cell of a discrete column, which for 0 and 1 is the chance of a 1."""
+    chances = posterior.exceeds(cells, levels.cuts[:, cells.cols], threads)
+    values = levels.values[:, cells.cols]
+    means: Floats = values[0] + (chances * np.diff(values, axis=0)).sum(axis=0)
+    return means
+
+
+def _over_piles(posterior: Posterior, transform: Transform, cells: Cells, threads: int) -> Floats:
+    """Weigh each pile's value, and the median between the piles, by the chance that it applies."""
+    assert transform.piles
+    above = posterior.exceeds(cells, transform.piles.cuts[:, cells.cols], threads)
+    level = (1 - above.mean(axis=0, keepdims=True)).clip(1e-9, 1 - 1e-9)
+    median = transform.restore(posterior.quantiles(cells, level, threads)[0], cells.cols)
+    ends = np.where(transform.piles.shares > 0, [transform.bottom, transform.highest], 0)
+    low, high = ends[:, cells.cols]
+    weighed: Floats = (1 - above[0]) * low + (above[0] - above[1]) * median + above[1] * high
+    return weighed
+
+
 @dataclass(frozen=True)
 class Predictor:
     """Predicts from a `fit`. Where no `Statistic` is given, it is the estimate."""
@@ -125,13 +149,24 @@ class Predictor:
     def _by_model(self, cells: Cells, statistic: Statistic | None) -> Floats:
         model, transform = self.fit.model, self.fit.transform
         asked = transform.standardize(transform.restrict(cells))
-        found = (
-            statistic(model, asked)
-            if statistic
-            else model.estimate(asked, transform.log, self.threads)
-        )
-        values = transform.restore(found, cells.cols)
+        if statistic:
+            values = transform.restore(statistic(model, asked), cells.cols)
+        else:
+            values = self._estimates(asked)
         return np.clip(values, cells.lo, cells.hi, out=values)
+
+    def _estimates(self, asked: Cells) -> Floats:
+        """Return the estimates of standardised cells, in the data's units."""
+        model, transform, threads = self.fit.model, self.fit.transform, self.threads
+        found = model.estimate(asked, transform.log | transform.logit, threads)
+        values, posterior = transform.restore(found, asked.cols), cast("Posterior", model)
+        if transform.levels:
+            chosen = transform.levels.columns[asked.cols]
+            values[chosen] = _over_levels(posterior, transform.levels, asked[chosen], threads)
+        if transform.piles:
+            chosen = transform.piles.columns[asked.cols]
+            values[chosen] = _over_piles(posterior, transform, asked[chosen], threads)
+        return values
 
     def _values(self, cells: Cells) -> Floats:
         values = self.fit.model.values(cells.rows, cells.cols, self.threads)
@@ -144,22 +179,7 @@ class Predictor:
         return self._values(cells)
 
     def _merged(self, cells: Cells) -> Cells:
-        """Return one cell for each place.
-
-        Repeated measurements give their mean, on the column's scale, and other repeats their hull.
-        """
-        # On one thread, since after a product BLAS's idle threads would spin against more.
-        if not _core.count_repeats(cells.rows, cells.cols, 1):
-            return cells
-        keys = cells.places()
-        order = np.argsort(keys, kind="stable")
-        cells, starts = cells[order], np.flatnonzero(np.diff(keys[order], prepend=-1))
-        lo, hi = np.minimum.reduceat(cells.lo, starts), np.maximum.reduceat(cells.hi, starts)
-        values = np.where(cells.exact(), logarithms(cells, self.fit.transform.log).lo, np.nan)
-        means = np.add.reduceat(values, starts, dtype=float) / np.diff(starts, append=len(cells))
-        np.exp(means, out=means, where=self.fit.transform.log[cells.cols[starts]])
-        means, hull = np.clip(means, lo, hi), np.isnan(means)
-        return replace(cells[starts], lo=np.where(hull, lo, means), hi=np.where(hull, hi, means))
+        return cells.merged(self.fit.transform.lowest, self.fit.transform.highest)
 
     def every_place(self, cells: Cells) -> Cells:
         """Return a cell for every place in a matrix, row by row."""
@@ -181,7 +201,7 @@ class Predictor:
         """Fill a matrix for each result, at every place in the rows from `first` on."""
         (n, m), model, transform = cells.shape, self.fit.model, self.fit.transform
         # A missing value's estimate is the model's value, unless a support cuts its distribution.
-        mostly_uncut = not transform.cuts and 2 * len(cells) < n * m
+        mostly_uncut = not transform.cuts and not self.fit.sums and 2 * len(cells) < n * m
         if statistic is None and isinstance(model, Factors):
             model.write(first, transform, out[0], self.threads)
             known = self._merged(cells).as_doubles()
@@ -194,7 +214,12 @@ class Predictor:
             self._write(self._merged(cells), None, out, first)
         else:
             for top, known in cells.row_blocks(1 + 4 * CHUNK // m):
-                self._write(self.every_place(known), statistic, out[:, top:], first + top)
+                table = self.every_place(known)
+                for parts in self.fit.sums:
+                    table = parts.narrow(table)
+                self._write(table, statistic, out[:, top:], first + top)
+                for parts in self.fit.sums if len(out) == 1 else ():  # Not an interval's two ends.
+                    parts.close(out[0, top : top + table.shape[0]], table, transform.discrete)
 
     def _frame(self, matrix: Floats, labels: Labels | None, rows: DataRows) -> pd.DataFrame:
         frame = pd.DataFrame(matrix, index=labels, columns=self.fit.cols.labels, copy=False)
@@ -216,6 +241,7 @@ class Predictor:
 
     def _fold_in(self, cells: Cells, covariates: pd.DataFrame | None) -> Self:
         fit = self.fit
+        cells = self._merged(cells) if fit.interpretation.merges_repeats else cells
         evidence = fit.transform.standardize_new(fit.interpretation.apply(cells))
         with blas_threads(1):
             model = fit.model.fold_in(evidence, covariates, self.threads)
@@ -257,7 +283,7 @@ class Predictor:
 
     def errors(self, cells: Cells, log: Mask | None) -> Floats:
         """Return the distance from the model to each cell: between logs, in the columns `log`."""
-        values = self._values(cells)
+        values = self.predict(cells) if self.fit.transform.stepped.any() else self._values(cells)
         model = replace(cells, lo=values, hi=values)
         if log is not None:
             cells, model = (logarithms(each, np.append(log, log.all())) for each in (cells, model))

@@ -105,6 +105,21 @@ def _renamed(value: Any) -> Any:
     return Record(kind, kept | _ADDED_IN_3.get(kind, {}))
 
 
+def _add_in_format_3(fit: dict[str, Any]) -> None:
+    """Add what format 2 lacks, so that every estimate stays as it was."""
+    transform, model = fit["transform"].fields, fit["model"].fields
+    transform.update(logit=np.zeros_like(transform["log"]), levels=None, piles=None)
+    if model.get("mixtures"):
+        model["mixtures"].fields["outliers"] = True
+    # What the columns showed was not kept. So each cell is stretched from its own limit, and the
+    # pull starts four standard deviations out.
+    outward = np.outer([-1.0, 1.0], np.ones(len(transform["log"])))
+    softness = np.where(transform["log"] & (outward > 0), 0.5 / transform["spread"], 2)
+    for draws in filter(None, (fit["model"], model.get("factors"))):
+        if tails := draws.fields.get("tails"):
+            tails.fields.update(edges=-np.inf * outward, extremes=4 * outward, softness=softness)
+
+
 def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> None:
     """Gather a completion model's records into one `Fit`, under new names.
 
@@ -121,18 +136,23 @@ def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any])
     read_as = {
         "resolution": settings.get("resolution"),
         "censored": settings.get("clipped", "hinge"),
+        "merges_repeats": model == "BayesianImputer",
     }
+    _add_in_format_3(fit)
     fitted["_fit"] = _record(
         "Fit",
         **fit,
         interpretation=_record("Interpretation", **read_as),
         reasons={},
+        sums=[],
         calibration=None,
     )
     if model != "BayesianImputer":
         fitted["_settled_cells"] = int(fit["columns"].fields["counts"][:, :-1].sum())
     if model.startswith("Bayesian"):
         fitted["_outliers"] = fitted.pop("_wild")
+        fitted["r_hat_percentile_"] = 67 if fitted.get("mixture_weight_") else 90
+        fitted["max_r_hat_"] = np.nan
     if model == "PMF":  # The biases of two different ends were not saved.
         is_point = np.array_equal(*fitted["component_ends_"])
         fitted["_column_radii"] = np.zeros_like(fit["model"].fields["cols"]) if is_point else None

@@ -29,6 +29,8 @@ from ivmf._runtime.checks import (
     require,
     such_that,
 )
+from ivmf.completion.choices.steps import Levels, Piles
+from ivmf.completion.choices.sums import Sum
 from ivmf.completion.choices.tails import Tails
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
@@ -214,6 +216,16 @@ _COLUMNS = record(
     others=dict_of(count(), such_that(instance(tuple), _is_other_column, "has no role")),
     counts=array("m", 4, kinds="i"),
 )
+_LEVELS = such_that(
+    record(Levels, cuts=floats("cuts", "m+1"), values=array("cuts+1", "m+1", kinds="f")),
+    lambda levels: np.isfinite(levels.values) == levels.columns,
+    "has a level that is no number",
+)
+_PILES = record(
+    Piles,
+    edges=floats(2, "m+1"),
+    shares=such_that(floats(2, "m+1"), lambda x: (x >= 0) & (x.sum(axis=0) < 1), "is out of range"),
+)
 _TRANSFORM = record(
     Transform,
     centre=floats("m+1"),
@@ -222,10 +234,16 @@ _TRANSFORM = record(
     lowest=array("m+1", kinds="f"),
     highest=array("m+1", kinds="f"),
     attained=array("m+1", kinds="b"),
+    logit=array("m+1", kinds="b"),
+    levels=optional(_LEVELS),
+    piles=optional(_PILES),
 )
 _TAILS = record(
     Tails,
     width=such_that(floats("m+1"), lambda width: (width >= 0) & (width <= 1), "is out of range"),
+    edges=floats(2, "m+1"),
+    extremes=floats(2, "m+1"),
+    softness=_positive(floats(2, "m+1")),
     lowest=floats("m+1"),
     highest=floats("m+1"),
     fully_censored=array("m+1", kinds="b"),
@@ -299,7 +317,11 @@ _IMPUTATION = record(
     Imputation,
     design=_design,
     mixtures=optional(
-        record(Mixtures, parameters=such_that(_PARAMETERS, _are_precisions, "is incomplete"))
+        record(
+            Mixtures,
+            parameters=such_that(_PARAMETERS, _are_precisions, "is incomplete"),
+            outliers=_FLAG,
+        )
     ),
     factors=optional(_factor_draws(1)),
     tails=_TAILS,
@@ -308,6 +330,22 @@ _IMPUTATION = record(
     seed=count(),
     rows=optional(DENSE_ROWS),
 )
+
+
+def _sum(value: Any, where: str, sizes: Sizes) -> Any:
+    def lie_inside(cols: Any) -> Any:
+        return (cols >= 0) & (cols < sizes["m"])
+
+    cols = such_that(array("parts", kinds="i"), lie_inside, "lie outside the matrix")
+    slack = such_that(_NUMBER, lambda slack: slack >= 0, "is negative")
+    return record(Sum, cols=cols, total=_positive(_NUMBER), slack=slack)(value, where, sizes)
+
+
+def _suits_its_model(fit: Fit) -> bool:
+    """Only a posterior can answer for steps, and logits need two ends."""
+    transform = fit.transform
+    has_ends = np.isfinite([transform.lowest, transform.highest])[:, transform.logit].all()
+    return bool(has_ends) and not (isinstance(fit.model, Factors) and transform.stepped.any())
 
 
 _CALIBRATION = record(
@@ -337,13 +375,17 @@ def _completion(model: Spec, calibration: Spec = _NONE) -> dict[str, Spec]:
         rows=_axis("n"),
         cols=_axis("m"),
         columns=_COLUMNS,
-        interpretation=record(Interpretation, resolution=optional(_NUMBER), censored=censored),
+        interpretation=record(
+            Interpretation, resolution=optional(_NUMBER), censored=censored, merges_repeats=_FLAG
+        ),
         transform=such_that(_TRANSFORM, lambda t: ~(t.lowest >= t.highest), "has an empty support"),
         model=model,
         training=optional(_TRAINING),
         reasons=dict_of(_TEXT, _TEXT),
+        sums=list_of(_sum),
         calibration=calibration,
     )
+    fit = such_that(fit, _suits_its_model, "has a scale that it cannot use")
 
     def with_all_columns(value: Any, where: str, sizes: Sizes) -> Any:
         whole: Fit = such_that(fit, _is_whole, "has other rows' training data")(value, where, sizes)
@@ -378,7 +420,13 @@ _PENALISED = _completion(_FACTORS) | {
     "biases_": _FLAG,
     "_settled_cells": count(),
 }
-_SAMPLED = {"r_hat_": _NUMBER, "effective_size_": _NUMBER, "_outliers": _outliers}
+_SAMPLED = {
+    "r_hat_": _NUMBER,
+    "effective_size_": _NUMBER,
+    "r_hat_percentile_": count(),
+    "max_r_hat_": _NUMBER,
+    "_outliers": _outliers,
+}
 
 # By the name of an estimator, its stored attributes.
 MODELS: dict[str, dict[str, Spec]] = {

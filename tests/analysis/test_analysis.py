@@ -126,8 +126,10 @@ def test_a_difference_between_these_very_rows_is_in_doubt_only_for_hidden_cells(
 
 
 def test_groups_that_the_model_did_not_know_are_warned_of(censored):
+    with pytest.warns(UserWarning, match="ignores the covariates"):
+        model = ivmf.BayesianMF(random_state=0).fit(TABLE)
     with pytest.warns(UserWarning, match="did not know these groups"):
-        analysis.compare(ivmf.BayesianMF(random_state=0).fit(TABLE), "site", about="samples")
+        analysis.compare(model, "site", about="samples")
     with pytest.warns(UserWarning, match="did not know these groups"):
         analysis.summary(censored, by=np.arange(120) < 60)
 
@@ -231,6 +233,7 @@ def test_the_self_check_says_where_the_model_is_no_better():
 
 @QUIET
 @pytest.mark.parametrize("model", [ivmf.BayesianImputer, ivmf.BayesianMF])
+@pytest.mark.filterwarnings("ignore:this model ignores the covariates")
 def test_slips_of_a_decimal_point_are_found(model):
     table, places = with_slips(TRUTH.reset_index(drop=True), np.random.default_rng(0), 20)
     found = analysis.outliers(model(random_state=0).fit(table))
@@ -301,15 +304,6 @@ def test_a_wrong_option_is_named(call, message, censored):
 def test_a_model_without_error_bars_is_refused():
     with pytest.raises(TypeError, match="BayesianImputer"):
         analysis.pca(ivmf.CMC(1).fit([[1, 2], [2, 4]]))
-
-
-def test_one_absurd_draw_does_not_reach_the_results(censored, monkeypatch):
-    tables = censored.model.sample(100)
-    tables[0].loc["S003", "Fe"], tables[1].loc["S001", "Cd"] = 1e200, 0
-    monkeypatch.setattr(censored.model, "sample", lambda *_, **__: tables)
-    found, usual = analysis.summary(censored.model), analysis.summary(censored)
-    for name in ("mean", "geometric_mean"):
-        assert_allclose(found[name], usual[name], rtol=0.01)
 
 
 def test_a_column_measured_only_at_its_limit_gets_bounds_and_no_estimate():

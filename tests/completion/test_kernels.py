@@ -173,6 +173,9 @@ def test_draws_bounded_to_0_2_have_mean_0_723():
     assert draws.mean() == pytest.approx(0.723, abs=0.003)
 
 
+LEVELS = np.array([[0.001], [0.05], [0.5], [0.95]])
+
+
 @pytest.mark.parametrize(("lo", "hi"), [*BOUNDS, (-INF, -60), (1, 1 + 1e-9)])
 def test_posterior_means_and_quantiles_match_a_mixture_of_scipys(kernel, lo, hi):
     centres, spreads = np.array([-1, 0.5, 2]), np.array([0.5, 1, 0.25])
@@ -183,9 +186,22 @@ def test_posterior_means_and_quantiles_match_a_mixture_of_scipys(kernel, lo, hi)
         return
     mean, _ = integrate.quad(lambda level: parts.ppf(level).mean(), 0, 1, epsabs=1e-6)
     assert _core.posterior_mean(*cell, 1)[0] == pytest.approx(mean, abs=1e-5)
-    levels = np.array([0.001, 0.05, 0.5, 0.95])
-    found = _core.posterior_quantiles(*cell, 1, levels, stats.norm.ppf(levels))
-    assert parts.cdf(found).mean(axis=1) == pytest.approx(levels, abs=3e-4)
+    unstretched = np.array([[-INF], [INF]]), np.zeros(1, np.int32), np.ones((1, 3))
+    found = _core.posterior_quantiles(*cell, unstretched, LEVELS, stats.norm.ppf(LEVELS), 1)
+    assert parts.cdf(found).mean(axis=1) == pytest.approx(LEVELS[:, 0], abs=3e-4)
+    above = _core.posterior_above(*cell, unstretched, found, 1)
+    assert above[:, 0] == pytest.approx(parts.sf(found).mean(axis=1), abs=1e-5)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_stretched_posterior_is_the_mixture_of_its_stretched_normals(kernel, side):
+    centres, spreads, factors = np.array([[-1, 0.5, 2], [0.5, 1, 0.25], [0.5, 1, 3]])
+    cell = centres[None], spreads[None], np.float64([-INF]), np.float64([INF])
+    edges = np.array([[0.2], [INF]] if side < 0 else [[-INF], [0.2]])
+    stretches = edges, np.zeros(1, np.int32), factors[None].copy()
+    found = _core.posterior_quantiles(*cell, stretches, LEVELS, stats.norm.ppf(LEVELS), 1)
+    before = np.where(side * (found - 0.2) > 0, 0.2 + (found - 0.2) / factors, found)
+    assert stats.norm.cdf(before, centres, spreads).mean(1) == pytest.approx(LEVELS[:, 0], abs=3e-4)
 
 
 @pytest.mark.parametrize("rank", [0, 1, 4, 7, 8, 10, 16, 21])

@@ -4,40 +4,30 @@
 candidates.py those of the penalised ones. A ``choose_`` function returns a value and its reason.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
-
-import numpy as np
+from dataclasses import dataclass, field
 
 from ivmf._runtime.advice import worded
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.warn import warn
-from ivmf._typing import Mask
-from ivmf.completion.choices.layout import Layout, choose_layout, open_loose_ends
-from ivmf.completion.choices.scale import choose_scale
-from ivmf.completion.choices.standardisation import are_of_one_size, with_support
-from ivmf.completion.choices.transform import Transform, logarithms
-from ivmf.completion.data.cells import Cells
+from ivmf.completion.choices.columns import Kinds, Standardiser, choose_transform
+from ivmf.completion.choices.layout import Layout, choose_layout
+from ivmf.completion.choices.sums import Sum
+from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.dataset import Dataset, Problem
 from ivmf.completion.data.evidence import Interpretation
 
 DEFAULT_RANK = 10
 BYTES_PER_CELL = 48
 
-# Given cells that are logs in some columns, returns their centres and spreads, and the reason.
-Standardiser: TypeAlias = Callable[[Cells, Mask, Layout], tuple[Transform, str]]
 
+@dataclass(frozen=True, kw_only=True)
+class Settings(Kinds):
+    """The settings that all models have."""
 
-@dataclass(frozen=True)
-class Settings:
-    """The settings that all models have. `log` is None if it is left to `decide`."""
-
-    log: Mask | None
-    support: Any
     seed: int
     threads: int
     verbose: bool = False
+    outliers: bool = True  # Whether a sampler may set measured cells aside.
     interpretation: Interpretation = field(default_factory=Interpretation)
 
 
@@ -50,6 +40,7 @@ class Choices:
     transform: Transform  # Each column's scale, centre, spread and support.
     rank: int
     reasons: dict[str, str]
+    sums: list[Sum] = field(default_factory=list)
 
 
 def choose_rank(wanted: int | None, shape: tuple[int, int]) -> tuple[int, str]:
@@ -83,20 +74,16 @@ def decide(
         "lower the rank, or spread the cells over more nodes with MPI",
     )
 
-    cells = open_loose_ends(cells, by_column=layout.is_table)
-    if (log := settings.log) is None:
-        cells, log, why["scale"] = choose_scale(cells, recorded, layout, rank, settings.threads)
-    cells = cells.informative(log)
-    scaled = logarithms(cells, log)
-    transform, why["standardisation"] = standardiser(scaled, log, layout)
-    transform = with_support(transform, settings.support, recorded, layout, data.cols)
-    empty = np.append(recorded.count(1) == 0, False)
-    if empty.any() and layout.is_table and not are_of_one_size(cells):
-        lowest, highest = np.where(empty, np.nan, [transform.lowest, transform.highest])
-        transform = replace(transform, lowest=lowest, highest=highest)
-        why["empty columns"] = "left empty, as the other columns are of unlike sizes"
-
-    evidence = transform.standardize_scaled(scaled)
+    transform, evidence, reasons = choose_transform(
+        data,
+        cells,
+        settings,
+        layout,
+        standardiser,
+        rank=rank,
+        threads=settings.threads,
+        merges_repeats=settings.interpretation.merges_repeats,
+    )
     running = settings.seed, settings.threads, settings.verbose
     problem = Problem(evidence, data.partition, *running, features=data.features)
     return problem, Choices(
@@ -104,5 +91,5 @@ def decide(
         interpretation=settings.interpretation,
         transform=transform,
         rank=rank,
-        reasons=why,
+        reasons=why | reasons,
     )

@@ -16,6 +16,7 @@ from ivmf.completion.choices.standardisation import by_column, uniform, uniform_
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Dataset, Problem
+from ivmf.completion.data.evidence import Interpretation
 from ivmf.completion.least_squares import Form
 
 # A tenth of the cells is held out. Small problems repeat that with up to five different tenths.
@@ -65,8 +66,10 @@ def decide_penalised(
         n_components = n_components or min(data.cells.shape)
     rule = partial(_standardise, is_plain=is_plain, biases=bool(biases), is_factored=is_factored)
     problem, common = decide(data, settings, n_components, rule)
-    if both_ends and not problem.cells.all_exact():  # A non-detect or a loose range has no ends.
-        problem = replace(problem, cells=problem.cells[problem.cells.two_sided()])
+    if both_ends and not (ends := problem.cells).all_exact():
+        # A zero among logs stands at its limit, and a loose range has no ends.
+        at_limits = Interpretation(censored="as_exact" if data.cells.all_exact() else "ignore")
+        problem = replace(problem, cells=at_limits.apply(ends))
 
     cells, is_narrow, why = problem.cells, common.layout.is_narrow, common.reasons
     folds = held_folds(cells)

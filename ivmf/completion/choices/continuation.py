@@ -27,8 +27,9 @@ def with_reasons_of(choices: _Choices, earlier: dict[str, str]) -> _Choices:
 
 def have_like_scales(before: Transform, after: Transform) -> bool:
     """Say whether the earlier columns differ only in their centres and spreads."""
-    earlier = slice(len(before.log) - 1)
-    return np.array_equal(before.log[earlier], after.log[earlier])
+    earlier = slice(len(before.scales))
+    is_alike = np.array_equal(before.scales, after.scales[earlier])
+    return is_alike and np.array_equal(before.stepped[earlier], after.stepped[earlier])
 
 
 def carry_over(

@@ -82,6 +82,15 @@ def sample_columns(cells: Cells, size: Integers | int, of: Integers | None = Non
     return _sample(cells, size / np.maximum(cells.count(1) if of is None else of, 1))
 
 
+def coarsened(values: Floats, direction: Floats | int) -> Floats:
+    """Round standardised values to quarters: down (-1), up (1) or to the nearest (0).
+
+    A saved model must not give away a column's least or greatest value.
+    """
+    rounded: Floats = np.round(4 * values + 0.51 * direction) / 4
+    return rounded
+
+
 def _middles(cells: Cells) -> tuple[Floats, Floats, Integers]:
     """Return the ends of the middle 80% of each column's two-sided cells, and how many show it."""
     some = sample_columns(cells, SAMPLE)

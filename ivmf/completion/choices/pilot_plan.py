@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from ivmf.completion.choices import Choices, Settings, decide
+from ivmf.completion.choices import Choices, Settings
 from ivmf.completion.choices.layout import SAMPLE, sample_columns
 from ivmf.completion.choices.rank import Ladder, choose_ladder, sweeps_within_budget
 from ivmf.completion.choices.ratings import RatingScale, find_scale
@@ -18,7 +18,7 @@ from ivmf.completion.choices.sampling import (
     choose_outliers,
     choose_pattern,
     choose_run_lengths,
-    standardise,
+    decide_for_sampler,
 )
 from ivmf.completion.choices.standardisation import are_of_one_size
 from ivmf.completion.choices.tails import choose_tails
@@ -65,11 +65,11 @@ def decide_factor_model(
     megabytes: float | None,
 ) -> tuple[Problem, MatrixChoices]:
     """Make the decisions of `BayesianMF`."""
-    problem, common = decide(data, settings, n_components, standardise)
+    problem, common = decide_for_sampler(data, settings, n_components)
     cells, layout, why = problem.cells, common.layout, common.reasons
     is_one_quantity = _is_one_quantity(data.cells, common)
-    tails, why["tails"] = choose_tails(cells, common.transform)
-    outliers, why["outliers"] = choose_outliers(cells)
+    tails, why["tails"] = choose_tails(cells, common.transform, layout)
+    outliers, why["outliers"] = choose_outliers(cells, settings.outliers)
     plausible = 0.0
     if outliers and is_one_quantity and not layout.is_narrow:
         plausible, why["outliers"] = choose_plausible(data.cells, common)
@@ -108,10 +108,11 @@ def decide_factor_model(
         plausible=plausible,
         pattern_vectors=(by_row, by_col),
         run_lengths=lengths,
+        mixed_share=0.9,
         burn_in=burn_in,
         draws_per_chain=ladder.draws[common.rank],
         pilot=pilot,
-        scale=find_scale(data.cells) if layout.is_ratings else None,
+        scale=find_scale(data.cells) if layout.is_ratings and is_one_quantity else None,
     )
 
 
@@ -124,7 +125,9 @@ def at_rank(choices: MatrixChoices, cells: Cells, rank: int, draws: int) -> Matr
 
 def _is_one_quantity(recorded: Cells, choices: Choices) -> bool:
     """Say whether one threshold means the same in every column, as in ratings or an assay."""
-    log = choices.transform.log
+    transform, log = choices.transform, choices.transform.log
+    if (transform.logit | transform.stepped).any():
+        return False
     return log.all() == log.any() and (not choices.layout.is_table or are_of_one_size(recorded))
 
 

@@ -11,14 +11,16 @@ from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices import DEFAULT_RANK, Choices, Settings, decide
 from ivmf.completion.choices.layout import Layout, inliers
-from ivmf.completion.choices.rank import ENOUGH_DRAWS, MEGABYTES, TABLE_MEGABYTES, draws_within
+from ivmf.completion.choices.rank import ENOUGH_DRAWS, MEGABYTES, draws_within
 from ivmf.completion.choices.standardisation import by_column, pooled
+from ivmf.completion.choices.sums import choose_sums
 from ivmf.completion.choices.tails import Tails, choose_pulls, choose_tails
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.covariates import Design
 from ivmf.completion.data.dataset import Dataset, Problem
 from ivmf.completion.data.distributed import whole_frame
+from ivmf.completion.data.evidence import Interpretation
 from ivmf.completion.data.features import pattern_strength
 
 # A matrix with fewer known cells than this share holds ratings or the like, and no outlier.
@@ -34,12 +36,13 @@ MOST_PATTERN_DENSITY, LEAST_STRUCTURE = 0.5, 1.3
 # Without `max_iter`, a run grows through these lengths until it has mixed. It does not start one
 # that would visit more than MOST_VISITS cells.
 RUN_LENGTHS, MOST_VISITS = (600, 1800, 5400, 16200), 5e8
-# The imputer's chains are pooled. Only a table with more than LARGE cells may stop at the first.
+# The imputer's chains are pooled. Only a table of over LARGE cells, or a small share of the draws,
+# may stop at the first of these.
 POOLED_RUN_LENGTHS, LARGE = (100, 300, 900, 2700), 200_000
 
-# Between these numbers of rows for each column, the mixture's weight rises from 0 to 1.
+# With this many rows for each column, the mixture and the factor model have equal weights.
 # The first few columns do not count: factors could not describe so few more simply.
-FEW_ROWS, MANY_ROWS, FREE_COLUMNS = 1.5, 10, 3
+EVEN_ROWS, FREE_COLUMNS = 1.5, 3
 MOST_MIXTURE_COLUMNS = 150
 # The imputer has a factor for this many cells of a row, up to a limit.
 CELLS_PER_FACTOR, MOST_IMPUTER_RANK = 13, 16
@@ -71,6 +74,7 @@ class FactorChoices(Choices):
     outliers: bool  # Whether a measured cell may be one.
     pattern_vectors: tuple[int, int]  # How many inform the priors of the rows, and the columns.
     run_lengths: list[int]
+    mixed_share: float  # Of the predictions, which must have mixed for a run to end.
     draws_per_chain: int
     burn_in: int | None = None  # Of the first length, if the chain starts converged. Else a third.
     noise_levels: tuple[bool, bool] = (True, True)  # Whether rows, and columns, differ in noise.
@@ -82,8 +86,10 @@ class ImputerChoices(FactorChoices):
     """How to sample the imputer's models, whose weights are their shares of the kept draws."""
 
     design: Design
+    mixture_outliers: bool
     mixture_weight: float
     mixture_draws: int
+    factor_chains: int
     factor_draws: int
     schedule: Schedule
     pulls: Floats
@@ -100,20 +106,24 @@ def decide_imputer(
         "use {}, which needs memory for the known cells only",
         {"model": "BayesianMF"},
     )
-    problem, common = decide(data, settings, None, standardise)
+    settings = replace(settings, grades=True, interpretation=Interpretation(merges_repeats=True))
+    problem, common = decide_for_sampler(data, settings, None)
     problem = replace(problem, covariates=whole_frame(data.covariates))
     cells, why, design = problem.cells, common.reasons, Design.of(problem.covariates)
-    tails, why["tails"] = choose_tails(cells, common.transform)
-    weight, why["mixture weight"] = choose_mixture_weight(cells)
+    tails, why["tails"] = choose_tails(cells, common.transform, common.layout)
+    weight, why["models"] = choose_mixture_weight(cells, tails)
     total, why["draws"] = choose_pooled_draws(cells.shape, weight)
-    schedule, why["the mixture's sweeps"] = choose_schedule(cells.shape, max_iter)
-    pulls, why["pulls to the median"] = choose_pulls(cells, tails, weight > 0)
+    schedule, why["the mixture's sweeps"] = choose_schedule(cells.shape, max_iter, weight)
+    pulls, why["estimates beyond a limit"] = choose_pulls(cells, tails, weight > 0)
 
     rank, why["rank"] = choose_imputer_rank(cells)
-    outliers, why["outliers"] = choose_outliers(cells)
+    outliers, why["outliers"] = choose_outliers(cells, settings.outliers)
+    factor_chains = math.ceil(n_chains * (1 - weight))
     # Pooled chains gain less than one does from a longer run, so their visits count threefold.
     lengths, why["the factors' sweeps"] = choose_run_lengths(
-        max_iter, POOLED_RUN_LENGTHS[cells.size <= LARGE :], 3 * n_chains * cells.size
+        max_iter,
+        POOLED_RUN_LENGTHS[cells.size <= LARGE and weight < 0.75 :],
+        3 * n_chains * cells.size,
     )
     room = draws_within(MEGABYTES / n_chains, sum(cells.shape), rank + design.size)
     return problem, ImputerChoices(
@@ -122,26 +132,42 @@ def decide_imputer(
         outliers=outliers,
         pattern_vectors=(0, 0),
         run_lengths=lengths,
+        # Chains always disagree on the components of some rows, and pooling them is the remedy.
+        mixed_share=2 / 3 if weight else 0.9,
         draws_per_chain=min(ENOUGH_DRAWS, room),
         design=design,
+        mixture_outliers=settings.outliers,
         mixture_weight=weight,
         mixture_draws=round(total * weight),
+        factor_chains=factor_chains,
         factor_draws=round(total * (1 - weight)),
         schedule=schedule,
         pulls=pulls,
     )
 
 
-def standardise(cells: Cells, log: Mask, layout: Layout) -> tuple[Transform, str]:
-    """Return the centres and spreads for a sampler, and the reason."""
+def decide_for_sampler(
+    data: Dataset, settings: Settings, rank: int | None
+) -> tuple[Problem, Choices]:
+    """Make the shared decisions, with those about columns that only a sampler can act on."""
+    problem, common = decide(data, replace(settings, latent=True), rank, _standardise)
+    if not common.layout.is_table:
+        return problem, common
+    sums, common.reasons["constant sums"] = choose_sums(data.cells, common.transform)
+    return problem, replace(common, sums=sums)
+
+
+def _standardise(cells: Cells, log: Mask, layout: Layout) -> tuple[Transform, str]:
     cells = cells[inliers(cells)] if layout.is_table else cells
     if layout.is_narrow:
         return by_column(cells, log), "by column, as the columns are few"
     return pooled(cells, log), "pooled, except for columns that clearly differ"
 
 
-def choose_outliers(cells: Cells) -> tuple[bool, str]:
+def choose_outliers(cells: Cells, allowed: bool) -> tuple[bool, str]:
     """Say whether the factor model may set measured cells aside, and why."""
+    if not allowed:
+        return False, "not sought, as outliers=False"
     if cells.size >= LEAST_DENSITY_FOR_OUTLIERS * math.prod(cells.shape):
         return True, "sought, as enough cells are known to show them"
     return False, "not sought in so sparse a matrix"
@@ -177,16 +203,23 @@ def choose_run_lengths(
     return affordable, f"{lengths[0]}, and up to {affordable[-1]} until the chains have mixed"
 
 
-def choose_mixture_weight(cells: Cells) -> tuple[float, str]:
-    """Return the mixture's weight, in eighths, from the rows that two columns typically share."""
-    known = np.minimum(cells.count(0), m := cells.shape[1])
-    shared = float(((known / m) ** 2).sum())
+def choose_mixture_weight(cells: Cells, tails: Tails) -> tuple[float, str]:
+    """Return the mixture's weight, in quarters, from the rows that two columns typically share.
+
+    Beyond a limit the two models err in different ways, so there the weight is rounded down. That
+    keeps some factor draws in all but a long table, where they would take most of the time.
+    """
+    (n, m), censored = cells.shape, tails.are_censored(cells)
+    shared = float(((cells.count(0, ~censored) / m) ** 2).sum())
     weight = 0.0
     if m <= MOST_MIXTURE_COLUMNS and shared >= m + 2:  # Fewer rows show no covariance.
-        rows_per_column = shared / max(m - FREE_COLUMNS, 0.5)
-        share = math.log(rows_per_column / FEW_ROWS) / math.log(MANY_ROWS / FEW_ROWS)
-        weight = round(8 * min(max(share, 0), 1)) / 8
-    return weight, f"{weight:g}, as two of the {m} columns share about {shared:.0f} rows"
+        has_limits = 20 * cells.count(1, censored).sum() > cells.size and n <= 2 * SAMPLED_ROWS
+        share = shared / (shared + EVEN_ROWS * max(m - FREE_COLUMNS, 0))
+        weight = (math.floor if has_limits else round)(4 * share) / 4
+    models = {0.0: "a factor model", 1.0: "a mixture of multivariate t distributions"}
+    both = f"{weight:.0%} of the draws from {models[1]} and the rest from {models[0]}"
+    why = f"as about {shared:.0f} rows have any two of the {m} columns measured"
+    return weight, f"{models.get(weight, both)}, {why}"
 
 
 def choose_pooled_draws(shape: tuple[int, int], weight: float) -> tuple[int, str]:
@@ -200,7 +233,9 @@ def choose_pooled_draws(shape: tuple[int, int], weight: float) -> tuple[int, str
     return count, f"up to {count}, by the table's size"
 
 
-def choose_schedule(shape: tuple[int, int], max_iter: int | None) -> tuple[Schedule, str]:
+def choose_schedule(
+    shape: tuple[int, int], max_iter: int | None, weight: float
+) -> tuple[Schedule, str]:
     """Return the schedule of the mixture's chains, and the reason."""
     n, m = shape
     sampled = max(SAMPLED_ROWS, ROWS_PER_COLUMN * m)
@@ -210,7 +245,9 @@ def choose_schedule(shape: tuple[int, int], max_iter: int | None) -> tuple[Sched
         end = keep + FEWEST_KEPT
         reason = f"{end}, the first {grow} on {sampled:,} rows of this long table"
     else:
-        end = max_iter or int(np.clip(VISITS / (n * (m + ROW_COST)), FEWEST_SWEEPS, MOST_SWEEPS))
+        # The time that a smaller weight saves is the factor model's.
+        affordable = weight**2 * min(VISITS / (n * (m + ROW_COST)), MOST_SWEEPS)
+        end = max_iter or max(int(affordable), FEWEST_SWEEPS)
         split, grow, keep, sampled = max(end // 4, 1), 0, end // 2, n
         reason = f"{end}, as given" if max_iter else f"{end}, by the table's size"
     return Schedule(split, grow, keep, end, max_iter or grow + 4 * (end - grow), sampled), reason

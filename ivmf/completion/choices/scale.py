@@ -1,113 +1,150 @@
-"""Each column's scale: its values, or their logarithms.
+"""Each column's scale: its values, or a curve of them, which is their logs or their logits.
 
-A column gets logs if its values look more lognormal than normal. Sums of skewed factors look so
-too, so a quick low-rank fit on each scale then has the last word. Dilution series always get logs.
+The censored likelihoods of the two are compared. The few values above a high limit look normal on
+any scale, and a linear model would then misplace the hidden ones, so the curve has the benefit of
+the doubt. Sums of skewed factors look lognormal too, and amounts from several sources look like
+neither, so a low-rank fit on each scale has the last word.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
 from ivmf import _core
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.choices.layout import FEW_COLUMNS, SAMPLE, Layout, inliers, sample_columns
-from ivmf.completion.choices.standardisation import by_column, depth_below_zero, uniform
-from ivmf.completion.choices.transform import logarithms
+from ivmf.completion.choices.marginals import Curves, Normals, fit_normals
+from ivmf.completion.choices.standardisation import by_column, depth_below_zero, uniform_if_alike
+from ivmf.completion.choices.steps import look_discrete
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.data.distributed import Partition
 from ivmf.completion.least_squares import ALS, Form
 
-# Over a smaller ratio of values, a logarithm is nearly a straight line.
-LEAST_SPAN = 3.0
-# Among lognormal columns, one with this ratio, or with a detection limit, is an amount too.
-AMOUNT_SPAN = 8.0
-# Fewer measured cells than this show no shape, and only so wide a span speaks for logs.
-FEWEST, DECISIVE_SPAN = 8, 30.0
-# A column goes against the others where one scale's misfit is this many times the other's.
-CLEARLY = 2.0
+# The prior log odds for a curve, in a column that has FEWEST cells. They are reversed in one that
+# has fewer.
+DOUBT, FEWEST = 3.0, 8
+# Over values whose logs have a smaller standard deviation, the curve is nearly a straight line.
+NARROW = 0.3
 # For each factor, the trial keeps about this many cells in a row and in a column.
-TRIAL_ROW, TRIAL_COLUMN = 3, 15
-TRIAL_RANKS, TRIAL_STEPS, HIDDEN_ONE_IN = (10, 40), 24, 6
-# A smaller difference in the log density of a cell is within the trial's own error.
+TRIAL_CELLS, TRIAL_RANKS, TRIAL_FOLDS = (3, 15), (10, 40), 6
+# It rules out curves if a cell's log density then gains this share of that standard deviation.
 MARGIN = 0.2
-# A column with more than this share of zeros has real ones, as counts have.
-MOST_ZEROS = 0.1
-# Dilutions show in this many of a column's cells, of which some must be off its lowest step.
-DILUTION_SAMPLE, FEWEST_DILUTED = 100, 3
-DILUTION_TOLERANCE = 0.15  # of a doubling: 0.06 and 0.12 stand for 1/16 and 1/8
 
 
 def choose_scale(
-    cells: Cells, recorded: Cells, layout: Layout, rank: int, threads: int
+    cells: Cells,
+    recorded: Cells,
+    layout: Layout,
+    rank: int,
+    threads: int,
+    *,
+    discrete: Mask | None = None,
+    curves: Curves | None = None,
 ) -> tuple[Cells, Mask, str]:
-    """Return the cells to model, the columns that get logs, and the reason.
+    """Return the cells to model, the columns that take their curves, and the reason.
 
-    A few zeros do not rule out logs: in a column that gets them, they become non-detects.
+    By default the curves are logs. A `discrete` column has none. Zeros do not rule out logs in a
+    table: in a column that gets them, they become non-detects.
     """
-    none = np.zeros(cells.shape[1], bool)
+    m = cells.shape[1]
+    none, curves = np.zeros(m, bool), curves or Curves.logs(m)
     if layout.is_ratings:
         return cells, none, "linear, as for any rating scale"
-    zeros = _with_few_zeros(cells) if layout.is_table else none
-    log, reason = _choose_logs(zeros_as_non_detects(cells, zeros), recorded, layout, rank, threads)
-    return zeros_as_non_detects(cells, zeros & log), log, reason
+    allowed = cells.count(1, cells.signed() | (cells.hi == 0)) == 0
+    if layout.is_table:
+        discrete = look_discrete(cells) if discrete is None else discrete
+        allowed |= np.isfinite(depth_below_zero(cells)[:-1]) | np.isfinite(curves.top)
+        allowed &= ~discrete
+    if not allowed.any() or not (layout.is_table or allowed.all()):
+        return cells, none, "linear, as values are negative, on steps, or zeros in a sparse matrix"
 
-
-def _choose_logs(
-    cells: Cells, recorded: Cells, layout: Layout, rank: int, threads: int
-) -> tuple[Mask, str]:
-    positive = cells.count(1, cells.signed() | (cells.hi == 0)) == 0
-    if not positive.any() or not (layout.is_table or positive.all()):
-        return np.zeros_like(positive), "linear, as values reach 0 or less"
-    cells, counts = cells.informative(positive), (recorded.count(0), recorded.count(1))
-    log = _look_lognormal(cells, counts[1], layout.is_narrow, positive)
-    dilutions = _dilution_series(recorded) & positive
-    outcome = f"logs for {dilutions.sum()} dilution series" if dilutions.any() else "linear"
-    if not (log & ~dilutions).any():
-        return dilutions, f"{outcome}, as no other positive column looks lognormal"
-    rank = int(np.clip(rank, *TRIAL_RANKS))
-    trial, kept = _trial_cells(cells, counts, rank, log)
-    trial = trial[inliers(logarithms(trial, log[kept]))]
-    with_logs, without = (
-        _trial_loss(trial, each[kept], log[kept], layout.is_narrow, rank, threads)
-        for each in (log, log & False)
-    )
-    if with_logs < without + MARGIN:
-        return dilutions | log, f"logs for {(dilutions | log).sum()} columns that look lognormal"
-    return dilutions, f"{outcome}, as a trial fit predicts held-out cells better without logs"
-
-
-def _with_few_zeros(cells: Cells) -> Mask:
-    """Say which columns are positive but for a few readings of 0, or a little less."""
-    zeros = cells.count(1, cells.hi <= 0)
-    few: Mask = (zeros > 0) & (zeros <= MOST_ZEROS * cells.count(1))
-    return few & np.isfinite(depth_below_zero(cells)[:-1]) if few.any() else few
+    counts = recorded.count(0), recorded.count(1)
+    judged = allowed if layout.is_table else _fullest(counts[1], FEW_COLUMNS)
+    some = curves.inside(sample_columns(cells, judged * SAMPLE, counts[1]))
+    if not len(some):
+        return cells, none, "linear, as no value is positive"
+    some = some[inliers(curves.apply(some, judged))]
+    bent = curves.fit(some)
+    evidence = bent.log_likelihood - (straight := fit_normals(some)).log_likelihood
+    curved, amounts = _favoured(evidence, straight, bent, _varying(some))
+    if not layout.is_table:  # Its columns are one quantity.
+        curved = amounts = np.full(m, 2 * (curved & (evidence > 0)).sum() > judged.sum())
+    if amounts.any():
+        margin = MARGIN * min(float(np.median(bent.deviation[amounts & judged])), 1)
+        modelled = zeros_as_non_detects(cells, amounts & np.isinf(curves.top))
+        gain, error = 0.0, np.inf
+        for gain, error in _trials(modelled, counts, curves, amounts, layout, rank, threads):
+            if abs(gain - margin) > 3 * error:
+                break
+        if gain - error > margin:
+            return cells, none, "linear, as a trial fit predicts held-out cells better without logs"
+        curved = amounts if gain + error < 0 else curved
+    reason = f"logs for {curved.sum()} columns, by their censored likelihoods"
+    return zeros_as_non_detects(cells, curved & np.isinf(curves.top)), curved, reason
 
 
 def zeros_as_non_detects(cells: Cells, columns: Mask) -> Cells:
     """Censor readings of 0 or less, in these columns, at the column's least positive value."""
-    if not columns.any():
+    if not columns.any() or cells.least(cells.hi) > 0:
         return cells
     least = cells.extreme(np.minimum, np.where(cells.hi > 0, cells.hi, np.inf), np.inf)[cells.cols]
     zero = columns[cells.cols] & (cells.hi <= 0)
     return replace(cells, lo=np.where(zero, -np.inf, cells.lo), hi=np.where(zero, least, cells.hi))
 
 
-def _dilution_series(cells: Cells) -> Mask:
-    """Say which columns have values and limits at two-fold steps, and run off that scale."""
-    m = cells.shape[1]
-    if cells.all_exact():
-        return np.zeros(m, bool)
-    some = sample_columns(cells, DILUTION_SAMPLE)
-    ends = np.where(some.lo > 0, some.lo, some.hi)
-    steps = np.log2(np.where((ends > 0) & (ends < np.inf), ends, np.nan))
-    steps -= steps[np.searchsorted(some.cols, some.cols)]
-    off_step = ~(np.abs(steps - steps.round()) < DILUTION_TOLERANCE)
-    marks = off_step, np.abs(steps) > 0.5, (some.lo <= 0) | np.isinf(some.hi)
-    n_off_step, n_diluted, n_censored = (some.count(1, each) for each in marks)
-    found: Mask = (n_off_step == 0) & (n_diluted >= FEWEST_DILUTED) & (n_censored > 0)
-    return found
+def _varying(cells: Cells) -> Mask:
+    """Say which columns no single value could explain."""
+    least, greatest = cells.extent()
+    varying: Mask = (least < greatest)[:-1]
+    return varying
+
+
+def _speak_against(votes: Floats) -> bool:
+    """Say whether columns together favour the linear scale. In few cells, each leans a little."""
+    return bool(votes.sum() < -DOUBT * (1 + len(votes) / 10))
+
+
+def _favoured(
+    evidence: Floats, straight: Normals, bent: Normals, varying: Mask
+) -> tuple[Mask, Mask]:
+    """Return the columns that the `evidence` puts on their curves, and all that look like amounts.
+
+    What dilutes or enriches some amounts acts on all, whatever the shape of each on its own. So
+    they all take their curves, unless the columns together speak against that.
+    """
+    known = bent.n_measured + bent.n_censored
+    limited = 10 * bent.n_censored > known
+    if not varying.any():
+        return limited, limited
+    # A column may be wider than its few measured values suggest.
+    chance = np.exp(2 / np.sqrt(np.maximum(bent.n_measured, 1)))
+    widths = np.where(varying, bent.deviation * chance, np.where(limited, np.inf, 0))
+    odds = np.where(known >= FEWEST, DOUBT, -DOUBT)
+    amounts = (widths >= 1.5 * NARROW) & (odds > 0)
+    votes = np.clip(evidence, -DOUBT, DOUBT)  # No one column can carry the others.
+    if votes[varying].mean() < -DOUBT / 3 or _speak_against(votes[varying]):
+        # Censored columns keep the benefit of the doubt, unless they are narrow and agree.
+        own = varying & limited
+        if _speak_against(votes[own]) and np.median(widths[own]) < 3 * NARROW:
+            limited = np.zeros_like(limited)
+        curved = (widths >= NARROW) & (evidence + np.where(limited, odds, -DOUBT) > 0)
+        return curved, curved | amounts
+
+    odds = np.where(widths >= NARROW, odds, -DOUBT)
+    curved = amounts | ((2 * widths >= NARROW) & (evidence + odds > 0))
+    # Many columns may show together what none shows alone. Narrow ones need logs only if their
+    # spreads follow their sizes, as those of proteins do.
+    typical = np.median(bent.deviation[varying])
+    on_curve, on_line = (
+        np.ptp(np.quantile(np.log(each.deviation[varying]), [0.25, 0.75]))
+        for each in (bent, straight)
+    )
+    follow_sizes = on_line > on_curve * (2 + 10 / np.sqrt(varying.sum()))
+    if votes[varying].sum() > DOUBT and (1.5 * typical >= NARROW or follow_sizes):
+        curved |= 2 * widths * chance > typical
+    return curved, curved
 
 
 def _fullest(counts: Integers, size: int) -> Mask:
@@ -118,97 +155,78 @@ def _fullest(counts: Integers, size: int) -> Mask:
     return chosen & (counts > 0)
 
 
-def _shapes(some: Cells) -> tuple[Floats, Floats, Integers]:
-    """Return each column's case for logs, its span, and how many cells it has measured.
+def _trials(
+    cells: Cells,
+    counts: tuple[Integers, Integers],
+    curves: Curves,
+    curved: Mask,
+    layout: Layout,
+    rank: int,
+    threads: int,
+) -> Iterator[tuple[float, float]]:
+    """Yield the log density that a held-out cell gains without curves, and its standard error.
 
-    The first compares how far the measured values, and their logs, lie from a straight line on a
-    normal probability plot. Censored cells only take up their ranks, as do the extremes, at which
-    values may have piled up. `some` is sorted.
+    Each figure is from one more fold of a small matrix, of the fullest rows and columns.
     """
-    m, values = some.shape[1], some.stand_ins()
-    sizes = np.bincount(some.cols, minlength=m)
-    starts = np.cumsum(sizes) - sizes
-    scores = ndtri((np.arange(len(some)) - starts[some.cols] + 0.5) / sizes[some.cols])
-    values = np.where(some.lo > 0, values, some.hi)
-    ends = np.append(values, 1).take([starts, starts + sizes - 1], mode="clip")
-    inner = (ends[0][some.cols] < values) & (values < ends[1][some.cols])
-    exact = inner & (some.lo > 0) & (some.hi < 2 * some.lo)
-    cols, values = some.cols[exact], (values / ends[1][some.cols])[exact]
-    counts = np.bincount(cols, minlength=m)
-
-    def centred(x: Floats) -> Floats:
-        offsets: Floats = x - (np.bincount(cols, x, m) / np.maximum(counts, 1))[cols]
-        return offsets
-
-    def misfit(x: Floats, z: Floats) -> Floats:
-        xz, xx, zz = (np.bincount(cols, a * b, m) for a, b in ((x, z), (x, x), (z, z)))
-        unexplained: Floats = 1 + 1e-9 - xz**2 / np.maximum(xx * zz, 1e-300)
-        return unexplained
-
-    z = centred(scores[exact])
-    log_odds = np.log(misfit(centred(values), z) / misfit(centred(np.log(values)), z))
-    return log_odds, ends[1] / ends[0], counts
-
-
-def _look_lognormal(cells: Cells, counts: Integers, is_narrow: bool, positive: Mask) -> Mask:
-    """Return the `positive` columns that look lognormal: all or none, unless they are few."""
-    judged = _fullest(counts * positive, FEW_COLUMNS)
-    some = sample_columns(cells, judged * SAMPLE, counts)
-    log_odds, spans, sizes = _shapes(some[inliers(logarithms(some, np.array([True])))])
-    shown, wide = judged & (sizes >= FEWEST), spans >= LEAST_SPAN
-    votes = np.where(shown, log_odds > 0, spans >= DECISIVE_SPAN)
-    voters = (shown & wide if is_narrow else shown) if shown.any() else judged
-    share = votes[voters].sum() / max(voters.sum(), 1)
-    if not is_narrow:
-        return positive & bool(share > 1 / 3 and wide[judged].mean() > 1 / 5)
-    most = share > 1 / 2
-    clear = np.abs(log_odds) > np.log(CLEARLY) + 4 / np.sqrt(np.maximum(sizes, 1))
-    own = np.where(shown, wide & np.where(clear, log_odds > 0, most), (most & (spans > 1)) | votes)
-    own &= most | (spans >= AMOUNT_SPAN)
-    # What dilutes or enriches some amounts acts on all, whatever the shape of each on its own.
-    amounts = (np.bincount(some.cols, some.lo <= 0, len(counts)) > 0) | (spans >= AMOUNT_SPAN)
-    chosen: Mask = judged & (own | (amounts & most))
-    return chosen
-
-
-def _trial_cells(
-    cells: Cells, counts: tuple[Integers, Integers], rank: int, log: Mask
-) -> tuple[Cells, Mask]:
-    """Return a small matrix of the fullest rows and columns, and which columns those are."""
-    size = counts[0].sum()
-    n, m = map(np.count_nonzero, counts)
-    rows = _fullest(counts[0], int(TRIAL_COLUMN * rank * n * m / size))
-    cols = _fullest(counts[1] * (1 + log), int(TRIAL_ROW * rank * n * m / size))
-    return cells[rows[cells.rows] & cols[cells.cols]].renumbered(rows, cols), cols
-
-
-def _trial_loss(
-    cells: Cells, log: Mask, judged: Mask, is_narrow: bool, rank: int, threads: int
-) -> float:
-    """Return minus the log density of a held-out cell of the `judged` columns, plus a constant."""
-    partition, (n, m) = Partition.by_work(cells), cells.shape
+    (n, m), rank = map(np.count_nonzero, counts), int(np.clip(rank, *TRIAL_RANKS))
+    n_cols, n_rows = (int(each * rank * n * m / counts[0].sum()) for each in TRIAL_CELLS)
+    rows, cols = _fullest(counts[0], n_rows), _fullest(counts[1] * (1 + curved), n_cols)
+    cells = cells[rows[cells.rows] & cols[cells.cols]]
+    on_curves = curves.apply(cells, curved)
+    usable = on_curves.known() & _varying(cells)[cells.cols]
+    cells = cells[usable]
+    cells = cells[inliers(on_curves[usable])]
+    cols &= cells.count(1) > 0
+    if not (cols & curved).any() or cols.sum() < 2:
+        return
+    cells, curved = cells.renumbered(rows, cols), curved[cols]
+    curves, partition = Curves(curves.bottom[cols], curves.top[cols]), Partition.by_work(cells)
     cells = partition.send(cells)
-    logs, values = logarithms(cells, log), cells.stand_ins()
-    transform = by_column(logs, log) if is_narrow else uniform(logs, log)
-    problem = Problem(transform.standardize_scaled(logs), partition, 0, threads)
-    hidden = _core.assign_folds(cells.rows, cells.cols, HIDDEN_ONE_IN, 0) == 0
-    inside = (cells.least(values) < values) & (values < -cells.least(-values))  # Ties tell nothing.
-    scored = hidden & judged[cells.cols] & cells.two_sided() & inside
+    on_curves = curves.apply(cells, curved)
+    folds, values = _core.assign_folds(cells.rows, cells.cols, TRIAL_FOLDS, 0), cells.stand_ins()
+    inner = (cells.least(values) < values) & (values < -cells.least(-values))  # Ties tell nothing.
+    measured = curved[cells.cols] & on_curves.two_sided() & inner
+    # A censored cell gains nothing: where those are many, the few others say little of the scale.
+    share = cells.count(1, measured).sum() / cells.count(1)[curved].sum()
+    gains = np.zeros(len(cells))
+    for fold in range(TRIAL_FOLDS):
+        if not cells.count(1, scored := measured & (folds == fold)).any():
+            continue
+        with_curves, without = (
+            _losses(Problem(each, partition, 0, threads), log, folds == fold, scored, layout, rank)
+            for each, log in ((on_curves, curved), (cells, curved & False))
+        )
+        gains[scored] = with_curves - curves.log_slopes(cells[scored]) - without
+        so_far = replace(cells, lo=gains, hi=gains)[measured & (folds <= fold)]
+        if so_far.size >= FEWEST:
+            yield share * so_far.mean(), share * so_far.spread() / np.sqrt(so_far.size)
+
+
+def _losses(
+    problem: Problem, curved: Mask, hidden: Mask, scored: Mask, layout: Layout, rank: int
+) -> Floats:
+    """Fit the cells that are not hidden, and return minus the log density of each scored one.
+
+    The density falls with the root of an error, so that a few large ones decide nothing.
+    """
+    cells, (n, m), is_narrow = problem.cells, problem.cells.shape, layout.is_narrow
+    transform = (
+        by_column(cells, curved) if is_narrow else uniform_if_alike(cells, curved, centred=False)
+    )
+    problem = replace(problem, cells=transform.standardize_scaled(cells))
     test, sizes = problem.cells[scored], cells.count(1, scored)
     rank = min(rank, (m + 1) // 2, 1 + cells.size // (5 * (n + m) // 2))
     solver = ALS(problem, Form(rank, not is_narrow, True), ~hidden)
-    point, best, alpha = solver.start(), np.inf, problem.cells.noise_norm()
-
-    def roots(part: Cells) -> Floats:
-        """The density falls with the root of an error, so that a few large ones decide nothing."""
-        errors = solver.predict(solver.factors(point), part) - part.stand_ins()
-        return np.bincount(part.cols, np.abs(errors) ** 0.5, m).astype(float)
-
-    for step in range(TRIAL_STEPS):
-        solver.step(point, alpha := alpha * 0.7)
-        if step % 2:
-            score = float(sizes @ np.log((test.total(roots) / np.maximum(sizes, 1)) ** 2 + 1e-12))
-            if score > (best := min(best, score)) + MARGIN * sizes.sum():
-                break
-    jacobian = logs[scored].total(lambda part: part.hi[log[part.cols]].sum())
-    return float(best + sizes @ np.log(transform.spread[:-1]) + jacobian) / max(int(sizes.sum()), 1)
+    point, alpha = solver.start(), problem.cells.noise_norm()
+    best, losses = np.inf, np.empty(0)
+    for _ in range(12):
+        for _ in range(2):
+            solver.step(point, alpha := alpha * 0.7)
+        roots = np.abs(solver.predict(solver.factors(point), test) - test.stand_ins()) ** 0.5
+        sums = replace(test, lo=roots, hi=roots).total(lambda c: np.bincount(c.cols, c.lo, m) * 1.0)
+        usual = sums / np.maximum(sizes, 1) + 1e-6
+        if (score := 2 * sizes @ np.log(usual) / sizes.sum()) < best:
+            best, losses = score, 2 * (np.log(usual[test.cols]) + roots / usual[test.cols])
+        elif score > best + 0.2:
+            break
+    return losses + np.log(transform.spread[test.cols])

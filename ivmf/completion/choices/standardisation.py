@@ -1,25 +1,20 @@
-"""Each column's centre and spread, so that none swamps another, and its support.
+"""Each column's centre and spread, so that none swamps another.
 
 The columns of a narrow table each have their own centre and spread. Those of a wide or sparse
 matrix share the typical ones unless their cells clearly disagree, so that a film with three ratings
 is not scaled by chance. Cells arrive as logarithms in the columns where `log` is true.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ivmf import _core
-from ivmf._inputs.ends import check_support
-from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
-from ivmf.completion.choices.layout import SAMPLE, Layout, inliers, sample_columns
-from ivmf.completion.choices.ratings import scale_ends
+from ivmf.completion.choices.layout import SAMPLE, inliers, sample_columns
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
-from ivmf.completion.data.dataset import Axis
 
 # A column this many deviations from the typical centre is left to its bias.
 CENTRE_TOLERANCE = 4.0
@@ -155,12 +150,6 @@ def uniform_if_alike(cells: Cells, log: Mask, *, centred: bool) -> Transform:
     return Transform.of(centres, spreads * own.spread[-1], log)
 
 
-def _has(cells: Cells, chosen: Mask) -> Mask:
-    """Say which columns, and the unseen one, have one of the `chosen` cells."""
-    counts = cells.count(1, chosen)
-    return np.append(counts, counts.sum()) > 0
-
-
 def depth_below_zero(cells: Cells) -> Floats:
     """Return how far each column goes under 0 if it barely does, and otherwise infinity."""
     some = sample_columns(cells, SAMPLE)
@@ -170,54 +159,3 @@ def depth_below_zero(cells: Cells) -> Floats:
     return np.where(
         depths < BARELY_NEGATIVE * some.extreme(np.maximum, some.hi, 0.0), depths, np.inf
     )
-
-
-def _least_of_amounts(cells: Cells) -> Floats:
-    """Return a floor for each column that is barely negative, and else minus infinity.
-
-    It is the next power of ten under the least value, which a saved model must not give away.
-    """
-    depths = depth_below_zero(cells)
-    floors: Floats = -(10 ** np.floor(1 + np.log10(np.where(depths > 0, depths, np.inf))))
-    return floors
-
-
-def _usual_lowest(cells: Cells, layout: Layout) -> Floats:
-    """Return 0 for the columns of amounts, and otherwise minus infinity."""
-    unbounded = np.full(cells.shape[1] + 1, -np.inf)
-    if not layout.is_full and (layout.is_ratings or cells.all_exact()):
-        return unbounded
-    signed, limited = _has(cells, cells.signed()), _has(cells, np.isinf(cells.lo))
-    # Many columns of one quantity share its sign, which one of them may not happen to show.
-    if not layout.is_full or (signed[-1] and not layout.is_narrow and are_of_one_size(cells)):
-        signed |= signed[-1] or not limited[-1]
-    is_mixed = signed[-1] and layout.is_narrow
-    return np.where(signed, _least_of_amounts(cells) if is_mixed else unbounded, 0.0)
-
-
-def with_support(
-    transform: Transform, support: Any, cells: Cells, layout: Layout, cols: Axis
-) -> Transform:
-    """Apply the setting `support`. Columns that a mapping leaves out are as for "auto"."""
-    is_mapping = isinstance(support, Mapping)
-    ends = np.full((cols.size + 1, 2), np.inf)
-    if is_mapping or (isinstance(support, str) and support == "auto"):
-        ends[:, 0] = _usual_lowest(cells, layout)
-        if layout.is_ratings:
-            ends[:] = np.where(np.isinf(scale := scale_ends(cells)), ends, scale)
-    else:
-        ends[:] = check_support(
-            support, 'support, unless it is "auto", None or a mapping by column,'
-        )
-    for label, pair in support.items() if is_mapping else ():
-        ends[cols.named([label], "support")] = check_support(pair, f"the support of {label!r}")
-    lowest, highest = ends.T.copy()
-    if (transform.log & (highest <= 0)).any():
-        what = "a support that ends at or under 0 has no logarithms"
-        raise ValueError(Advice(what, "pass {}", {"log": False}))
-    attained = transform.attained
-    if np.isfinite(ends).any():
-        attained = _has(cells, (cells.hi <= lowest[cells.cols]) | (cells.lo >= highest[cells.cols]))
-        if layout.is_ratings:  # Their values stay the model's own, short of the support's ends.
-            attained |= ~_has(cells, np.isinf(cells.lo)) | np.isinf(lowest)
-    return replace(transform, lowest=lowest, highest=highest, attained=attained)

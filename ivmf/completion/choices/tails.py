@@ -1,13 +1,12 @@
-"""What is assumed about the values beyond a limit, which no measurement shows.
+"""What is assumed about values beyond everything that a column shows, where any model is too sure.
 
-Any model is too sure there, and some are too deep. Four corrections are made:
+One rising map takes a model's values to those that users get. Between a column's least and greatest
+value or limit it changes nothing, so a limit far beyond the data says no more than a blank.
 
-- `Tails.stretch` and `Tails.widen` make draws and intervals allow for the unseen shape of a tail.
-- `Tails.cut` holds a dilution series within reach of its ends.
-- `choose_pulls` moves estimates toward the median where much of a row or column is censored.
-- `MOST_SPREAD` and `MOST_ROW_NOISE` bound the spread in an odd row.
+- Beyond a limit, each draw stretches the depths by a factor of its own, for the unseen shape.
+- Beyond the extremes, it pulls depths in: the exponential of a t distribution has no mean.
 
-analysis/imputations.py also fences the draws that it averages.
+The factors have a median of 1, and the pull starts beyond a cell's own estimate, which thus stays.
 """
 
 import math
@@ -17,39 +16,42 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from ivmf._typing import Floats, Integers, Mask
-from ivmf.completion.choices.scale import DILUTION_TOLERANCE
+from ivmf._typing import Floats, Mask
+from ivmf.completion.choices.layout import SAMPLE, Layout, coarsened, inliers, sample_columns
+from ivmf.completion.choices.marginals import fit_normals
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 
 # The standard deviation of log(true depth beyond a limit / a model's depth) in real columns. Its
 # square gains SCARCITY / the number of cells that show the column's shape, up to WIDEST.
 WIDTH, SCARCITY, WIDEST = 0.33, 3.0, 0.6
-# The same for a fully censored column.
-FULLY_CENSORED_WIDTH = 1.0
 # Under this noise, other columns fix a depth better than that, and the width falls in proportion.
 LOW_NOISE = 0.07
-# A dilution series lies within this many times its range, or this many doublings, of its ends.
-REACH, LEAST_DOUBLINGS = 2, 4
+# The pull's softness, in a column's standard deviations. The upper tail of logs has at most the
+# second.
+SOFTNESS, SOFTNESS_OF_LOGS = 2.0, 0.5
+# A dilution series lies within twice its range, or this many doublings, of its ends.
+LEAST_DOUBLINGS = 4
 # A row of nonsense must not make its missing values nonsense. In the mixture no standard deviation
-# is over the first, and in the factor model no row's share of the noise is over the second.
-MOST_SPREAD, MOST_ROW_NOISE = 5.0, 5.0
+# is over this, and in the factor model no row's share of the noise.
+MOST_SPREAD = 5.0
 
-
-def _by_column(cells: Cells, keep: Mask | None = None) -> Integers:
-    """Count the cells of each column, and of an unseen one."""
-    return np.append(cells.count(1, keep), 0)
+OUTWARD = np.array([[-1.0], [1.0]])
 
 
 @dataclass(frozen=True)
 class Tails:
-    """For each column and an unseen one, in standardised units.
+    """For each column and an unseen one, in standardised units. A pair is the low and high side.
 
-    A cell's *depth* is how far its value lies beyond a limit. Each draw multiplies a column's
-    depths by ``exp(width * z)``, with one standard normal ``z``.
+    A draw multiplies depths beyond the `edges` by ``exp(width * z)``, with one standard normal
+    ``z`` for the column. A depth ``d`` beyond the `extremes` then becomes ``s log(1 + d / s)``,
+    with the `softness` ``s``.
     """
 
     width: Floats
+    edges: Floats
+    extremes: Floats
+    softness: Floats
     lowest: Floats
     highest: Floats
     fully_censored: Mask  # Every known cell is beyond a limit, on one side, or exactly at it.
@@ -62,7 +64,7 @@ class Tails:
 
     def evidence(self, cells: Cells) -> Cells:
         """Return what a model learns from. It knows the reach of dilutions, but no support."""
-        reach = np.where(self.dilution_series, [self.lowest, self.highest], [[-np.inf], [np.inf]])
+        reach = np.where(self.dilution_series, [self.lowest, self.highest], np.inf * OUTWARD)
         return replace(self, lowest=reach[0], highest=reach[1]).cut(cells)
 
     def cut(self, cells: Cells) -> Cells:
@@ -71,16 +73,22 @@ class Tails:
             return cells
         return cells.within(self.lowest[cells.cols], self.highest[cells.cols])
 
-    def sides(self, cells: Cells) -> tuple[Mask, Mask]:
-        """Mark the left-censored cells, and the right-censored ones."""
-        wide = cells.lo < cells.hi
-        down, up = cells.lo <= self.lowest[cells.cols], cells.hi >= self.highest[cells.cols]
-        return wide & down & ~up, wide & up & ~down
+    def are_censored(self, cells: Cells) -> Mask:
+        """Say which cells are open on one side."""
+        below, above = _sides(cells, self.lowest, self.highest)
+        return below | above
 
-    def limits(self, cells: Cells) -> Floats:
-        """Return the limit that each cell is beyond, or NaN."""
-        below, above = self.sides(cells)
-        return np.where(below, cells.hi, np.where(above, cells.lo, np.nan))
+    def edges_of(self, cells: Cells) -> Floats:
+        """Return where each cell's stretch starts: at an edge, or at its own limit beyond that."""
+        (low, high), lowest, highest = (
+            self.edges[:, cells.cols],
+            self.lowest[cells.cols],
+            self.highest[cells.cols],
+        )
+        low, high = np.minimum(low, cells.hi), np.maximum(high, cells.lo)
+        down = (cells.lo <= lowest) & (cells.lo < low) & (low < highest)
+        up = (cells.hi >= highest) & (cells.hi > high) & (high > lowest)
+        return np.where([down, up], [low, high], np.inf * OUTWARD)
 
     def stretches(self, n_draws: int, seed: int) -> Floats:
         """Return the factors, as (columns, draws). A column's `z` are the normal's quantiles."""
@@ -90,56 +98,118 @@ class Tails:
         return factors
 
     def stretch(self, cells: Cells, values: Floats, factors: Floats) -> Floats:
-        """Multiply the depths of the cells' values or, where a cell has a far end, their odds."""
-        limits = self.limits(cells)
-        depths = values - limits
-        used = np.abs(depths) / (cells.hi - cells.lo)
-        stretched = limits + depths * factors / (1 + used * (factors - 1))
-        return np.where(np.isnan(limits), values, stretched)
+        """Multiply the depths of the cells' values or, where a cell has a far end, their odds.
 
-    def widen(self, cells: Cells, centres: Floats, spreads: Floats, stretches: Floats) -> None:
-        """Stretch normal distributions, of shape (cells, draws), about the limits, in place."""
-        beyond = ~np.isnan(limits := self.limits(cells))
-        anchors, factors = np.where(beyond, limits, 0)[:, None], stretches[cells.cols]
-        factors[~beyond] = 1
-        centres -= anchors
-        centres *= factors
-        centres += anchors
-        spreads *= factors
+        cpp/algorithms/cell_posterior.h undoes this, to find quantiles and probabilities.
+        """
+        inner = values.clip(*self.edges_of(cells))
+        depths = values - inner
+        room = np.where(depths < 0, cells.lo, cells.hi) - inner
+        used = np.divide(depths, room, out=np.zeros(len(cells)), where=depths != 0)
+        stretched: Floats = inner + depths * factors / (1 + used * (factors - 1))
+        return stretched
+
+    def are_extreme(self, cells: Cells, values: Floats) -> Mask:
+        """Say which cells have any of their `values` beyond the column's extremes."""
+        low, high = self.extremes[:, cells.cols]
+        extreme: Mask = np.atleast_2d((values < low) | (values > high)).sum(axis=0) > 0
+        return extreme
+
+    def pull(self, cells: Cells, values: Floats, means: Floats, *, undo: bool = False) -> Floats:
+        """Pull in the values of cells that have these means."""
+        (low, high), (below, above) = self.extremes[:, cells.cols], self.softness[:, cells.cols]
+        inner = values.clip(np.minimum(low, means), np.maximum(high, means))
+        softness = np.where(values < inner, -below, above)
+        with np.errstate(over="ignore"):
+            pulled: Floats = inner + softness * (np.expm1 if undo else np.log1p)(
+                (values - inner) / softness
+            )
+        return pulled
 
 
-def choose_tails(cells: Cells, transform: Transform) -> tuple[Tails, str]:
+def _sides(cells: Cells, lowest: Floats, highest: Floats) -> tuple[Mask, Mask]:
+    """Mark the left-censored cells, and the right-censored ones."""
+    wide = cells.lo < cells.hi
+    down, up = cells.lo <= lowest[cells.cols], cells.hi >= highest[cells.cols]
+    return wide & down & ~up, wide & up & ~down
+
+
+def choose_tails(cells: Cells, transform: Transform, layout: Layout) -> tuple[Tails, str]:
     """Return the tails for these standardised cells, and the reason."""
     n, m = cells.shape
     every, none = np.arange(m + 1, dtype=np.int32), np.zeros(m + 1, bool)
     support = transform.standardize(transform.restrict(Cells.missing(every, every, (n, m))))
-    tails = Tails(np.full(m + 1, WIDTH), support.lo, support.hi, none, none)
-    if cells.all_exact():
-        return tails, "no cell is censored"
+    nowhere = np.tile(np.inf * OUTWARD, m + 1)
+    plain = np.full(m + 1, WIDTH), nowhere, nowhere, np.ones_like(nowhere)
+    tails, reason = Tails(*plain, support.lo, support.hi, none, none), "no cell is censored"
+    if not cells.all_exact():
+        tails, reason = _with_limits(tails, cells, transform)
+    return _with_extremes(tails, cells, transform) if layout.is_table else tails, reason
 
-    below, above = (_by_column(cells, side) for side in tails.sides(cells))
-    known = _by_column(cells)
+
+def _with_limits(tails: Tails, cells: Cells, transform: Transform) -> tuple[Tails, str]:
+    """Set what is stretched, and how far."""
+    below, above = _sides(cells, tails.lowest, tails.highest)
+    inner = cells[~below & ~above].extent()
+    # A limit that is beyond every measured value says nothing, unless the limits are most cells.
+    known = np.append(cells.count(1), 0)
+    mostly = 2 * np.append(cells.count(1, below | above), 0) > known
+    idle = (below & (cells.hi > inner[1][cells.cols])) | (above & (cells.lo < inner[0][cells.cols]))
+    kept = ~idle | mostly[cells.cols]
+    cells, below, above = cells[kept], below[kept], above[kept]
+    known, n_below, n_above = (np.append(cells.count(1, each), 0) for each in (None, below, above))
+
+    limits = np.array([cells[below].extent()[0], cells[above].extent()[1]])
+    edges = np.where(OUTWARD * inner > OUTWARD * limits, coarsened(inner, OUTWARD), limits)
+    edges = np.where(np.isfinite(limits), edges, np.inf * OUTWARD)
+    edges[1] = edges.max(axis=0)
+    width = np.sqrt(WIDTH**2 + SCARCITY / np.maximum(known - n_below - n_above, 1))
+
     # In a sparse matrix, a column borrows from the others what its few cells do not show.
-    filled = 2 * known >= n
-    off_scale = filled & (2 * (below + above) > known)
+    off_scale = (2 * known >= cells.shape[0]) & (2 * (n_below + n_above) > known)
     part = cells[off_scale[cells.cols]]
     ends, doubling = part.stand_ins(), math.log(2) / transform.spread
-    low = part.extreme(np.minimum, ends, np.inf)
-    high = part.extreme(np.maximum, ends, -np.inf)
-    one_sided = np.minimum(below, above) == 0
-    fully_censored = off_scale & one_sided & ((below + above == known) | (low == high))
+    low, high = replace(part, lo=ends, hi=ends).extent()
+    one_sided = np.minimum(n_below, n_above) == 0
+    fully_censored = off_scale & one_sided & ((n_below + n_above == known) | (low == high))
     steps = (ends - low[part.cols]) / doubling[part.cols]
-    stepped = _by_column(part, np.abs(steps - steps.round()) > DILUTION_TOLERANCE) == 0
+    # 0.06 and 0.12 stand for 1/16 and 1/8.
+    stepped = np.append(part.count(1, np.abs(steps - steps.round()) > 0.15), 0) == 0
     dilution_series = off_scale & transform.log & ~fully_censored & (stepped | ~one_sided)
-    low, high = np.where(dilution_series, low, -np.inf), np.where(dilution_series, high, np.inf)
-    reach = np.maximum(REACH * (high - low), LEAST_DOUBLINGS * doubling)
-    lowest, highest = np.maximum(support.lo, low - reach), np.minimum(support.hi, high + reach)
-    width = np.minimum(np.sqrt(WIDTH**2 + SCARCITY / np.maximum(known - below - above, 1)), WIDEST)
-    width[fully_censored] = FULLY_CENSORED_WIDTH
+    low, high = np.where(dilution_series, [low, high], np.inf * OUTWARD)
+    reach = np.maximum(2 * (high - low), LEAST_DOUBLINGS * doubling)
     found = (
         f"{fully_censored.sum()} fully censored columns, {dilution_series.sum()} dilution series"
     )
-    return Tails(width, lowest, highest, fully_censored, dilution_series), found
+    return replace(
+        tails,
+        width=np.where(fully_censored, 1, np.minimum(width, WIDEST)),
+        edges=edges,
+        lowest=np.maximum(tails.lowest, low - reach),
+        highest=np.minimum(tails.highest, high + reach),
+        fully_censored=fully_censored,
+        dilution_series=dilution_series,
+    ), found
+
+
+def _with_extremes(tails: Tails, cells: Cells, transform: Transform) -> Tails:
+    """Set where the pull starts: at a column's extremes or, if censored, where those should lie."""
+    cells = cells[inliers(cells)]
+    shown, hidden = cells.extent(), np.isfinite(tails.edges)
+    extremes, deviations = coarsened(shown, 0), np.ones(len(tails.width))
+    if (has_limits := (hidden[0] | hidden[1])[:-1]).any():
+        fitted = fit_normals(sample_columns(cells, has_limits * SAMPLE))
+        sizes = np.maximum(cells.count(1), 1)
+        expected = fitted.mean + OUTWARD * fitted.deviation * ndtri(sizes / (sizes + 0.6))
+        farther = OUTWARD * np.maximum(OUTWARD * expected, (OUTWARD * extremes)[:, :-1])
+        extremes[:, :-1] = np.where(hidden[:, :-1], farther, extremes[:, :-1])
+        deviations[:-1] = np.where(has_limits, fitted.deviation, 1)
+    softness = np.tile(SOFTNESS * deviations, (2, 1))
+    np.minimum(
+        softness[1], SOFTNESS_OF_LOGS / transform.spread, out=softness[1], where=transform.log
+    )
+    varying = shown[0] < shown[1]
+    return replace(tails, extremes=np.where(varying, extremes, np.inf * OUTWARD), softness=softness)
 
 
 def choose_pulls(cells: Cells, tails: Tails, has_mixture: bool) -> tuple[Floats, str]:
@@ -149,10 +219,11 @@ def choose_pulls(cells: Cells, tails: Tails, has_mixture: bool) -> tuple[Floats,
     very deep, and would drag the mean. The mean of a dilution series can fall between two modes.
     """
     usual = ~(tails.fully_censored | tails.dilution_series)
-    beyond = ~np.isnan(tails.limits(cells)) & usual[cells.cols] & has_mixture
+    beyond = tails.are_censored(cells) & usual[cells.cols] & has_mixture
     by_row, by_col = (cells.count(at, beyond) / np.maximum(cells.count(at), 1) for at in (0, 1))
     m = cells.shape[1]
     of_rows = cells[beyond].total(lambda part: np.bincount(part.cols, by_row[part.rows], m) * 1.0)
     shares = np.maximum(of_rows / np.maximum(cells.count(1, beyond), 1), by_col)
     pulls = np.where(tails.dilution_series, 1, np.clip(3 * np.append(shares, 0) - 1, 0, 1))
-    return pulls, f"in {np.count_nonzero(pulls)} heavily censored columns"
+    moved = f", moved toward the medians in {np.count_nonzero(pulls)} heavily censored columns"
+    return pulls, "posterior means on each column's scale" + moved * bool(pulls.any())

@@ -6,8 +6,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
 
 from ivmf._typing import Floats, Integers, Mask
+from ivmf.completion.choices.steps import Levels, Piles
 from ivmf.completion.data.cells import CHUNK, Cells
 
 VERY_LOW = 3.0  # standard deviations under a column's centre
@@ -30,9 +33,27 @@ def logarithms(cells: Cells, log: Mask) -> Cells:
     return cells.map(convert)
 
 
+def logits(cells: Cells, logit: Mask, lowest: Floats, highest: Floats) -> Cells:
+    """Take logits, between each column's two ends, where `logit` is true."""
+    if not logit.any():
+        return cells
+    where = logit[cells.cols]
+    bottom, top = lowest[cells.cols[where]], highest[cells.cols[where]]
+
+    def convert(end: Floats) -> Floats:
+        values, inside = end.astype(float), end[where].clip(bottom, top)
+        with np.errstate(divide="ignore"):
+            values[where] = np.log(inside - bottom) - np.log(top - inside)
+        return values
+
+    return cells.map(convert)
+
+
 @dataclass(frozen=True)
 class Transform:
-    """Solvers see ``(x - centre) / spread``, where ``x`` is a value or, with `log`, its logarithm.
+    """Solvers see ``(x - centre) / spread``, where ``x`` is a value, its `log` or its `logit`.
+
+    In a column with `levels` or `piles`, they see the latent value behind that.
 
     Each array has an entry for each column, and for an unseen one. Predictions lie in the support,
     from `lowest` to `highest` in the data's units; both are NaN if a column can have none. Where
@@ -45,13 +66,51 @@ class Transform:
     lowest: Floats
     highest: Floats
     attained: Mask
+    logit: Mask
+    levels: Levels | None = None
+    piles: Piles | None = None
 
     @classmethod
     def of(cls, centre: Floats, spread: Floats, log: Mask | bool) -> Self:
         """Return a transform whose columns can hold any value."""
         everywhere = np.full(len(centre), np.inf)
         logs = np.append(np.broadcast_to(log, len(centre) - 1), np.mean(log) > 0.5)
-        return cls(centre, spread, logs, -everywhere, everywhere, np.zeros(len(centre), bool))
+        none = np.zeros(len(centre), bool)
+        return cls(centre, spread, logs, -everywhere, everywhere, none, none)
+
+    def with_steps(self, levels: Levels | None, piles: Piles | None) -> Self:
+        """Add levels and piles. A discrete column's support is that of its levels."""
+        stepped = replace(self, levels=levels, piles=piles)
+        ends = np.array([self.lowest, self.highest])
+        if levels:
+            ends = np.where(levels.columns, levels.values[[0, -1]], ends)
+        attained = self.attained | stepped.stepped
+        return replace(stepped, lowest=ends[0], highest=ends[1], attained=attained)
+
+    @cached_property
+    def discrete(self) -> Mask:
+        """The columns that have levels."""
+        return self.levels.columns if self.levels else np.zeros_like(self.log)
+
+    @cached_property
+    def stepped(self) -> Mask:
+        """The columns that have levels or piles."""
+        return self.discrete | self.piles.columns if self.piles else self.discrete
+
+    @property
+    def scales(self) -> NDArray[np.str_]:
+        """The name of each column's scale."""
+        marks = [self.discrete, self.logit, self.log]
+        return np.select(marks, ["discrete", "logit", "log"], "linear")[:-1]
+
+    @cached_property
+    def bottom(self) -> Floats:
+        """The least value of each column's scale and support."""
+        return np.where(self.log, np.maximum(self.lowest, 0), self.lowest)
+
+    def on_ends(self, cells: Cells) -> Mask:
+        """Say which cells lie at or under their column's `bottom`, and which at its other end."""
+        return np.array([cells.hi <= self.bottom[cells.cols], cells.lo >= self.highest[cells.cols]])
 
     @property
     def typical_spread(self) -> float:
@@ -66,8 +125,9 @@ class Transform:
 
     @cached_property
     def cuts(self) -> bool:
-        """Whether `restrict` changes what a model is asked about any missing cell."""
-        return bool((self._limited & ~self.attained & ~np.isnan(self.lowest)).any())
+        """Whether any missing cell's estimate is more than the model's value, restored."""
+        restricted = self._limited & ~self.attained & ~np.isnan(self.lowest)
+        return bool((restricted | self.stepped).any())
 
     @cached_property
     def _clips(self) -> bool:
@@ -78,12 +138,23 @@ class Transform:
         return bool(self.log.any())
 
     @cached_property
+    def _has_logits(self) -> bool:
+        return bool(self.logit.any())
+
+    @cached_property
     def _alike(self) -> bool:
         return bool(np.ptp(self.centre) == np.ptp(self.spread) == 0)
 
     def standardize(self, cells: Cells) -> Cells:
         """Convert cells from the data's units, into float64."""
-        return self.standardize_scaled(logarithms(cells, self.log))
+        cells = self.standardize_scaled(self.scale(cells))
+        cells = self.piles.to_latent(cells) if self.piles else cells
+        return self.levels.to_latent(cells) if self.levels else cells
+
+    def scale(self, cells: Cells) -> Cells:
+        """Take the logs and the logits. A value on an end of its scale becomes infinite."""
+        cells = logarithms(cells, self.log)
+        return logits(cells, self.logit, self.lowest, self.highest) if self._has_logits else cells
 
     def standardize_scaled(self, cells: Cells) -> Cells:
         """Convert cells that are on their columns' scales already."""
@@ -105,6 +176,8 @@ class Transform:
 
     def restore(self, values: Floats, cols: Integers | slice, out: Floats | None = None) -> Floats:
         """Convert values in the columns `cols` back to the data's units, inside the support."""
+        values = self.levels.from_latent(values, cols) if self.levels else values
+        values = self.piles.from_latent(values, cols) if self.piles else values
         restored: Floats = np.multiply(values, self.spread[cols], out=out)
         restored += self.centre[cols]
         return self.finish(restored, cols)
@@ -113,6 +186,9 @@ class Transform:
         """Do the rest of `restore`, in place, for values that have their centres and spreads."""
         if self._has_logs:
             np.exp(values, out=values, where=self.log[cols])
+        if self._has_logits:
+            lowest, highest = np.where(self.logit, [self.lowest, self.highest], 0)[:, cols]
+            np.copyto(values, lowest + (highest - lowest) * expit(values), where=self.logit[cols])
         if self._clips:
             # Twice as fast as np.clip.
             np.maximum(values, self.lowest[cols], out=values)
@@ -129,17 +205,30 @@ class Transform:
         hi = np.fmin(cells.hi, self.highest[cells.cols])
         cut = (lo < hi) & ~self.attained[cells.cols]
         cells = replace(cells, lo=np.where(cut, lo, cells.lo), hi=np.where(cut, hi, cells.hi))
-        return self._above_zero(cells)
+        return self.onto_scale(cells)
 
-    def _above_zero(self, cells: Cells) -> Cells:
-        """Read a cell that has no logarithm, in a column that takes them, as very low."""
-        if not self._has_logs or not (under := self.log[cells.cols] & (cells.hi <= 0)).any():
+    def onto_scale(self, cells: Cells) -> Cells:
+        """Read a value that has no log or logit, and is in no pile, as very low or very high."""
+        if not self._has_logs and not self._has_logits:
             return cells
-        low = np.exp(np.where(self.log, self.centre - VERY_LOW * self.spread, 0))
-        return replace(cells, hi=np.where(under, low[cells.cols], cells.hi))
+        lo, hi = cells.lo, cells.hi
+        under = (self.log[cells.cols] & (hi <= 0)) | (
+            self.logit[cells.cols] & (hi <= self.lowest[cells.cols])
+        )
+        over = self.logit[cells.cols] & (lo >= self.highest[cells.cols])
+        if self.piles:
+            under, over = [under, over] & (self.piles.shares[:, cells.cols] == 0)
+        if not under.any() and not over.any():
+            return cells
+        low, high = self.finish(
+            self.centre + np.outer([-1, 1], VERY_LOW * self.spread), slice(None)
+        )
+        return replace(
+            cells, lo=np.where(over, high[cells.cols], lo), hi=np.where(under, low[cells.cols], hi)
+        )
 
     def standardize_new(self, cells: Cells) -> Cells:
         """Standardise those cells of new rows from which the model can learn."""
-        cells = self.standardize(self._above_zero(cells))
+        cells = self.standardize(self.onto_scale(cells))
         said = (np.abs(cells.lo) < ABSURD) | (np.abs(cells.hi) < ABSURD)
         return cells[said & ~np.isnan(self.lowest)[cells.cols]]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import Role, roles_of
 from ivmf._runtime import communicator
 from ivmf._runtime.advice import Advice
+from ivmf._runtime.units import units_of
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Labels, Mask
 from ivmf.completion.data.cells import Cells
@@ -43,16 +44,18 @@ class Reading:
     takes_censored: bool = True
     takes_covariates: bool = False
     covariates: list[Any] | None = None  # Their labels, or None to find them.
+    measurements: list[Any] | None = None  # Likewise.
 
     def roles(self, frame: pd.DataFrame) -> list[Role]:
         """Return what each column is for."""
         roles = roles_of(frame, by_name=self.takes_covariates)
-        if (named := self.covariates) is None:
-            return roles
-        return [
-            "covariate" if label in named else "measurement" if role == "measurement" else "ignored"
-            for label, role in zip(frame.columns, roles, strict=True)
-        ]
+        for kind, named in (("measurement", self.measurements), ("covariate", self.covariates)):
+            if named is not None:
+                roles = [
+                    cast("Role", kind) if label in named else "ignored" if role == kind else role
+                    for label, role in zip(frame.columns, roles, strict=True)
+                ]
+        return roles
 
     def logs(self, cols: Axis) -> Mask | None:
         """Return the columns that `log` asks logs of, or None if it leaves the choice."""
@@ -140,6 +143,8 @@ def read(
     for label in reading.covariates or ():
         if (label, "covariate") not in others.values():
             raise ValueError(f"covariates names {label!r}: pass a DataFrame with that column")
+    for label in set(reading.measurements or ()).difference(getattr(X, "columns", ())):
+        raise ValueError(f"measurements names {label!r}: pass a DataFrame with that column")
     measurements, aside = _set_aside(X, others)
     joined = join_shards(as_observations(measurements), stacked=not isinstance(X, Observations))
     cells = joined.place(reading.cells(joined.shard))
@@ -160,7 +165,9 @@ def read(
     )
     columns = Columns.of(cells, others)
     training = DataRows(own_cells, by_row.span(0).start, by_row.span(0).stop, aside, features)
-    return Dataset(X, cells, partition, rows, cols, columns, training, features, swallowed)
+    return Dataset(
+        X, cells, partition, rows, cols, columns, training, features, swallowed, units_of(X)
+    )
 
 
 def read_new(

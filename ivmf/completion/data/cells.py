@@ -83,6 +83,20 @@ class Cells(Evidence):
         known = (self.lo > np.where(logged, 0, -np.inf)) | (self.hi < np.inf)
         return self if known.all() else self[known]
 
+    def merged(self, lowest: Floats, highest: Floats) -> Self:
+        """Return one cell for each place, in a matrix whose columns have these supports.
+
+        Repeats stand for their mean, which lies between the means of their ends.
+        """
+        # On one thread, since after a product BLAS's idle threads would spin against more.
+        if not _core.count_repeats(self.rows, self.cols, 1):
+            return self
+        cut = self.within(lowest[self.cols], highest[self.cols])
+        means = Observations.from_positions(
+            cut.rows, cut.cols, cut.lo, cut.hi, shape=cut.shape, duplicates="mean"
+        )
+        return self.of(means)
+
     def row_blocks(self, height: int) -> Iterator[tuple[int, Self]]:
         """Yield each block of `height` rows: its first row, and its cells as a matrix."""
         n, m = self.shape
@@ -159,6 +173,11 @@ class Cells(Evidence):
         found = np.full(self.shape[1] + 1, start)
         pick.at(found, self.cols, values)
         return self._group.reduce(found, pick)
+
+    def extent(self) -> Floats:
+        """Return, likewise, the least upper end over the greatest lower end: all that is shown."""
+        least = self.extreme(np.minimum, self.hi, np.inf)
+        return np.array([least, self.extreme(np.maximum, self.lo, -np.inf)])
 
     def least(self, values: Floats) -> float:
         """Return the least of some `values`, one for each cell."""

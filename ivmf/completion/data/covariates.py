@@ -8,6 +8,7 @@ import pandas as pd
 
 from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import as_dates, role_of_labels
+from ivmf._runtime.advice import Advice
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers
 
@@ -35,6 +36,20 @@ def _numbers(column: "pd.Series[Any]") -> Floats | None:
 def _names(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Return classes as text, empty if missing. A code stays the same when a NaN makes it 1.0."""
     return column.astype(str).str.removesuffix(".0").where(column.notna().to_numpy(), "")
+
+
+def warn_of_gaps(covariates: pd.DataFrame | None) -> None:
+    """Say which covariates have missing values, since a completed table then still has those."""
+    if covariates is None or not (counts := covariates.isna().sum()).any():
+        return
+    gappy = [f"{count:,} in {label!r}" for label, count in counts.items() if count]
+    what = (
+        f"covariates are not filled in, so their missing values stay ({first_few(gappy, show=str)})"
+    )
+    if any(column.hasnans and column.dtype.kind in "iuf" for _, column in covariates.items()):
+        remedy = "to fill one that holds numbers, name it with the others to fill in {}"
+        what = Advice(what, remedy, {"measurements": ...})
+    warn(what)
 
 
 def _folded(name: str) -> str:

@@ -216,6 +216,7 @@ class Dataset:
     training: DataRows  # The rows that this process completes after the fit.
     features: tuple[Features | None, ...]  # Of the rows, and of the columns.
     swallowed: str | None  # Names a signed column that a limit has censored whole.
+    units: dict[Any, str]  # By label, of the columns that have one.
 
     @property
     def covariates(self) -> pd.DataFrame | None:
@@ -233,6 +234,7 @@ class Dataset:
         """Yield all that a fit depends on, by which a checkpoint knows it."""
         cells = self.cells
         yield from (cells.rows, cells.cols, cells.lo, cells.hi, np.array(cells.shape))
+        yield np.array([*map(str, self.units.items())])
         yield from map(np.asarray, (self.rows.labels, self.cols.labels, self.covariates))
         for each in self.features:
             if each is None:

@@ -93,10 +93,12 @@ class Interpretation:
     """How recorded cells become the evidence that a model learns from, in a fit and in new rows.
 
     With a `resolution`, a record stands for all that rounds to it. `censored` is `CMC`'s `clipped`.
+    A model that `merges_repeats` has one cell for each place, and another takes each as it comes.
     """
 
     resolution: float | None = None
     censored: Literal["hinge", "as_exact", "ignore"] = "hinge"
+    merges_repeats: bool = False
 
     def apply(self, cells: _Evidence) -> _Evidence:
         """Return the evidence in these cells. Both are in the data's units."""

@@ -26,6 +26,7 @@ from ivmf.completion.chances import Window
 from ivmf.completion.choices import Choices, Settings
 from ivmf.completion.data import Reading, read_new
 from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.covariates import warn_of_gaps
 from ivmf.completion.data.dataset import Axis, DataRows, Dataset, Problem
 from ivmf.completion.estimators.saving import save
 from ivmf.completion.factor_model.calibration import Calibration
@@ -69,7 +70,8 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         self._check_features(data.source, data.cells.shape, reset=True)
         seed, threads = self._begin_fit(*data.arrays()), thread_count(self.n_jobs)
         with blas_threads(1):
-            yield Settings(self._reading.logs(data.cols), self.support, seed, threads, self.verbose)
+            log = self._reading.logs(data.cols)
+            yield Settings(log, self.support, seed=seed, threads=threads, verbose=self.verbose)
 
     def _keep(self, data: Dataset, problem: Problem, choices: Choices, solution: Solution) -> None:
         """End a fit."""
@@ -79,13 +81,27 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         self.undetermined_rows_ = data.rows.names[problem.cells.undetermined(0, rank)]
         self.undetermined_cols_ = data.cols.names[problem.cells.undetermined(1, rank)]
         rows, training = data.kept_rows()
-        decided = choices.interpretation, choices.transform
-        self._fit = Fit(model, *decided, rows, data.cols, data.columns, training, choices.reasons)
-        self._fit = replace(self._fit, calibration=calibration)
+        self._fit = Fit(
+            model=model,
+            interpretation=choices.interpretation,
+            transform=choices.transform,
+            rows=rows,
+            cols=data.cols,
+            columns=data.columns,
+            training=training,
+            reasons=choices.reasons,
+            sums=choices.sums,
+            calibration=calibration,
+        )
         for topic, reason in choices.reasons.items() if self.verbose else ():
             tell(f"{topic}: {reason}")
         if len(empty := data.cols.names[np.isnan(choices.transform.lowest[:-1])]):
             warn(f"nothing shows the units of the empty columns ({first_few(empty)}): they stay so")
+        if (covariates := data.covariates) is not None and not self._reading.takes_covariates:
+            what = f"this model ignores the covariates ({first_few(covariates.columns.tolist())})"
+            warn(Advice(what, "to let them inform the fit, use {}", {"model": "BayesianImputer"}))
+        elif covariates is not None:
+            warn_of_gaps(covariates)
         if advice:
             warn(worded(f"{type(self).__name__} did not converge: ", advice), ConvergenceWarning)
 
@@ -96,7 +112,10 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
 
     def _read_new(self, X: Any) -> tuple[DataRows, Labels | None]:
         check = partial(self._check_features, reset=False)
-        return read_new(X, self._reading, self._fit.cols, self._fit.columns, check)
+        rows, labels = read_new(X, self._reading, self._fit.cols, self._fit.columns, check)
+        if self._reading.takes_covariates:
+            warn_of_gaps(rows.covariates(self._fit.columns))
+        return rows, labels
 
     def _pairs(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Cells, tuple[int, ...]]:
         return self._fit.pairs(rows, cols, is_table=hasattr(self, "feature_names_in_"))
@@ -107,7 +126,7 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         check_is_fitted(self)
         transform = self._fit.transform
         support = zip(transform.lowest[:-1].tolist(), transform.highest[:-1].tolist(), strict=True)
-        chosen = {"scale": np.where(transform.log[:-1], "log", "linear"), "support": list(support)}
+        chosen = {"scale": transform.scales, "support": list(support)}
         if units := self.units_:
             chosen["unit"] = [units.get(name, "") for name in self._fit.cols.names.tolist()]
         return self._fit.columns.describe(self._fit.cols, chosen)

@@ -14,6 +14,7 @@ from ivmf._runtime.memory import require_memory
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers
 from ivmf.completion.chances import Window, exceeds_own_value
+from ivmf.completion.choices import Settings
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, Dataset
 from ivmf.completion.estimators.base import CompletionModel
@@ -49,32 +50,51 @@ def _named(places: Integers, rows: Axis, cols: Axis) -> pd.DataFrame:
 def equal_tailed(level: float, threads: int) -> Statistic:
     """Return the statistic that gives both ends of an equal-tailed interval."""
     check_level(level)
-    levels = np.array([1 - level, 1 + level], float) / 2
+    levels = np.array([[1 - level], [1 + level]], float) / 2
     return lambda posterior, cells: posterior.quantiles(cells, levels, threads)
 
 
 class BayesianMixin(_Host):
     """For a `CompletionModel` whose solver returns a `Posterior`."""
 
+    discrete: Any
+    outliers: bool
     max_iter: int | None
     _stored: ClassVar[tuple[str, ...]] = (
         *CompletionModel._stored,
         "r_hat_",
         "effective_size_",
+        "r_hat_percentile_",
+        "max_r_hat_",
         "_outliers",
     )
 
+    def _with_own(self, settings: Settings, cols: Axis) -> Settings:
+        """Add the settings that both samplers have."""
+        self._check_choice("outliers", (True, False))
+        named = self.discrete
+        if isinstance(named, str):
+            discrete = None if named == "auto" else cols.named([named], "discrete")[:-1]
+        elif pd.api.types.is_list_like(named) or named in (None, False):
+            discrete = cols.named(named if np.iterable(named) else (), "discrete")[:-1]
+        else:
+            raise ValueError(f"discrete must be 'auto', False or labels, not {named!r}")
+        return replace(settings, discrete=discrete, outliers=self.outliers)
+
     def _report(self, data: Dataset, run: Sampled, remedy: Advice) -> Advice | None:
         """Keep what a run showed, and warn of its outliers. Return advice unless it converged."""
-        (self.r_hat_, self.effective_size_), self._outliers = run.mixing, run.outliers
+        self.r_hat_, self.effective_size_, self.r_hat_percentile_, self.max_r_hat_ = run.mixing
+        self._outliers = run.outliers
         if count := len(run.outliers):
             first = _named(run.outliers[:_MOST_NAMED], data.rows, data.cols).itertuples(index=False)
             names = "; ".join(f"row {row!r}, column {col!r}" for row, col in first)
-            warn(
+            what = (
                 f"the rest of the table makes {count:,} of the measured cells very unlikely "
                 f"({names}{'; ...' * (count > _MOST_NAMED)}): they are kept as they are, and "
-                "inform no other estimate. Check them for slips"
+                "inform no other estimate"
             )
+            check = "check these outliers for mistakes or, if they are right, pass {}"
+            warn(Advice(what, check, {"outliers": False}))
         sweeps = {"max_iter": self.max_iter} if self.max_iter else f"{len(run.losses):,}"
         advice = worded("after ", sweeps, f" sweeps, {run.mixing}; ", remedy)
         return None if run.mixing.ok else advice

@@ -50,12 +50,19 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         A cell that reaches a limit is censored there. Give one limit, one for each column (in
         order, or by label) or one for each cell, with NaN for none.
     log : "auto", bool or list of column labels, default="auto"
-        The columns to model by their logarithms: by default those that logs explain better. Limits
-        and results stay in the original units.
+        The columns to model by their logarithms: by default those that logs explain better, and
+        then a column with two ends takes logits. Limits and results stay in the original units.
     support : "auto", (lo, hi), mapping by column or None, default="auto"
         The values that are possible at all, inside which every prediction lies. By default that is
-        ``(0, inf)`` for a table's columns with nothing negative, and the ends of a rating scale.
-        Measured cells are never altered.
+        ``(0, inf)`` for a table's columns with nothing negative, and ends at 100 for percentages
+        and at 1 for fractions. A rating scale is its own support. Measured cells are never altered.
+    discrete : "auto", False or list of column labels, default="auto"
+        The columns on a scale of steps, such as 0 and 1, grades or small counts. Their draws and
+        intervals are values that occur, and their estimates are means. By default those of a table
+        that have up to 20 values, which recur. False also reads a pile of zeros as plain values.
+    outliers : bool, default=True
+        Set aside measured cells that the rest of the table makes very unlikely. With False, every
+        cell informs the fit.
     resolution : float, optional
         The step of a discrete scale. With 1, a rating of 4 is read as lying in [3.5, 4.5].
     pattern : bool or "auto", default="auto"
@@ -81,8 +88,12 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
     r_hat_, effective_size_ : float
         The rank-normalised split R-hat, and the lesser of the bulk and tail effective sample
         sizes, that nine in ten predictions meet or beat.
+    r_hat_percentile_ : int
+        The share of the predictions, in percent, that those two figures are for.
+    max_r_hat_ : float
+        The largest R-hat of any prediction.
     converged_ : bool
-        Whether those are at most 1.1 and at least 20. If not, `fit` warns.
+        Whether `r_hat_` is at most 1.1 and `effective_size_` at least 20. If not, `fit` warns.
     wild_cells_ : DataFrame
         The `row` and `col` of each measured cell that was set aside as an outlier.
     pattern_ : bool
@@ -124,6 +135,8 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
     ceiling: Any = None
     log: Any = "auto"
     support: Any = "auto"
+    discrete: Any = "auto"
+    outliers: bool = True
     resolution: float | None = None
     pattern: bool | Literal["auto"] = "auto"
     max_iter: int | None = None
@@ -213,7 +226,8 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         return self._fit_more(X, (row_features, col_features))
 
     def _fit_to(self, data: Dataset, last: Fit | None) -> None:
-        with self._fitting(data) as settings:
+        with self._fitting(data) as common:
+            settings = self._with_own(common, data.cols)
             problem, choices = decide_factor_model(
                 data,
                 replace(settings, interpretation=Interpretation(resolution=self.resolution)),

@@ -28,15 +28,26 @@ class BayesianImputer(BayesianMixin, CompletionModel):
         A cell that reaches a limit is censored there. Give one limit, one for each column (in
         order, or by label) or one for each cell, with NaN for none.
     log : "auto", bool or list of column labels, default="auto"
-        The columns to model by their logarithms: by default those that logs explain better. Limits
-        and results stay in the original units.
+        The columns to model by their logarithms: by default those that logs explain better, and
+        then a column with two ends takes logits. Limits and results stay in the original units.
     support : "auto", (lo, hi), mapping by column or None, default="auto"
         The values that are possible at all, inside which every prediction lies. By default that is
-        ``(0, inf)`` for a table's columns with nothing negative. Measured cells are never altered.
+        ``(0, inf)`` for a table's columns with nothing negative, and ends at 100 for percentages
+        and at 1 for fractions. Measured cells are never altered.
+    discrete : "auto", False or list of column labels, default="auto"
+        The columns on a scale of steps, such as 0 and 1, grades or small counts. Their draws and
+        intervals are values that occur, and their estimates are means. By default those of a table
+        that have up to 20 values, which recur. False also reads a pile of zeros as plain values.
+    outliers : bool, default=True
+        Set aside measured cells that the rest of the table makes very unlikely. With False, every
+        cell informs the fit.
     covariates : "auto", list of labels or None, default="auto"
         The columns of a DataFrame that inform the fit, and are passed through unfilled. By
         default those are text or categories with few distinct values, and numbers named like a
         year, a date, a depth or a coordinate.
+    measurements : list of labels, optional
+        The columns of a DataFrame to fit and fill, whatever their names. By default those of
+        numbers that are no covariates or ids.
     n_chains : int, default=4
         Independent runs of the sampler, whose draws are pooled.
     max_iter : int, optional
@@ -55,9 +66,13 @@ class BayesianImputer(BayesianMixin, CompletionModel):
         The share of the draws that is not the factor model's.
     r_hat_, effective_size_ : float
         The rank-normalised split R-hat, and the lesser of the bulk and tail effective sample sizes,
-        that two in three of the mixture's predictions, and nine in ten of the factor model's, beat.
+        that two in three of each model's predictions beat, or nine in ten without a mixture.
+    r_hat_percentile_ : int
+        The share of the predictions, in percent, that those two figures are for.
+    max_r_hat_ : float
+        The largest R-hat of any prediction.
     converged_ : bool
-        Whether those are at most 1.1 and at least 20. If not, `fit` warns.
+        Whether `r_hat_` is at most 1.1 and `effective_size_` at least 20. If not, `fit` warns.
     wild_cells_ : DataFrame
         The `row` and `col` of each measured cell that was set aside as an outlier.
     n_draws_, n_iter_ : int
@@ -86,7 +101,10 @@ class BayesianImputer(BayesianMixin, CompletionModel):
     ceiling: Any = None
     log: Any = "auto"
     support: Any = "auto"
+    discrete: Any = "auto"
+    outliers: bool = True
     covariates: Any = "auto"
+    measurements: Any = None
     n_chains: int = 4
     max_iter: int | None = None
     random_state: Any = None
@@ -106,7 +124,11 @@ class BayesianImputer(BayesianMixin, CompletionModel):
             named = []
         else:
             raise ValueError(f"covariates must be 'auto', None or labels, not {named!r}")
-        return Reading(self.log, self.floor, self.ceiling, takes_covariates=True, covariates=named)
+        filled = self.measurements
+        if filled is not None:
+            filled = list(filled) if pd.api.types.is_list_like(filled) else [filled]
+        roles = {"covariates": named, "measurements": filled}
+        return Reading(self.log, self.floor, self.ceiling, takes_covariates=True, **roles)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model.
@@ -130,7 +152,10 @@ class BayesianImputer(BayesianMixin, CompletionModel):
         data = read(X, y, self._reading, has_row_factors=False)
         with self._fitting(data) as settings:
             problem, choices = decide_imputer(
-                data, settings, n_chains=self.n_chains, max_iter=self.max_iter
+                data,
+                self._with_own(settings, data.cols),
+                n_chains=self.n_chains,
+                max_iter=self.max_iter,
             )
             imputation, run = sample_imputer(problem, choices, self.n_chains)
         self.mixture_weight_ = choices.mixture_weight

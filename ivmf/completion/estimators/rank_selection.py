@@ -68,7 +68,7 @@ def loss_by_rank(
     seed = communicator.current().broadcast(
         int(np.random.default_rng(random_state).integers(2**63))
     )
-    settings = Settings(reading.logs(data.cols), None, seed, thread_count(n_jobs))
+    settings = Settings(reading.logs(data.cols), None, seed=seed, threads=thread_count(n_jobs))
     problem, choices = decide(
         data,
         settings,

@@ -83,7 +83,7 @@ class FactorModel:
         """Run a chain for each of the `seeds`, or go on with one from a `start`."""
         problem, partition = self.problem, self.problem.partition
         run = self._run(choices, seeds, start)
-        mixing, losses = _mixing(run, problem), np.array(run.losses)
+        mixing, losses = _mixing(run, problem, choices.mixed_share), np.array(run.losses)
         rows, cols = run.draws
         regressions = dict(zip(self.regressions, run.new_lines, strict=True))
         draws = FactorDraws(
@@ -156,7 +156,7 @@ class FactorModel:
                 for at, chain in zip(range(slot, total, count), chains, strict=True):
                     self._keep(chain, run, at)
             if step + 1 == run.length < lengths[-1]:
-                run.converged = _mixing(run, problem).ok
+                run.converged = _mixing(run, problem, choices.mixed_share).ok
                 # All that has run becomes the burn-in of the next length.
                 run.burn_in, run.length = run.length, 3 * run.length
         return run
@@ -182,7 +182,7 @@ def _prior(problem: Problem, choices: FactorChoices, axis: int) -> tuple[Prior, 
     return SideInformation(problem, axis, scores), vectors
 
 
-def _mixing(run: FactorRun, problem: Problem) -> Convergence:
+def _mixing(run: FactorRun, problem: Problem, share: float) -> Convergence:
     """Judge the kept draws by their predictions for some random cells."""
     cells, random = problem.cells, np.random.default_rng(run.chains[0]["seed"])
     # Nothing pins down a fully censored column, so its draws say nothing of mixing.
@@ -194,7 +194,7 @@ def _mixing(run: FactorRun, problem: Problem) -> Convergence:
     )
     pairs = np.arange(MONITORED, dtype=np.int32)
     values, _ = _core.cell_normals(rows, cols, pairs, pairs, 1)
-    return check_mixing(values.T.reshape(len(run.chains), -1, len(rows)))
+    return check_mixing(values.T.reshape(len(run.chains), -1, len(rows)), share)
 
 
 def _outliers(draws: FactorDraws, noise: Floats, problem: Problem) -> Integers:

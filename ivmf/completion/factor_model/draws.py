@@ -11,7 +11,7 @@ import pandas as pd
 from ivmf import _core
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers, Mask
-from ivmf.completion.choices.tails import MOST_ROW_NOISE, Tails
+from ivmf.completion.choices.tails import MOST_SPREAD, Tails
 from ivmf.completion.data.cells import CHUNK, Cells
 from ivmf.completion.posterior import Posterior
 from ivmf.completion.subspace import unit_rows
@@ -136,7 +136,7 @@ class FactorDraws(Posterior):
     def with_bounded_noise(self) -> Self:
         """Bound each row's share of the noise, in place."""
         if self.outliers:
-            np.minimum(self.rows[..., -1], MOST_ROW_NOISE, out=self.rows[..., -1])
+            np.minimum(self.rows[..., -1], MOST_SPREAD, out=self.rows[..., -1])
         return self
 
     def pick(self, slots: Any) -> Self:

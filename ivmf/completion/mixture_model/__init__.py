@@ -22,7 +22,7 @@ from ivmf.completion.posterior import Convergence, Sampled, reported_outliers
 def sample_imputer(
     problem: Problem, choices: ImputerChoices, n_chains: int
 ) -> tuple[Imputation, Sampled]:
-    """Run `n_chains` of each model that has any weight."""
+    """Run `n_chains` of the mixture, and the factor model's share of those, if they have weight."""
     design, tails, weight = choices.design, choices.tails, choices.mixture_weight
     model = Imputation(None, None, design, tails, choices.pulls, ROW_STEPS, problem.seed)
     model = model.fold_in(problem.cells.gathered(), problem.covariates, problem.threads)
@@ -37,7 +37,7 @@ def sample_imputer(
         outliers = reported_outliers(suspects, deviations, problem.cells)
         runs.append((weight, run._replace(outliers=outliers)))
     if weight < 1:
-        draws, run = sample_factors(problem, choices, seeds, rows.terms)
+        draws, run = sample_factors(problem, choices, seeds[: choices.factor_chains], rows.terms)
         count = choices.factor_draws if weight else min(choices.factor_draws, draws.n_draws)
         without_rows = replace(draws, rows=draws.rows[-1:])
         model = replace(model, factors=without_rows.pick(_evenly(count, draws.n_draws)))
@@ -56,11 +56,14 @@ def _evenly(count: int, among: int) -> Integers:
 
 
 def _pooled(runs: list[tuple[float, Sampled]]) -> Sampled:
-    """Return what the models' runs, which have these weights, showed together."""
-    r_hats, sizes = zip(*(run.mixing for _, run in runs), strict=True)
+    """Return what the models' runs, which have these weights, showed together.
+
+    The outliers are those of the model with the most weight.
+    """
+    r_hats, sizes, percentiles, largest = zip(*(run.mixing for _, run in runs), strict=True)
     return Sampled(
         max((run.losses for _, run in runs), key=len),
-        Convergence(max(r_hats), min(sizes)),
-        np.unique(np.vstack([run.outliers for _, run in runs]), axis=0),
+        Convergence(max(r_hats), min(sizes), min(percentiles), max(largest)),
+        max(runs, key=lambda run: run[0])[1].outliers,
         np.sum([weight * run.noise for weight, run in runs], axis=0),
     )

@@ -33,18 +33,10 @@ class DenseRows(Evidence):
 
     @classmethod
     def of(cls, cells: Cells, terms: Floats) -> Self:
-        """Spread out the cells. Repeats give the mean of those measured, or their overlap."""
+        """Spread out cells, of which no two have the same place."""
         places, size = cells.places(), np.prod(cells.shape)
         lo, hi = np.full(size, -np.inf), np.full(size, np.inf)
-        np.maximum.at(lo, places, cells.lo)
-        np.minimum.at(hi, places, cells.hi)
-        if (lo > hi).any():
-            lo, hi = np.minimum(lo, hi), np.maximum(lo, hi)
-            measured = cells.exact()
-            counts, sums = (
-                np.bincount(places[measured], w, size) for w in (None, cells.lo[measured])
-            )
-            lo[counts > 0] = hi[counts > 0] = sums[counts > 0] / counts[counts > 0]
+        lo[places], hi[places] = cells.lo, cells.hi
         for end in (lo, hi):
             np.clip(end, -LARGEST, LARGEST, out=end, where=np.isfinite(end))
         return cls(terms, lo=lo.reshape(cells.shape), hi=hi.reshape(cells.shape))
@@ -86,12 +78,15 @@ class Mixtures:
     """Draws of a mixture of multivariate t: each parameter by name, with a first axis for those."""
 
     parameters: dict[str, Floats]
+    outliers: bool  # Whether a measured cell may be one.
 
     def __len__(self) -> int:
         return len(self.parameters["means"])
 
     def __getitem__(self, slots: Any) -> Self:
-        return type(self)({name: draws[slots] for name, draws in self.parameters.items()})
+        return replace(
+            self, parameters={name: each[slots] for name, each in self.parameters.items()}
+        )
 
     def _draw(self, slot: int) -> dict[str, Floats]:
         return {name: draws[slot] for name, draws in self.parameters.items()}
@@ -101,11 +96,13 @@ class Mixtures:
     ) -> tuple[Floats, Floats]:
         """Return centres and spreads, as (cells, draws), for the cells that are not measured."""
         draws = [self._draw(slot) for slot in slots or range(len(self))]
-        return _core.condition_rows(*rows.arrays, draws, seed, threads)
+        return _core.condition_rows(*rows.arrays, self.outliers, draws, seed, threads)
 
     def draw(self, rows: DenseRows, slot: int, seed: int, threads: int, steps: int = 24) -> Floats:
         """Return the rows, completed by one joint draw that takes up to `steps` Gibbs steps."""
-        values = _core.draw_rows(*rows.arrays, self._draw(slot), steps, seed, threads)
+        values = _core.draw_rows(
+            *rows.arrays, self.outliers, self._draw(slot), steps, seed, threads
+        )
         return values.reshape(rows.lo.shape)
 
 
@@ -227,7 +224,7 @@ class Imputation(Posterior):
 
     def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:
         """Return each cell's mean, pulled toward its median as far as its column's `pulls` say."""
-        beyond, values = ~np.isnan(self.tails.limits(cells)), self.mean(cells, threads)
+        beyond, values = self.tails.are_censored(cells), self.mean(cells, threads)
         pulls = self.pulls[cells.cols] * (beyond | self.tails.dilution_series[cells.cols])
         pulled = pulls > 0
         values[pulled] += pulls[pulled] * (self.median(cells[pulled], threads) - values[pulled])
@@ -246,8 +243,8 @@ class Imputation(Posterior):
             return factors.draw_jointly(asked, 0, random, threads)
         table = self.mixtures.draw(rows, slot, int(random.integers(2**63)), threads)
         values: Floats = table[asked.rows, asked.cols]
-        # The model draws with no regard to the support, or to the bound on the spread.
-        outside = (values < cells.lo) | (values > cells.hi) | (np.abs(values) > 2 * MOST_SPREAD)
+        # The model draws with no regard to the support, or to what a row's sum leaves.
+        outside = (values < cells.lo) | (values > cells.hi)
         if outside.any():
             centres, spreads = (each[:, slot] for each in self.normals(cells[outside], threads))
             values[outside] = cells[outside].draw(centres, spreads, random)

@@ -15,7 +15,6 @@ from ivmf._runtime import communicator
 from ivmf._runtime.iteration import State, iterate
 from ivmf._typing import Floats
 from ivmf.completion.choices.sampling import FEWEST_KEPT, ImputerChoices
-from ivmf.completion.choices.tails import Tails
 from ivmf.completion.data.covariates import Design
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.mixture_model.imputation import (
@@ -33,8 +32,6 @@ _BY_ROW = ("values", "outlier", "component")
 # The rows that a growing chain takes in settle for this many steps.
 JOINING_STEPS = 3
 MONITORED_ROWS, JUDGED_DRAWS = 50, 32
-# Chains always disagree on the components of some rows, and pooling them is the remedy.
-JUDGED_SHARE = 2 / 3
 # With fewer rows than this, a chain is never split.
 FEWEST_TO_SPLIT = 3 * COMPONENTS
 NORMAL_FREEDOM, FIRST_FREEDOM = 100.0, 8.0
@@ -98,8 +95,8 @@ def _keep(run: MixtureRun, step: int) -> None:
             draws[:, slot] = [chain[name] for chain in run.chains]
 
 
-def _pooled(kept: dict[str, Floats]) -> Mixtures:
-    return Mixtures({name: np.concatenate(draws) for name, draws in kept.items()})
+def _pooled(kept: dict[str, Floats], outliers: bool) -> Mixtures:
+    return Mixtures({name: np.concatenate(draws) for name, draws in kept.items()}, outliers)
 
 
 def _residual_variances(chain: MixtureChain, n_rows: int) -> Floats:
@@ -109,7 +106,7 @@ def _residual_variances(chain: MixtureChain, n_rows: int) -> Floats:
 
 
 def _mixing(
-    kept: dict[str, Floats], rows: DenseRows, tails: Tails, seed: int, threads: int
+    kept: dict[str, Floats], rows: DenseRows, choices: ImputerChoices, seed: int, threads: int
 ) -> Convergence:
     """Judge the kept draws by the values that they impute, which no order of components affects.
 
@@ -128,13 +125,14 @@ def _mixing(
     chains, count = kept["means"].shape[:2]
     repeats = -(-JUDGED_DRAWS // count) if count >= FEWEST_KEPT else 1
     slots = np.arange(chains * count).repeat(repeats)
-    normals = _pooled(kept).normals(rows, seed, threads, slots.tolist())
+    tails = choices.tails
+    normals = _pooled(kept, choices.mixture_outliers).normals(rows, seed, threads, slots.tolist())
     cells = hidden[chosen.repeat(len(slots))]
     centres, spreads = (each[chosen].ravel() for each in normals)
     values = cells.draw(centres, spreads, random)
     stretches = tails.stretches(len(slots), seed)[hidden.cols[chosen]].ravel()
     traces = tails.stretch(cells, values, stretches).reshape(len(chosen), chains, -1)
-    return check_mixing(traces.transpose(1, 2, 0), JUDGED_SHARE)
+    return check_mixing(traces.transpose(1, 2, 0), choices.mixed_share)
 
 
 def sample_mixtures(
@@ -161,7 +159,7 @@ def sample_mixtures(
     def kept() -> dict[str, Floats]:
         return {name: group.concatenate(draws) for name, draws in run.draws.items()}
 
-    mixing, single = None, n < FEWEST_TO_SPLIT
+    mixing, single, outliers = None, n < FEWEST_TO_SPLIT, choices.mixture_outliers
     for step in iterate("sampling", run, plan.longest, verbose=problem.verbose):
         size = plan.sampled if step < plan.grow else n
         used = rows[:size]
@@ -169,17 +167,19 @@ def sample_mixtures(
             if step == plan.split and not single:
                 _split(chain, used.terms, np.random.default_rng(seed))
             elif step == plan.grow > 0:
-                draw = Mixtures({name: chain[name][None] for name in run.draws})
+                draw = Mixtures({name: chain[name][None] for name in run.draws}, outliers)
                 new = draw.draw(rows[plan.sampled :], 0, seed, threads, JOINING_STEPS)
                 chain["values"][plan.sampled :] = new
         views = [chain | {name: chain[name][:size] for name in _BY_ROW} for chain in run.chains]
         warming = single or step <= plan.split
         if own:
-            _core.sweep_mixture(*used.arrays, groups, rounding, views, own, step, warming, threads)
+            _core.sweep_mixture(
+                *used.arrays, outliers, groups, rounding, views, own, step, warming, threads
+            )
             run.losses.append(float(_residual_variances(run.chains[0], size).mean()))
             _keep(run, step)
         if step + 1 == run.end:
-            mixing = _mixing(kept(), rows, tails, seeds[0], threads)
+            mixing = _mixing(kept(), rows, choices, seeds[0], threads)
             run.converged = mixing.ok
             run.keep, run.end = run.end, 2 * run.end - plan.grow
 
@@ -188,7 +188,7 @@ def sample_mixtures(
     suspects[order] = 2 * group.sum(votes) > len(seeds)
     variances = np.reshape([_residual_variances(chain, n) for chain in run.chains], (-1, m))
     noise = np.append(np.sqrt(group.concatenate(variances).mean(axis=0)), 1)
-    mixing = mixing or _mixing(kept(), rows, tails, seeds[0], threads)
-    return _pooled(kept()), Sampled(
+    mixing = mixing or _mixing(kept(), rows, choices, seeds[0], threads)
+    return _pooled(kept(), outliers), Sampled(
         np.array(group.broadcast(run.losses)), mixing, np.argwhere(suspects), noise
     )

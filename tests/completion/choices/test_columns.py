@@ -268,6 +268,7 @@ def test_an_empty_column_among_unlike_ones_stays_empty(model):
     assert new["Zn"][0] == pytest.approx(table["Zn"][0], rel=0.5)
 
 
+@pytest.mark.filterwarnings("ignore:this model ignores the covariates")
 def test_text_columns_pass_through_and_are_described(model):
     table = laboratory(30)
     table.insert(1, "site", pd.Categorical(list("ab") * 15))
@@ -296,7 +297,7 @@ def test_repeats_are_separate_observations_and_invent_no_bound():
     model = fresh("bayes", log=True).fit(cells)
     assert model.columns_[["measured", "bounded"]].to_numpy().tolist() == [[2, 1], [3, 0]]
     filled = model.complete()
-    assert filled.loc["v1", "s2"] == pytest.approx(np.sqrt(40 * 640))
+    assert filled.loc["v1", "s2"] == pytest.approx((40 + 640) / 2)
     assert 0 < filled.loc["v1", "s1"] < 640
 
 

@@ -101,7 +101,7 @@ def test_the_imputer_spreads_its_chains(size, monkeypatch):
     table = np.where(rng.random((150, 4)) < 0.2, np.nan, rng.normal(size=(150, 4)).cumsum(axis=1))
     model = ivmf.BayesianImputer(ceiling=1, max_iter=12, random_state=0)
     expected = clone(model).fit(table)
-    monkeypatch.setattr(_core, "sweep_mixture", lambda *a: (chains.append(len(a[5])), sweep(*a)))
+    monkeypatch.setattr(_core, "sweep_mixture", lambda *a: (chains.append(len(a[6])), sweep(*a)))
     models = on_ranks(size, lambda _: clone(model).fit(ivmf.mpi.shard(table)))
     assert sum(chains) == 4 * 12 and max(chains) == -(-4 // size)
     assert_allclose(np.vstack([m.complete() for m in models]), expected.complete(), atol=1e-4)

@@ -135,7 +135,7 @@ def test_a_row_has_one_answer_wherever_it_stands(fitted):
     np.testing.assert_array_equal(model.transform_interval(cells), model.complete_interval())
 
 
-@pytest.mark.parametrize(("n", "m", "weight"), [(300, 8, 1), (40, 10, 0.625), (20, 30, 0)])
+@pytest.mark.parametrize(("n", "m", "weight"), [(300, 8, 1), (40, 10, 0.75), (20, 30, 0)])
 def test_the_mixture_gives_way_where_rows_are_few_and_threads_change_nothing(n, m, weight):
     X = with_gaps(from_the_model(n, m), 0.03)
     models = [imputer(max_iter=40, n_jobs=jobs).fit(X) for jobs in (1, 2)]
@@ -246,16 +246,17 @@ def test_covariates_of_each_kind_inform_and_pass_through_with_their_gaps():
     }
     for name, column in known.items():
         frame[name] = pd.Series(column).mask(rng.random(300) < 0.03)
-    model = imputer(covariates=list(known)).fit(frame)
+    with pytest.warns(UserWarning, match=r"values stay \(12 in 'depth', 9 in 'date', 5 in 'soil'"):
+        model = imputer(covariates=list(known)).fit(frame)
     filled, whole = model.complete(), frame[list(known)].notna().all(axis=1)
     pd.testing.assert_frame_equal(filled[list(known)], frame[list(known)])
     errors = (filled.iloc[:, :3] - values)[whole][frame.isna()]
     assert (np.sqrt((errors**2).mean()) < 0.45).all()
     with pytest.warns(UserWarning, match="classes that the fit had not"):
-        new = model.transform(frame[:3].assign(soil="never seen"))
+        new = model.transform(frame[whole][:3].assign(soil="never seen"))
     assert new.iloc[:, :3].notna().all(axis=None)
     with pytest.raises(ValueError, match="'depth' held numbers"):
-        model.transform(frame.assign(depth="deep"))
+        model.transform(frame[whole].assign(depth="deep"))
 
 
 def test_covariates_that_cannot_be_used_are_refused():

@@ -18,7 +18,7 @@ def draws(means, covariances, freedom, lo, hi, count):
         "freedom": np.array([freedom], float),
         "effects": np.empty((0, len(lo))),
     }
-    mixtures = Mixtures({name: each[None].copy() for name, each in parameters.items()})
+    mixtures = Mixtures({name: each[None].copy() for name, each in parameters.items()}, True)
     ends = (np.tile(np.array(end, float), (count, 1)) for end in (lo, hi))
     lo, hi = ends
     return mixtures.draw(DenseRows(np.empty((count, 0)), lo=lo, hi=hi), 0, 0, 1)
@@ -50,7 +50,7 @@ def test_hidden_cells_have_the_distribution_that_rejection_gives(kernel):
 
 
 def test_an_outlier_that_only_shows_once_a_missing_value_is_filled_is_set_aside():
-    # All cells follow the first, which is a gap and starts at 0, where it agrees with the slip.
+    # All cells follow the first, which is a gap and starts at 0, where it agrees with the outlier.
     covariance = 1 + np.diag([0] + [0.01] * 11)
     same = np.zeros((COMPONENTS, 12)), np.tile(covariance, (COMPONENTS, 1, 1))
     found = draws(*same, 100, [-INF, 0] + [2] * 10, [INF, 0] + [2] * 10, 200)
