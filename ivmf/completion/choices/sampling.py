@@ -11,7 +11,7 @@ from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices import DEFAULT_RANK, Choices, Settings, decide
 from ivmf.completion.choices.layout import Layout, inliers
-from ivmf.completion.choices.rank import ENOUGH_DRAWS, MEGABYTES, draws_within
+from ivmf.completion.choices.rank import ENOUGH_DRAWS, MEGABYTES, TABLE_MEGABYTES, draws_within
 from ivmf.completion.choices.standardisation import by_column, pooled
 from ivmf.completion.choices.sums import choose_sums
 from ivmf.completion.choices.tails import Tails, choose_pulls, choose_tails

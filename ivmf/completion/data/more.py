@@ -65,7 +65,7 @@ def read_more(
     aside = {at: _extended(each, frame, places, rows.size) for at, each in training.others.items()}
     training = DataRows(cells, 0, rows.size, aside, terms)
     described = Columns.of(cells, columns.others)
-    return Dataset(None, cells, partition, rows, cols, described, training, terms, None)
+    return Dataset(None, cells, partition, rows, cols, described, training, terms, None, units={})
 
 
 def _table(name: str, given: Any, ids: Labels | None, had: Features | None) -> FeatureTable | None:

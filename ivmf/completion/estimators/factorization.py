@@ -62,7 +62,7 @@ class FactorsMixin(_Host):
             data = replace(data, source=np.empty((0, data.cols.size + len(fit.columns.others))))
         goes_on = data.cells.size <= MOST_GROWTH * self._settled_cells
         updated, units = copy(self), units_of(X) | self.units_
-        updated._fit_to(data, fit if goes_on else None)
+        updated._fit_to(replace(data, units=units), fit if goes_on else None)
         self.__dict__ = vars(updated) | ({"_units": units} if units else {})
         return self
 
