@@ -323,7 +323,7 @@ def test_durations_are_read_as_schedulers_write_them():
 def test_signals_give_the_documented_codes(place, number, options, code, run, monkeypatch):
     step = getattr(*place)
     monkeypatch.setattr(*place, lambda *a, **k: signal.raise_signal(number) or step(*a, **k))
-    error = run(f"{COMPLETE} --model cmc --max-iter 1000 -q {options}", code).err
+    error = run(f"{COMPLETE} --model cmc --ignore county --max-iter 1000 -q {options}", code).err
     assert error.count("\n") == (code == 75)
     assert Path("out").exists() == (code == 0)
 
