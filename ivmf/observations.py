@@ -54,7 +54,7 @@ class Observations:
     --------
     >>> from ivmf import Observations
     >>> Observations(["ann", "ann", "bo"], [10, 20, 10], [5, 3, 4]).censor(ceiling=5)
-    <Observations: 3 cells of a 2 x 2 matrix; 2 measured, 1 bounded, 0 ranged>
+    <Observations: 3 cells of a 2 x 2 matrix; 2 measured, 1 censored, 0 ranged>
     """
 
     lo: Floats
@@ -273,7 +273,7 @@ class Observations:
         repeats = f"; {self.n_duplicates:,} repeated" if self.n_duplicates else ""
         return (
             f"<Observations: {len(self):,} cells of a {self.matrix_shape[0]:,} x "
-            f"{self.matrix_shape[1]:,} matrix; {measured:,} measured, {bounded:,} bounded, "
+            f"{self.matrix_shape[1]:,} matrix; {measured:,} measured, {bounded:,} censored, "
             f"{ranged:,} ranged{repeats}>"
         )
 

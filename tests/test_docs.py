@@ -1,51 +1,34 @@
-"""The examples of the README and the manual run, in order within a page."""
+"""The examples of the README and the manual run, and give what they show."""
 
 import re
 import runpy
-import shlex
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from matplotlib import pyplot
 
 import ivmf
-from ivmf.cli import main
+from tests.manual import PAGES, ROOT, run
 
-ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These install, measure or need a cluster. CI's stages and the MPI tests cover them.
-NOT_RUN = {"python3", "pip", "pytest", "sphinx-build", "python", "mpiexec", "sbatch"}
+NUMBER = re.compile(r"(?<![\w.])-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
 
 
-def run_commands(script):
-    for command in re.split(r"\n|&&", script.replace("\\\n", "").strip()):
-        program, *arguments = shlex.split(command, comments=True)
-        if Path(program).name == "ivmf":  # In this process, which saves the imports.
-            assert main(arguments) == 0, command
-        elif Path(program).name not in NOT_RUN:
-            subprocess.run(command, shell=True, check=True)
+def words(text):
+    return re.findall(r"[^\W\d]+", NUMBER.sub("", text))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
-)
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
-    pyplot.switch_backend("agg")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
-    for block in BLOCK.finditer(text):
-        if block[1] == "sh":
-            run_commands(block[2])
-        else:
-            # With these blank lines, a traceback points at the right line of the page.
-            code = "\n" * text.count("\n", 0, block.start(2)) + block[2]
-            exec(compile(code, page, "exec"), names)
-    pyplot.close("all")
+def numbers(text):
+    """Those of a text, apart from its timings."""
+    found = NUMBER.findall(re.sub(r"[\d.]+ s(?:econds)?\b", "", text))
+    return [float(number.replace(",", "")) for number in found]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_give_what_it_shows(page, tmp_path):
+    for block, printed in run(page, tmp_path):
+        assert words(printed) == words(block["output"])
+        # Another processor rounds differently, and a sampler then takes another path.
+        assert numbers(printed) == pytest.approx(numbers(block["output"]), rel=0.2, abs=0.1)
 
 
 def test_every_public_name_has_a_place_in_the_api_pages():
@@ -53,7 +36,10 @@ def test_every_public_name_has_a_place_in_the_api_pages():
     assert set(re.findall(r":: ivmf\.(\w+)", pages)) == {*ivmf.__all__, "mpi", "plot"}
 
 
-def test_the_example_table_is_what_its_script_makes(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["wine_ranges.py", str(tmp_path / "wine.csv")])
-    runpy.run_path(ROOT / "examples/wine_ranges.py")
-    assert (tmp_path / "wine.csv").read_text() == (ROOT / "examples/wine.csv").read_text()
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_file_is_what_its_script_makes(script, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [script.name, str(tmp_path)])
+    runpy.run_path(script)
+    made = {path.name: path.read_text("utf-8") for path in tmp_path.iterdir()}
+    assert made
+    assert made == {name: Path(ROOT, "examples", name).read_text("utf-8") for name in made}

@@ -163,7 +163,7 @@ def test_it_pickles_and_counts_its_kinds_of_cell():
     restored = pickle.loads(pickle.dumps(mixed))
     assert cells(restored) == cells(mixed)
     assert repr(restored) == (
-        "<Observations: 3 cells of a 2 x 2 matrix; 1 measured, 1 bounded, 1 ranged>"
+        "<Observations: 3 cells of a 2 x 2 matrix; 1 measured, 1 censored, 1 ranged>"
     )
 
 

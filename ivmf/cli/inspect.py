@@ -54,7 +54,7 @@ def _describe(table: Table) -> Iterator[str]:
     for name in (name for name in report.set_aside if report.columns.get(name) == "covariate"):
         yield f"covariate {name!r}: {_values(frame[name])}"
     if ignored := [n for n in report.set_aside if report.columns.get(n) != "covariate"]:
-        yield f"ignored: {', '.join(map(repr, ignored))}"
+        yield f"not in the model: {', '.join(map(repr, ignored))}"
 
     rows = [["analyte", "unit", "measured", "censored", "missing", "values", "limits"]]
     for name in analytes[:_MOST_ANALYTES]:
@@ -81,7 +81,7 @@ def _describe(table: Table) -> Iterator[str]:
 
 def _span(sign: str, values: Floats) -> str:
     ends = dict.fromkeys((values.min(), values.max())) if len(values) else ()
-    return " to ".join(f"{sign}{end:.4g}" for end in ends)
+    return " to ".join(f"{sign}{end:.8g}" for end in ends)
 
 
 def _values(column: "pd.Series[Any]") -> str:

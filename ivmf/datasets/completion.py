@@ -50,7 +50,7 @@ def make_clipped(
     --------
     >>> observed, truth, ceiling = make_clipped(20, 30, rank=2, observed_share=1, random_state=0)
     >>> observed.censor(ceiling=ceiling)
-    <Observations: 600 cells of a 20 x 30 matrix; 300 measured, 300 bounded, 0 ranged>
+    <Observations: 600 cells of a 20 x 30 matrix; 300 measured, 300 censored, 0 ranged>
     """
     for name, share in {"clipped_share": clipped_share, "observed_share": observed_share}.items():
         if not 0 <= share <= 1:

@@ -49,7 +49,7 @@ class Report:
     --------
     >>> import numpy as np
     >>> print(Report.of((1, 2), np.array([1.0, 5.0]), np.array([1.0, np.inf])))
-    1 rows x 2 columns: 1 measured, 1 bounded, 0 ranged, 0 missing
+    1 rows x 2 columns: 1 measured, 1 censored, 0 ranged, 0 missing
     """
 
     shape: tuple[int, int] = (0, 0)
@@ -94,7 +94,7 @@ class Report:
     def __str__(self) -> str:
         lines = [
             f"{self.shape[0]:,} rows x {self.shape[1]:,} columns: {self.measured:,} measured, "
-            f"{self.bounded:,} bounded, {self.ranged:,} ranged, {self.missing:,} missing"
+            f"{self.bounded:,} censored, {self.ranged:,} ranged, {self.missing:,} missing"
         ]
         roles = dict.fromkeys(self.set_aside, "ignored") | dict(self.columns)
         notes = {

@@ -98,7 +98,7 @@ def test_pca_scores_enclose_those_of_the_midpoints(run):
 
 def test_completed_tables_keep_the_layout_and_honour_the_cells(run):
     printed = run(f"{COMPLETE} --log")
-    assert "45 measured, 2 bounded, 0 ranged, 1 missing" in printed.out and "R-hat" in printed.out
+    assert "45 measured, 2 censored, 0 ranged, 1 missing" in printed.out and "R-hat" in printed.out
     lower, completed, upper = (cells(f"out/{n}.csv").lo for n in ("lower", "completed", "upper"))
     assert cells("lab.csv").contains(ivmf.IntervalArray(lower, upper)).all()
     assert ((lower <= completed) & (completed <= upper)).all() and (lower < upper).sum() == 3

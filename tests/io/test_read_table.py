@@ -240,7 +240,7 @@ def test_the_report_says_what_was_understood(read):
     reports = []
     read("Survey\n" + SAVED["units"].replace(",2.5", ",2-3"), report=reports.append)
     assert str(reports[0]).splitlines() == [
-        "3 rows x 2 columns: 2 measured, 2 bounded, 1 ranged, 1 missing",
+        "3 rows x 2 columns: 2 measured, 2 censored, 1 ranged, 1 missing",
         "read: row labels from column 'sample'",
         "measurements: 'lead', 'zinc'",
         "covariates: 'site'",

@@ -1,9 +1,7 @@
 import base64
 import json
 import re
-import runpy
 import shutil
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -157,9 +155,3 @@ def test_numbers_are_rounded_as_a_reader_expects():
     expected = ["0", "0.100", "2.00", "−12,300", "1.23e−07", "∞", "–"]
     assert list(map(wording.number, values)) == expected
     assert list(map(wording.percent, [0, 0.001, 0.999, 1])) == ["0%", "<1%", ">99%", "100%"]
-
-
-def test_the_example_table_is_what_its_script_makes(monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["lab_table.py", "lab.csv"])
-    runpy.run_path(EXAMPLES / "lab_table.py")
-    assert Path("lab.csv").read_text() == Path(LAB).read_text()

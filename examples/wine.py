@@ -1,4 +1,4 @@
-"""Make the example table: ``python examples/wine_ranges.py [FILE]``.
+"""Write wine.csv, a table of ranges: python wine.py [FOLDER].
 
 The 178 wines that ship with scikit-learn are grouped by cultivar and by strength, and each cell is
 the range of the middle half of a group. The data are the Wine data set of Forina et al., from the
@@ -12,7 +12,6 @@ import pandas as pd
 from sklearn.datasets import load_wine
 
 import ivmf
-from ivmf.io.writing import write_table
 
 wines, cultivar = load_wine(return_X_y=True, as_frame=True)
 strength = wines["alcohol"].groupby(cultivar).rank(pct=True)
@@ -24,4 +23,5 @@ lo, hi = groups.quantile(0.25).round(4), groups.quantile(0.75).round(4)
 names = pd.Index([f"{name} {number}" for number, name in lo.index], name="wines")
 table = ivmf.IntervalArray(lo, hi).to_frame(index=names, columns=wines.columns)
 table["class"] = [f"cultivar {number}" for number, _ in lo.index]
-write_table(table, sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("wine.csv"))
+folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
+ivmf.write_table(table, folder / "wine.csv")
