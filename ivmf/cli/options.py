@@ -137,27 +137,46 @@ def _add_ids(add: Callable[..., Any]) -> None:
     add("--col", action="append", metavar="COLUMN", help="the column ids, likewise")
 
 
-def _add_reading(parser: ArgumentParser) -> None:
+def _main_options(parser: ArgumentParser) -> Callable[..., Any]:
+    """Start the help with the few options that most people need."""
+    return parser.add_argument_group("main options").add_argument
+
+
+def _add_output(add: Callable[..., Any], *, report: bool = True) -> None:
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results")
+    if report:
+        add("--report", action="store_true", help="also write report.html, to read and to send")
+
+
+def _add_reading(parser: ArgumentParser, main: Callable[..., Any] | None) -> None:
+    """A laboratory's usual needs go among the `main` options, if the command is for its files."""
     parser.add_argument("input", metavar="FILE", help="CSV or similar, .xlsx, Parquet or an array")
-    parser.add_argument("more_files", nargs="*", metavar="FILE", help="or a folder, or a pattern")
+    parser.add_argument("more_files", nargs="*", metavar="FILE", help="more, a folder or a pattern")
 
     def group(title: str, about: str | None = None) -> Callable[..., Any]:
         return parser.add_argument_group(title, about).add_argument
+
+    add = main or group("samples and limits")
+    add("--samples", metavar="FILE", help="a sample sheet, whose columns become covariates")
+    add("--drop", action="append", metavar="COL=VALUE", help="leave out controls or field blanks")
+    add("--measurements", action="append", metavar="COLS", help="the analytes, as 'LFQ *' or Au:Zr")
+    about = "the limit of a non-detect that states none: a number, a file of limits, or min"
+    add("--below", metavar="LIMIT", help=about)
+    about = "what the file has in place of a non-detect, such as 0 or ''"
+    add("--stand-in", action="append", metavar="CELL", help=about)
 
     add = group("the layout", "`ivmf inspect FILE` shows how a file is read.")
     layouts = ("each line is a sample", "each line is an analyte", "each line is one result")
     for (layout, option), about in zip(_LAYOUTS.items(), layouts, strict=True):
         add(option, dest="layout", action="store_const", const=layout, help=about)
-    add("--samples", metavar="FILE", help="a sample sheet, whose columns become covariates")
-    add("--samples-in-order", action="store_const", const=True, help="join it by order, not by id")
-    add("--drop", action="append", metavar="COL=VALUE", help="leave out blanks or controls")
+    about = "join the sample sheet by order, and not by id"
+    add("--samples-in-order", action="store_const", const=True, help=about)
     add("--lines", metavar="A-B", help="read only these lines")
     add("--skip", action="append", metavar="N,A-B", help="lines to leave out")
 
     about = "COLS is names, positions from 0, runs or patterns, such as Au:Zr,pH or 'LFQ *'."
     add = group("the roles of columns", f"{about} These options can repeat.")
-    add("--measurements", action="append", metavar="COLS", help="fit these, and no others")
-    add("--covariates", action="append", metavar="COLS", help="may inform the fit; never filled")
+    add("--covariates", action="append", metavar="COLS", help="inform the fit, and are not imputed")
     add("--ignore", action="append", metavar="COLS", help="only copy these to the results")
     add("--text", action="append", metavar="COLS", help="are text, whatever they look like")
     add("--flag", action="append", metavar="COLS", help="qualifiers; COL=X if X means censored")
@@ -174,12 +193,11 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--duplicates", choices=rules, help="for repeated cells (default: keep each)")
 
     add = group("cells")
-    add("--below", metavar="LIMIT", help="the limit behind BDL or a stand-in: number, file or min")
-    add("--above", metavar="LIMIT", help="the same for an upper limit, with max")
-    add("--stand-in", action="append", metavar="CELL", help="means beyond the limit, as 0 or ''")
-    add("--missing", action="append", metavar="CELL", help="means missing, as -999")
-    add("--measured", action="append", metavar="FLAG", help="leaves its number a measurement")
-    add("--convert-units", action="store_const", const=True, help="to each analyte's commonest")
+    add("--above", metavar="LIMIT", help="as --below, for an upper limit: a number, a file or max")
+    add("--missing", action="append", metavar="CELL", help="a code for a missing value, as -999")
+    add("--measured", action="append", metavar="FLAG", help="a qualifier that censors nothing")
+    about = "convert each analyte to its commonest unit"
+    add("--convert-units", action="store_const", const=True, help=about)
     add("--decimal", metavar="MARK", help="'.' or ','")
     add("--thousands", metavar="MARK", help="',' or '.', or '' for none")
 
@@ -191,8 +209,9 @@ def _add_reading(parser: ArgumentParser) -> None:
 
 
 def _add_inspect(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the table as CSV")
-    _add_reading(parser)
+    main = _main_options(parser)
+    main("-o", "--output", type=Path, metavar="FILE", help="write the table as CSV")
+    _add_reading(parser, main)
 
 
 def _add_subject(add: Callable[..., Any]) -> None:
@@ -202,21 +221,27 @@ def _add_subject(add: Callable[..., Any]) -> None:
 
 
 def _add_logs(add: Callable[..., Any]) -> None:
-    add("--log", nargs="?", const="", action="append", metavar="COLS", help="of all, or of these")
-    add("--no-log", dest="log", action="store_const", const=[], help="(default: chosen by column)")
+    about = "model the logarithms of all columns, or of these (default: chosen by column)"
+    add("--log", nargs="?", const="", action="append", metavar="COLS", help=about)
+    add("--no-log", dest="log", action="store_const", const=[], help="take no logarithms")
+
+
+def _add_groups(add: Callable[..., Any]) -> None:
+    add("--by", metavar="COLUMN", help="the groups of rows in the report (default: chosen)")
+
+
+def _add_threads(add: Callable[..., Any]) -> None:
+    add("--threads", type=_COUNT, metavar="N", help="(default: all that are available)")
+    add("-q", "--quiet", action="store_true", help="show no progress")
 
 
 def _add_running(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
-    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results")
-    add("--report", action="store_true", help="also write report.html, to read and to send")
-    add("--by", metavar="COLUMN", help="the groups of rows in the report (default: chosen)")
     add("--plot", action="store_true", help="also write pictures")
     add("--seed", dest="random_state", type=_SEED, default=0, metavar="N", help="(default: 0)")
     add("--max-iter", type=_COUNT, metavar="N", help="the most steps of an iterative fit")
     add("--tol", type=_SIZE, help="stop at a step that gains less than this share")
-    add("--threads", type=_COUNT, metavar="N", help="(default: all that are available)")
-    add("-q", "--quiet", action="store_true", help="show no progress")
+    _add_threads(add)
     about = "With a checkpoint, SIGTERM, SIGUSR1 and the time limit save and exit with code 75."
     add = parser.add_argument_group("batch jobs", about).add_argument
     add("--mpi", action="store_true", help="run as one rank of mpiexec or srun")
@@ -226,47 +251,47 @@ def _add_running(parser: ArgumentParser) -> None:
 
 
 def _add_decompose(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("the model").add_argument
-    add(
-        "--rank", dest="n_components", type=_COUNT, metavar="R", help="(default: by held-out cells)"
-    )
-    add("--method", choices=[*ISVD_METHODS, *PCA_METHODS], default="joint", help="(default: joint)")
-    add(
-        "--target", choices=["a", "b", "c"], help="intervals in all factors, in S (default) or none"
-    )
-    add("--alignment", choices=["optimal", "stable", "greedy"], help="for isvd1 to isvd4")
+    add = _main_options(parser)
+    _add_output(add)
+    about = "an interval SVD (default: joint), or principal components"
+    add("--method", choices=[*ISVD_METHODS, *PCA_METHODS], default="joint", help=about)
+    about = "the number of components (default: chosen by cross-validation)"
+    add("--rank", dest="n_components", type=_COUNT, metavar="R", help=about)
     add("--standardize", action=BooleanOptionalAction, help="centre and scale each column")
     add("--support", type=_support, metavar="LO,HI", help="the possible values, to close open ends")
+    _add_groups(add)
+
+    add = parser.add_argument_group("the interval SVD").add_argument
+    about = "which factors are ranges: all, only the singular values (default), or none"
+    add("--target", choices=["a", "b", "c"], help=about)
+    add("--alignment", choices=["optimal", "stable", "greedy"], help="for isvd1 to isvd4")
     add("--sparse", action="store_true", help="FILE has a cell on each line, and the others are 0")
-    _add_reading(parser)
+    _add_reading(parser, None)
     _add_running(parser)
 
 
 def _add_complete(parser: ArgumentParser) -> None:
+    main = _main_options(parser)
+    _add_output(main)
+    _add_groups(main)
+    _add_reading(parser, main)
+
     add = parser.add_argument_group("the model").add_argument
-    add(
-        "--model",
-        choices=list(MODELS.values()),
-        help="(default: imputer, or bayes if sparse)",
-    )
-    add(
-        "--rank",
-        dest="n_components",
-        type=_COUNT,
-        metavar="R",
-        help="bayes (default: chosen); cmc, pmf (default: 10)",
-    )
-    add("--floor", metavar="LIMIT", help="values at or under it are bounds: a number or a file")
-    add("--ceiling", metavar="LIMIT", help="values at or over it are bounds")
+    about = "(default: imputer for a laboratory's table, and bayes for a sparse matrix)"
+    add("--model", choices=list(MODELS.values()), help=about)
+    about = "the number of factors for bayes (default: chosen), cmc and pmf (default: 10)"
+    add("--rank", dest="n_components", type=_COUNT, metavar="R", help=about)
+    add("--floor", metavar="LIMIT", help="values at or under it are censored: a number or a file")
+    add("--ceiling", metavar="LIMIT", help="values at or over it are censored")
     _add_logs(add)
     add("--discrete", action="append", metavar="COLS", help="are on steps, such as 0/1 or grades")
     add("--no-discrete", dest="discrete", action="store_const", const=[], help="(default: found)")
     add("--outliers", action=BooleanOptionalAction, help="set unlikely cells aside (the default)")
     add("--support", type=_support, metavar="LO,HI", help="the possible values; ',' for any")
     add("--keep-data", action="store_true", help="keep the input's cells in model.npz")
-    add("--level", type=_LEVEL, help="of lower.csv and upper.csv (default: 0.9)")
+    add("--level", type=_LEVEL, help="of the credible intervals (default: 0.9)")
     _add_subject(add)
-    add("--draws", type=_COUNT, metavar="M", help="write M plausible tables, for R's mice")
+    add("--draws", type=_COUNT, metavar="M", help="write M imputed tables, for R's mice")
     add("--resolution", type=_SIZE, metavar="STEP", help="bayes: of a discrete scale")
     add("--draw-memory", type=_SIZE, metavar="MB", help="bayes: for kept draws")
     add("--pattern", action=BooleanOptionalAction, help="bayes: learn from which cells are known")
@@ -277,23 +302,22 @@ def _add_complete(parser: ArgumentParser) -> None:
     add("--alpha", type=_SIZE, help="cmc, pmf: the penalty's weight (default: chosen)")
     add("--biases", action=BooleanOptionalAction, help="cmc, pmf: for each row and column")
     add("--learning-rate", type=_SIZE, metavar="RATE", help="the first step of SGD")
-    _add_reading(parser)
     _add_running(parser)
 
 
 def _add_regress(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--formula", required=True, metavar="TERMS", help="such as 'site + year' or 'dose * sex'")
-    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results")
-    add("--report", action="store_true", help="also write report.html, to read and to send")
-    _add_subject(add)
+    main = _main_options(parser)
+    main("--formula", required=True, metavar="TERMS", help="such as 'site + year' or 'dose * sex'")
+    _add_output(main)
+    _add_subject(main)
+
+    add = parser.add_argument_group("the model").add_argument
     add("--normalize", action="store_true", help="first remove each sample's overall intensity")
     add("--blanks", choices=["auto", "random"], help="auto learns whether a blank is too faint")
     _add_logs(add)
     add("--level", type=_LEVEL, help="of the confidence intervals (default: 0.9)")
-    add("--threads", type=_COUNT, metavar="N", help="(default: all that are available)")
-    add("-q", "--quiet", action="store_true", help="show no progress")
-    _add_reading(parser)
+    _add_reading(parser, main)
+    _add_threads(parser.add_argument_group("running").add_argument)
     parser.set_defaults(plot=False, by=None, **dict.fromkeys(_OF_FITS))
 
 
@@ -340,21 +364,21 @@ def _add_recommend(parser: ArgumentParser) -> None:
 
 
 def _add_transform(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("saved", metavar="MODEL", type=_model_file, help=_MODEL)
-    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results")
-    add("--level", type=_LEVEL, help="of lower.csv and upper.csv (default: 0.9)")
-    add("--threads", type=_COUNT, metavar="N", help="(default: all that are available)")
-    add("-q", "--quiet", action="store_true", help="show no progress")
-    _add_reading(parser)
+    parser.add_argument("saved", metavar="MODEL", type=_model_file, help=_MODEL)
+    main = _main_options(parser)
+    _add_output(main, report=False)
+    main("--level", type=_LEVEL, help="of the credible intervals (default: 0.9)")
+    _add_reading(parser, main)
+    _add_threads(parser.add_argument_group("running").add_argument)
     parser.set_defaults(plot=False, report=False, **dict.fromkeys(_OF_FITS))
 
 
 def parse(arguments: Sequence[str] | None) -> Namespace:
     """Return the options, or exit with help or with one line about a mistake."""
-    parser = _Parser(prog="ivmf", description="Low-rank structure in matrices of ranges.")
+    about = "Analyse tables with non-detects, missing values or ranges. Start with `ivmf inspect`."
+    parser = _Parser(prog="ivmf", description=about)
     parser.add_argument("--version", action="version", version=f"ivmf {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
 
     def command(name: str, purpose: str, usage: str) -> ArgumentParser:
         return commands.add_parser(
@@ -363,12 +387,12 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
         )  # fmt: skip
 
     _add_inspect(command("inspect", "show how a file is read", " FILE [-o tidy.csv] [...]"))
-    _add_decompose(command("decompose", "factor a table of ranges", " FILE -o DIR [...]"))
-    _add_complete(command("complete", "estimate bounded and missing cells", " FILE -o DIR [...]"))
+    _add_complete(command("complete", "impute censored and missing values", " FILE -o DIR [...]"))
     _add_regress(command("regress", "test effects in every column", " FILE --formula TERMS -o DIR"))
+    _add_decompose(command("decompose", "factor a table of ranges", " FILE -o DIR [...]"))
+    _add_transform(command("transform", "impute new rows by a saved model", " MODEL FILE -o DIR"))
     _add_predict(command("predict", "print a model's values for some cells", " MODEL PAIRS [...]"))
     _add_recommend(command("recommend", "print each row's best columns", " MODEL [ROWS] [...]"))
-    _add_transform(command("transform", "fill in new rows by a saved model", " MODEL FILE -o DIR"))
     command("info", "show versions, the kernel path and threads", "")
     words = _unambiguous(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["recommend"]:  # Its optional ROWS may come after an option.
