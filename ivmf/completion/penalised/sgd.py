@@ -117,7 +117,7 @@ class SGD(Solver):
         """Each line remembers the errors of a few epochs, so its steps are short."""
         if self.ends > 1:  # The factors are the mean of the ends'.
             return None
-        some = cells[:: 1 + len(cells) // SAMPLED_CELLS]
+        some = cells[np.arange(0, len(cells), 1 + len(cells) // SAMPLED_CELLS)]
         error = float(np.mean(some.distances(self.predict((p, q), some)) ** 2))
         point = self._at_zero()
         point["error"] = min(error, 1)
