@@ -23,6 +23,9 @@ from ivmf.completion.least_squares import Form
 FOLDS, MOST_HELD_FOLDS, ENOUGH_HELD_OUT = 10, 5, 1500
 # A narrow table's columns share one spread only if that divides the held-out loss by this.
 HANDICAP = 2.0
+# With fewer cells than this for each row and column, SGD stalls before the factors have formed.
+# It takes about so many cells for each parameter to determine them.
+SHORT_LINE, DETERMINING_CELLS = 25, 1.5
 
 
 class Candidate(NamedTuple):
@@ -74,7 +77,7 @@ def decide_penalised(
     cells, is_narrow, why = problem.cells, common.layout.is_narrow, common.reasons
     folds = held_folds(cells)
     if solver == "sgd" and usual_steps:
-        solver, why["solver"] = choose_solver(cells, is_narrow, folds, both_ends)
+        solver, why["solver"] = choose_solver(cells, common, folds, both_ends)
     candidates = noiseless = [Candidate(Form(common.rank), common.transform)]
     if is_factored and biases:
         is_table = is_narrow and not is_plain
@@ -107,10 +110,16 @@ def _standardise(
     return uniform_if_alike(cells, log, centred=biases), "uniform, unless columns clearly differ"
 
 
-def choose_solver(cells: Cells, is_narrow: bool, folds: int, both_ends: bool) -> tuple[str, str]:
+def choose_solver(cells: Cells, common: Choices, folds: int, both_ends: bool) -> tuple[str, str]:
     """Return the solver where SGD was asked for and its steps were left open, and the reason."""
-    if is_narrow and both_ends and cells.all_exact():
-        return "als", "ALS, as SGD's noise would not average out over a row's few cells"
+    is_narrow, in_a_line = common.layout.is_narrow, cells.size / sum(cells.occupied())
+    # Ratings too few to determine the factors gain more from SGD's early stop than from a minimum.
+    is_scant = common.layout.is_ratings and in_a_line < DETERMINING_CELLS * common.rank
+    if both_ends and cells.all_exact():
+        if is_narrow:
+            return "als", "ALS, as SGD's noise would not average out over a row's few cells"
+        if in_a_line < SHORT_LINE and not is_scant:
+            return "als", "ALS, as an epoch of SGD takes too few steps in rows and columns so short"
     if not is_narrow and folds == 1:
         return "annealed_sgd", "annealed SGD, as the noise of long steps averages out in many cells"
     return "sgd", "SGD with shrinking steps, as the cells or the columns are few"

@@ -3,6 +3,7 @@
 matrix.py adds what `BayesianMF` does before and after that.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -78,11 +79,11 @@ class FactorModel:
             self.regressions[0, "pattern"] = self.vectors.shape[1]
 
     def sample(
-        self, choices: FactorChoices, seeds: list[int], start: Chain | None = None
+        self, choices: FactorChoices, seeds: list[int], starts: Sequence[Chain] = ()
     ) -> tuple[FactorDraws, Sampled, list[FeaturePrior | None]]:
-        """Run a chain for each of the `seeds`, or go on with one from a `start`."""
+        """Run a chain for each of the `seeds`, each from one of the `starts` if there are any."""
         problem, partition = self.problem, self.problem.partition
-        run = self._run(choices, seeds, start)
+        run = self._run(choices, seeds, starts)
         mixing, losses = _mixing(run, problem, choices.mixed_share), np.array(run.losses)
         rows, cols = run.draws
         regressions = dict(zip(self.regressions, run.new_lines, strict=True))
@@ -114,7 +115,7 @@ class FactorModel:
         ]
         return draws, Sampled(losses, mixing, outliers, noise), feature_priors
 
-    def _run(self, choices: FactorChoices, seeds: list[int], start: Chain | None) -> FactorRun:
+    def _run(self, choices: FactorChoices, seeds: list[int], starts: Sequence[Chain]) -> FactorRun:
         """Run the chains, and keep evenly spaced draws."""
         problem, lengths = self.problem, choices.run_lengths
         sampler, partition = Sampler(problem, choices, self.priors, self.pinned), problem.partition
@@ -128,11 +129,11 @@ class FactorModel:
         require_memory(
             4 * total * held * width, f"keeping {total} draws", remedy, {"draw_memory": None}
         )
-        chains = [
-            sampler.start_from(start, seed) if start else sampler.start(seed) for seed in seeds
-        ]
+        chains = list(
+            map(sampler.start_from, starts, seeds) if starts else map(sampler.start, seeds)
+        )
         run = FactorRun(
-            start=start.seed if start else 0,
+            start=starts[0].seed if starts else 0,
             chains=list(map(vars, chains)),
             burn_in=burn_in,
             length=lengths[0],
@@ -143,7 +144,7 @@ class FactorModel:
                 for size in self.regressions.values()
             ],
         )
-        first = WARM_UP if start else 0
+        first = WARM_UP if starts else 0
         for step in iterate("sampling", run, lengths[-1], verbose=problem.verbose):
             chains = [Chain(**variables) for variables in run.chains]
             run.losses.append(

@@ -7,7 +7,7 @@ import numpy as np
 
 from ivmf._typing import Floats
 from ivmf.completion.choices.continuation import carry_over, have_like_scales
-from ivmf.completion.choices.pilot_plan import SETTLING, MatrixChoices, at_rank
+from ivmf.completion.choices.pilot_plan import MatrixChoices, at_rank
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.factor_model import FactorModel
@@ -23,8 +23,11 @@ from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.factor_model.pilot import run_pilot
 from ivmf.completion.posterior import Sampled
 
-# A fit that goes on from another takes this share of its sweeps.
-CONTINUED_SHARE = 1 / 7
+# A fit that goes on from another takes this share of its sweeps. One chain so short would stay near
+# its start, so they are shared among chains that start from draws far apart.
+CONTINUED_SHARE, FEWEST_CHAINS, MOST_CHAINS = 1 / 7, 2, 16
+# Each has at least so many sweeps, of which the first few absorb the new cells.
+CONTINUED_SWEEPS, ABSORBING = 10, 2
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,13 @@ class SampledMatrix(NamedTuple):
 
 def sample_matrix(problem: Problem, choices: MatrixChoices) -> SampledMatrix:
     """Settle the choices that are left, and sample."""
-    model, start, held_out = FactorModel(problem, choices), None, None
+    model, starts, held_out = FactorModel(problem, choices), [], None
     sweeps, is_capped = 0, False
     if choices.pilot:
-        choices, start, held_out, sweeps, is_capped = run_pilot(model, choices, choices.pilot)
+        choices, chain, held_out, sweeps, is_capped = run_pilot(model, choices, choices.pilot)
+        starts = [chain]
     calibration, choices.reasons["calibration"] = _calibration(held_out, choices)
-    draws, run, feature_priors = model.sample(choices, [problem.seed], start)
+    draws, run, feature_priors = model.sample(choices, [problem.seed], starts)
     settled = Settled(choices.noise_levels, sweeps + len(run.losses))
     return SampledMatrix(draws, run, choices, feature_priors, calibration, settled, is_capped)
 
@@ -79,7 +83,7 @@ def _calibration(held: HeldOut | None, choices: MatrixChoices) -> tuple[Calibrat
 def continue_matrix(
     problem: Problem, choices: MatrixChoices, earlier: Earlier
 ) -> SampledMatrix | None:
-    """Go on from the last draw of an earlier fit, or return None if its choices no longer suit."""
+    """Go on from the draws of an earlier fit, or return None if its choices no longer suit."""
     rank, calibration = earlier.draws.cols.shape[2] - 2, earlier.calibration
     ladder = choices.pilot and choices.pilot.ladder
     counts = ladder.draws if ladder else {choices.rank: choices.draws_per_chain}
@@ -91,24 +95,35 @@ def continue_matrix(
         or not have_like_scales(earlier.transform, choices.transform)
     ):
         return None
-    length = max(int(CONTINUED_SHARE * earlier.settled.sweeps), 2 * SETTLING)
+    n_chains = int(
+        np.clip(
+            CONTINUED_SHARE * earlier.settled.sweeps // CONTINUED_SWEEPS, FEWEST_CHAINS, MOST_CHAINS
+        )
+    )
+    length = max(int(CONTINUED_SHARE * earlier.settled.sweeps / n_chains), CONTINUED_SWEEPS)
     choices = replace(
-        at_rank(choices, problem.cells, rank, counts[rank]),
+        at_rank(choices, problem.cells, rank, max(counts[rank] // n_chains, 1)),
         noise_levels=earlier.settled.noise_levels,
         run_lengths=[length],
-        burn_in=SETTLING // 2,
+        burn_in=ABSORBING,
     )
-    choices.reasons["sweeps"] = f"{length}, going on from the last draw"
+    choices.reasons["sweeps"] = f"{length} in each of {n_chains} chains, from earlier draws"
     model = FactorModel(problem, choices)
-    seed = int(np.random.default_rng([problem.seed, problem.cells.size]).integers(2**63))
-    start = _last_chain(Sampler(model.problem, choices, model.priors).start(seed), earlier, choices)
-    draws, run, feature_priors = model.sample(choices, [seed], start)
+    random = np.random.default_rng([problem.seed, problem.cells.size])
+    seeds = random.integers(2**63, size=n_chains).tolist()
+    sampler = Sampler(model.problem, choices, model.priors)
+    slots = (np.arange(1, n_chains + 1) * earlier.draws.n_draws - 1) // n_chains
+    starts = [
+        _chain_at(slot, earlier, sampler.start(seed), choices)
+        for slot, seed in zip(slots, seeds, strict=True)
+    ]
+    draws, run, feature_priors = model.sample(choices, seeds, starts)
     return SampledMatrix(draws, run, choices, feature_priors, calibration, earlier.settled, False)
 
 
-def _last_chain(fresh: Chain, earlier: Earlier, choices: MatrixChoices) -> Chain:
-    """Give a chain the last draw's lines. Its first sweep draws the priors from those."""
-    last = [each[:, -1].astype(float) for each in (earlier.draws.rows, earlier.draws.cols)]
+def _chain_at(slot: int, earlier: Earlier, fresh: Chain, choices: MatrixChoices) -> Chain:
+    """Give a chain the lines of an earlier draw. Its first sweep draws the priors from those."""
+    last = [each[:, slot].astype(float) for each in (earlier.draws.rows, earlier.draws.cols)]
     n, m = map(len, fresh.factors)
     factors = carry_over(
         last[0][:, :-1], last[1][:, :-1], (n, m), earlier.transform, choices.transform

@@ -241,3 +241,17 @@ def test_an_objective_that_falls_to_zero_takes_few_sweeps():
     model = CMC(1, random_state=0).fit(Observations([0, 1, 2], [0, 1, 2], [1.0, 2, 3]))
     assert model.converged_
     assert model.n_iter_ < 20
+
+
+@pytest.mark.parametrize(("side", "stars"), [(300, False), (1000, False), (1000, True)])
+def test_pmf_recovers_a_matrix_from_two_cells_for_each_parameter(side, stars):
+    random = np.random.default_rng(0)
+    truth = 3 + random.normal(size=(side, 3)) @ random.normal(0, 0.5, (3, side))
+    known = random.random(truth.shape) < 2 * 3 * (2 * side - 3) / side**2
+    values = truth.round().clip(1, 5) if stars else truth + random.normal(0, 0.1, truth.shape)
+    X = np.where(known, values, np.nan)
+    ours, best = (
+        np.std(kind(3, random_state=0).fit(X).predict(*np.indices(X.shape)) - truth)
+        for kind in (PMF, CMC)
+    )
+    assert ours < 1.2 * best < 0.75 * truth.std()
