@@ -78,15 +78,15 @@ def _side(axis: Axis, what: str, ids: ArrayLike, features: Any, prior: FeaturePr
         raise ValueError(
             worded("this model does not hold the effects of ", {name: None}, ": fit it with those")
         )
-    table = FeatureTable.of(features, name, axis.labels, prior.encoder)
-    if table.ids is not None and not isinstance(features, tuple | pd.DataFrame | pd.Series):
-        table = replace(table, ids=None)
+    names, labels = np.asarray(ids, dtype=None if hasattr(ids, "dtype") else object), axis.labels
+    if labels is not None and labels.dtype.kind in "iu":  # which may count a matrix's rows
+        labels = np.append(labels, pd.Index(names.ravel()).infer_objects())
+    table = FeatureTable.of(features, name, labels, prior.encoder)
     if table.ids is None and table.terms.shape[0] < axis.whole.size:
         raise ValueError(
             f"{name} has no ids, and too few rows to go by position: pass a DataFrame indexed by "
             "id, or the pair (matrix, ids)"
         )
-    names = np.asarray(ids, dtype=None if hasattr(ids, "dtype") else object)
     if axis.labels is None:
         names = as_positions(names, MAX_SIDE, what)
         whole = np.minimum(names, axis.whole.size)

@@ -4,6 +4,7 @@ It settles the rank and the levels of noise, and then predicts held-out cells fo
 The run whose draws are kept goes on from where it ends, so it also serves as the burn-in.
 """
 
+import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -15,7 +16,9 @@ from ivmf._runtime import communicator
 from ivmf._runtime.iteration import State, iterate
 from ivmf._typing import Floats
 from ivmf.completion.choices.pilot_plan import MatrixChoices, PilotPlan, at_rank
+from ivmf.completion.choices.rank import Ladder
 from ivmf.completion.data.cells import Cells
+from ivmf.completion.data.dataset import Problem
 from ivmf.completion.factor_model import FactorModel
 from ivmf.completion.factor_model.calibration import HeldOut
 from ivmf.completion.factor_model.gibbs import WARM_UP, Chain, Sampler
@@ -25,6 +28,9 @@ from ivmf.completion.least_squares import product
 FORGETTING, WATCHED = 10, 20
 # A change is kept if it lowers the squared error by this share, and by its standard error.
 LEAST_GAIN = 0.01
+# A component's variance, times a line's cells, is up to about that of the noise if the data do not
+# show it (Baik, Ben Arous and Péché, Ann. Probab. 33, 2005). At this many times that, it is in use.
+IN_USE = 1.25
 # An error counts as at most this many standard deviations of the data, so no outlier decides.
 LARGEST_ERROR = 5.0
 # The levels of noise start this uneven. From even ones, their shape can take 100 sweeps to move.
@@ -113,6 +119,36 @@ def _gain(before: Trial, after: Trial, held: Cells) -> float:
     return float(fall / total) if fall > max(LEAST_GAIN * total, np.sqrt(squares)) else 0.0
 
 
+def _uses_all_components(trial: Trial, problem: Problem) -> bool:
+    """Say whether even the weakest component is strong enough to be told from noise."""
+    chain, covariances = Chain(**trial.chain), []
+    for axis, factor in enumerate(chain.factors):
+        counts, lines = problem.cells.count(axis)[problem.partition.span(axis)], factor[:, :-1]
+        squares = problem.partition.over_lines(axis).sum((lines.T * counts) @ lines)
+        covariances.append(squares / problem.cells.size)
+    weakest = np.linalg.eigvals(covariances[0] @ covariances[1]).real.min()
+    in_a_line = problem.cells.size / math.sqrt(math.prod(problem.cells.occupied()))
+    return bool(weakest * in_a_line > IN_USE * trial.losses[-1])
+
+
+def _grow(
+    pilot: _Pilot, best: Trial, choices: MatrixChoices, ladder: Ladder, held: Cells
+) -> tuple[Trial, MatrixChoices, str, bool]:
+    """Climb the ladder. Return the best trial, its choices, why, and whether the budget binds."""
+    higher, budget = iter(list(ladder.draws.items())[1:]), f"the budget is {ladder.budget}"
+    while _uses_all_components(best, pilot.problem):
+        if (rung := next(higher, None)) is None:
+            within = f"the budget of {ladder.budget}" if ladder.binds else "the number of cells"
+            return best, choices, f"{choices.rank}, the most that {within} allows", ladder.binds
+        larger = at_rank(choices, pilot.problem.cells, *rung)
+        trial = pilot.run(f"trying rank {larger.rank}", larger, best, 0, held)
+        if not _gain(best, trial, held):
+            why = f"{choices.rank}, as {larger.rank} did no better on held-out cells; {budget}"
+            return best, choices, why, False
+        best, choices = trial, larger
+    return best, choices, f"{choices.rank}, as some components are idle; {budget}", False
+
+
 def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Piloted:
     """Follow the plan."""
     pilot, why = _Pilot(model, plan.n_folds), dict(choices.reasons)
@@ -127,20 +163,9 @@ def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Pi
             best, choices = trial, even
             why["noise"] = f"one level for all {side}s, which cuts the held-out error by {gain:.0%}"
 
-    ladder, is_capped = plan.ladder, False
-    if ladder:
-        for rank, draws in list(ladder.draws.items())[1:]:
-            larger = at_rank(choices, model.problem.cells, rank, draws)
-            trial = pilot.run(f"trying rank {rank}", larger, best, 0, held)
-            if not _gain(best, trial, held):
-                reason = f"as {rank} did no better on held-out cells; the budget is {ladder.budget}"
-                break
-            best, choices = trial, larger
-        else:
-            is_capped = ladder.binds
-            within = f"the budget of {ladder.budget}" if is_capped else "the number of cells"
-            reason = f"the most that {within} allows"
-        why["rank"] = f"{choices.rank}, {reason}"
+    is_capped = False
+    if plan.ladder:
+        best, choices, why["rank"], is_capped = _grow(pilot, best, choices, plan.ladder, held)
 
     folds, parts, last = pilot.folds_of(plan.recorded), [], best
     for fold in range(1, plan.calibrating_folds + 1):

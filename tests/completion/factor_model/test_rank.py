@@ -48,7 +48,7 @@ def test_the_rank_grows_past_the_true_one_and_does_as_well(grown):
 
 
 def test_a_low_rank_matrix_stays_at_the_first_rank():
-    assert bayes().fit(matrix(3)[1]).n_components_ == 10
+    assert bayes().fit(matrix(3)[1]).reasons_["rank"].startswith("10, as some components are idle")
 
 
 def test_the_fit_says_when_its_memory_stops_the_rank():
@@ -69,7 +69,7 @@ def test_a_budget_that_only_stops_idle_components_gives_no_warning():
 def test_threads_and_checkpoints_change_no_bit(grown, tmp_path):
     resumed, runs = None, 0
     while resumed is None:
-        with suppress(ivmf.Interrupted), ivmf.checkpointing(tmp_path, time_limit=0.05):
+        with suppress(ivmf.Interrupted), ivmf.checkpointing(tmp_path, time_limit=0.25):
             runs += 1
             resumed = bayes(n_jobs=2).fit(matrix(14)[1])
     assert runs > 1
