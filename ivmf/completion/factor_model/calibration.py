@@ -22,10 +22,14 @@ from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.evidence import Evidence
 from ivmf.completion.factor_model.draws import FactorDraws
 
-# The weights of `_regressors` that give nearly the normal distribution, and their prior precisions.
-NORMAL, PRECISIONS = np.array([0, 1.7, 0, 0, 0]), np.array([0.1, 2, 2, 2, 2])
-# Log odds that give a probability of exactly 1.
-CERTAIN = np.array([1e3, 0, 0, 0, 0])
+# The log odds are a linear spline, with these knots, of the deviations from a mean to a threshold.
+KNOTS = -3, -1.5, -0.5, 0.5, 1.5, 3
+# A column of tied values seems to have no noise, so this share of a typical deviation is added.
+LEAST_DEVIATION = 0.2
+# Weights of `_regressors`: for nearly the normal distribution, and for a probability of exactly 1.
+NORMAL, CERTAIN = (np.pad(first, (0, 2 + len(KNOTS))) for first in ([0, 1.7], [1e3, 0]))
+# The weights' prior has the mean NORMAL, and these precisions.
+PRECISIONS = np.append(0.1, np.full(len(NORMAL) - 1, 2.0))
 # The thresholds are so many quantiles, each value that this share of the cells have, and as many
 # more as keep them a standard deviation apart, up to a limit.
 QUANTILES, TIED_SHARE, MOST_THRESHOLDS = 16, 0.01, 64
@@ -71,8 +75,10 @@ class HeldOut(NamedTuple):
 
 def _regressors(distances: Floats, deviations: Floats, unit: float) -> list[Floats]:
     """Return the regressors of cells whose means lie these `distances` above a threshold."""
-    z = distances / deviations
-    return [np.ones(len(deviations)), z, np.arcsinh(z), distances / unit, np.log(deviations / unit)]
+    sizes = np.hypot(deviations / unit, LEAST_DEVIATION)
+    z = distances / (unit * sizes)
+    bends = (z.clip(min(knot, 0), max(knot, 0)) for knot in KNOTS)
+    return [np.ones(len(sizes)), z, distances / unit, np.log(sizes), *bends]
 
 
 def _regress(regressors: Floats, above: Mask) -> tuple[Floats, float]:
@@ -125,10 +131,8 @@ class Calibration:
     def above(self, means: Floats, deviations: Floats, thresholds: Floats) -> Floats:
         """Return the probability of a value above each cell's thresholds, as (some, cells)."""
         odds, knots = self.odds(means, deviations), _on_scale(self.values, self.log)
-        after, scaled = (
-            self.values.searchsorted(thresholds, "right"),
-            _on_scale(thresholds, self.log),
-        )
+        after = self.values.searchsorted(thresholds, "right")
+        scaled = _on_scale(thresholds, self.log)
         left, right = np.clip([after - 1, after], 0, len(knots) - 1)
         inside = scaled.clip(knots[0], knots[-1])
         share = _share(inside - knots[left], knots[right] - knots[left])
@@ -191,11 +195,8 @@ def calibrate(held: HeldOut, log: bool) -> tuple[Calibration | None, str]:
 def _fit(held: HeldOut, threshold: float, cut: float, unit: float) -> tuple[Floats, float]:
     """Return the weights for a threshold, and their gain in log likelihood over the normal's."""
     above, decided = held.sides(threshold)
-    above, distances, deviations = (
-        above[decided],
-        held.means[decided] - cut,
-        held.deviations[decided],
-    )
+    above, deviations = above[decided], held.deviations[decided]
+    distances = held.means[decided] - cut
     weights, likelihood = _regress(np.array(_regressors(distances, deviations, unit)), above)
     return weights, likelihood - log_ndtr(np.where(above, 1, -1) * distances / deviations).sum()
 

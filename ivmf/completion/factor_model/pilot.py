@@ -61,6 +61,14 @@ class Trial(State):
         if saved.get("seed") == self.seed:
             vars(self).update(saved)
 
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return each cell's mean, and the variance of a new measurement about that.
+
+        So few sweeps miss the mean's sampling variance, and their mean adds it once more.
+        """
+        means, sampling = self.halves.mean(axis=0), self.halves.var(axis=0)
+        return means, self.squares - means**2 + 2 * sampling
+
     def errors(self, held: Cells) -> Floats:
         """Return each cell's squared error. The halves' product leaves out the sampling error."""
         first, second = held.distances(self.halves).clip(-LARGEST_ERROR, LARGEST_ERROR)
@@ -171,8 +179,7 @@ def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Pi
     for fold in range(1, plan.calibrating_folds + 1):
         cells = plan.recorded[folds == fold % plan.n_folds]
         last = pilot.run("calibrating", choices, last, fold % plan.n_folds, cells)
-        means = last.halves.mean(axis=0)
-        parts.append(HeldOut.of(cells, means, last.squares - means**2, choices.transform))
+        parts.append(HeldOut.of(cells, *last.moments(), choices.transform))
     held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
     chain = Chain(**last.chain)
     return Piloted(replace(choices, reasons=why), chain, held_out, pilot.sweeps, is_capped)
