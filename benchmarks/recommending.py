@@ -1,6 +1,6 @@
 """Ratings with default settings: what the pattern and features add, and how good the lists are.
 
-python -m benchmarks.recommending [u1 1m filmtrust davis h3n2 f1 cold peers lists speed]
+python -m benchmarks.recommending [u1 levels 1m filmtrust davis h3n2 f1 cold peers lists more speed]
 
 Times are CPU seconds on one thread. `pip install ".[bench]"` installs the peers.
 """
@@ -9,6 +9,7 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from benchmarks.clipped_paper import TopRatings
@@ -46,6 +48,7 @@ def judge(
         "RMSE": -model.score(test),
         "coverage": np.mean((lo <= test.lo) & (test.lo <= hi)),
         "seconds": seconds,
+        "rank": model.n_components_,
         "sweeps": model.n_iter_,
         "pattern used": model.pattern_,
     }
@@ -56,6 +59,13 @@ def both_ways(splits: list[tuple[Observations, Observations]], **settings: Any) 
     for name, pattern in PATTERNS.items():
         figures = [judge(bayes(pattern=pattern, **settings), *split) for split in splits]
         yield name, pd.DataFrame(figures).mean().to_dict()
+
+
+def levels(data: Path) -> Lines:
+    """Score the probabilities of u1's five levels."""
+    train, test = movielens_u1(data)
+    chances = bayes().fit(train).predict_levels(test)
+    yield "BayesianMF", {"log loss": log_loss(test.lo, chances, labels=chances.columns)}
 
 
 def hiding_measurements(
@@ -118,7 +128,8 @@ def with_peers(data: Path) -> Lines:
         train, test = map(_by_position, split)
 
         def ours(train: Observations = train, test: Observations = test) -> np.ndarray:
-            return bayes(max_iter=200).fit(train, col_features=films).predict(test.rows, test.cols)
+            model = bayes(10, max_iter=200).fit(train, col_features=films)
+            return model.predict(test.rows, test.cols)
 
         for entrant, job in {
             "ivmf": ours,
@@ -161,11 +172,29 @@ def lists(data: Path) -> Lines:
     yield "implicit's ALS", {"precision": precision(found, test), "seconds": seconds}
     for kind in (BayesianMF, CMC, PMF):
         model, fitting = timed(kind(random_state=0, n_jobs=1).fit, train)
-        for by in ("value", "choice"):
+        for by in ("value", "auto"):
             table, seconds = timed(model.recommend, by=by)
             found = table["col"].to_numpy().reshape(-1, 10)
             figures = {"precision": precision(found, test), "seconds": fitting + seconds}
             yield f"{kind.__name__} by {by}", figures
+
+
+def more_cells(data: Path) -> Lines:
+    """Add 5% more cells by `partial_fit`, beside a fit to them all, at the best of three turns."""
+    for name, (train, test) in {"u1": movielens_u1(data), "1m": movielens_1m_split(data)}.items():
+        first, batch = train.split(1 / 21, random_state=0)
+        first, batch = (Observations(each.rows, each.cols, each.lo) for each in (first, batch))
+        for kind in (BayesianMF, CMC, PMF):
+            make = partial(kind, random_state=0, n_jobs=1)
+            earlier, turns = make().fit(first), range(1 if kind is BayesianMF else 3)
+            updates = [timed(copy(earlier).partial_fit, batch) for _ in turns]
+            refits = [timed(make().fit, train) for _ in turns]
+            (updated, seconds), (refitted, whole) = (
+                min(each, key=lambda found: found[1]) for each in (updates, refits)
+            )
+            figures = {"seconds": seconds, "share of a refit's": seconds / whole}
+            errors = {"RMSE over a refit's": updated.score(test) / refitted.score(test)}
+            yield f"{name}, {kind.__name__}", figures | errors
 
 
 def speed(_: Path) -> Lines:
@@ -177,13 +206,15 @@ def speed(_: Path) -> Lines:
     for size in (100_000, 600_000):
         ratings = make_ratings(size)
         pmf = PMF(32, alpha=17, max_iter=5, random_state=0, n_jobs=1).fit(ratings)
-        sampler = bayes(max_iter=375).fit(ratings)
+        sampler = bayes(10, max_iter=375).fit(ratings)
         draws = [
             each[:-1].reshape(len(each) - 1, -1)
             for each in (sampler._fit.model.rows, sampler._fit.model.cols)
         ]
         for model, factors in ((pmf, (pmf.row_factors_, pmf.col_factors_)), (sampler, draws)):
-            turns = [(timed(model.recommend)[1], timed(plain, *factors)[1]) for _ in range(3)]
+            turns = [
+                (timed(model.recommend, by="value")[1], timed(plain, *factors)[1]) for _ in range(3)
+            ]
             ours, theirs = np.min(turns, axis=0)
             name = f"{type(model).__name__}, {' x '.join(map(str, ratings.matrix_shape))}"
             yield (
@@ -194,7 +225,8 @@ def speed(_: Path) -> Lines:
 
 TASKS: dict[str, Callable[[Path], Lines]] = {
     "u1": lambda data: both_ways([movielens_u1(data)]),
-    "1m": lambda data: both_ways([movielens_1m_split(data)], n_components=32),
+    "levels": levels,
+    "1m": lambda data: both_ways([movielens_1m_split(data)]),
     "filmtrust": lambda data: both_ways([filmtrust(data).split(0.1, random_state=0)]),
     "davis": davis,
     "h3n2": h3n2,
@@ -202,24 +234,25 @@ TASKS: dict[str, Callable[[Path], Lines]] = {
     "cold": cold,
     "peers": with_peers,
     "lists": lists,
+    "more": more_cells,
     "speed": speed,
 }
 
 
-def main() -> None:
-    """Print a line for each entrant of each task."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+def run_tasks(known: dict[str, Callable[[Path], Lines]], about: str | None) -> None:
+    """Print a line for each entrant of each task that the command line names."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("tasks", nargs="*", default=list(known))
     tasks, data = parser.parse_args().tasks, data_folder()
     if data is None:
         parser.error("set IVMF_DATA to the folder of real data sets")
     warnings.simplefilter("ignore")  # Runs of a fixed length may be too short to converge.
     with threadpool_limits(1):
         for task in tasks:
-            for name, figures in TASKS[task](data):
+            for name, figures in known[task](data):
                 shown = (f"{what} {value:.4g}" for what, value in figures.items())
                 print(f"{task:<10}{name:<38}", *shown, sep="   ", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    run_tasks(TASKS, __doc__)
