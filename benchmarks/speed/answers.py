@@ -32,13 +32,13 @@ def _sizes(quick: bool) -> tuple[int, ...]:
     return (20_000,) if quick else (100_000, 1_000_000)
 
 
-def _first_call(method: str, model: Any, threads: int, *arguments: Any) -> Any:
+def _first_call(method: str, model: Any, threads: int, *arguments: Any, **options: Any) -> Any:
     """Call a method of a model that has kept nothing from earlier calls."""
     fresh = copy(model)
     fresh.n_jobs = threads
     parts = "model", "transform", "rows", "cols", "training"
     fresh._fit = replace(model._fit, **{name: replace(getattr(model._fit, name)) for name in parts})
-    return getattr(fresh, method)(*arguments)
+    return getattr(fresh, method)(*arguments, **options)
 
 
 def _close(ours: np.ndarray, peer: np.ndarray) -> tuple[bool, str]:
@@ -93,8 +93,8 @@ def recommend(quick: bool) -> Iterator[Contest]:
         for name in RECOMMENDERS:
             model = _recommender(name, size)
             yield Contest(
-                f"first recommend(), {name}, {size:,} ratings",
-                partial(_first_call, "recommend", model),
+                f"first recommend() by value, {name}, {size:,} ratings",
+                partial(_first_call, "recommend", model, by="value"),
                 {"product and argpartition": partial(_partitioned, *_stacked(model))},
                 partial(_has_the_unseen, model),
             )

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -97,13 +98,16 @@ def sgd(quick: bool) -> Iterator[Contest]:
 
 
 def bayes(quick: bool) -> Iterator[Contest]:
-    """Both sides fit, and predict the test cells."""
-    sweeps = 60 if quick else 200
-    model = partial(MODELS["Gibbs"], max_iter=sweeps, pattern=False)  # The peer has none.
-    for name, train, test in _splits(quick):
+    """Both sides fit, and predict the test cells. Ours also learns from the pattern, by default."""
+
+    def ours(sweeps: int, train: Observations, test: Observations, threads: int) -> np.ndarray:
+        model = fit(partial(MODELS["Gibbs"], max_iter=sweeps), train, threads)
+        return model.predict(test.rows, test.cols)
+
+    for (name, train, test), sweeps in product(_splits(quick), (50,) if quick else (50, 200)):
         yield Contest(
             f"BayesianMF, {name}, rank 10, {sweeps} sweeps",
-            lambda threads, a=train, b=test: fit(model, a, threads).predict(b.rows, b.cols),
+            partial(ours, sweeps, train, test),
             {"smurff": partial(peers.smurff, train, test, 10, sweeps)},
             partial(_as_accurate, test),
             needs={"smurff": "smurff"},
@@ -173,8 +177,8 @@ def _on_one_thread(entrant: Entrant, _: int) -> Any:
 def two_threads(quick: bool) -> Iterator[Contest]:
     """Whole calls, with their serial parts. The answers must be the same to the last bit."""
     *_, (name, train, test) = _splits(quick)
-    product = product_contest((500 if quick else 1500,) * 3, "mixed signs", "float64")
-    jobs = {product.name: (product.ours, np.asarray)}
+    contest = product_contest((500 if quick else 1500,) * 3, "mixed signs", "float64")
+    jobs = {contest.name: (contest.ours, np.asarray)}
     for solver, model in MODELS.items():
         jobs[f"{solver}, {name}"] = (
             partial(fit, model, train),
@@ -182,7 +186,7 @@ def two_threads(quick: bool) -> Iterator[Contest]:
         )
     for job, (entrant, answer) in jobs.items():
         yield replace(
-            product,
+            contest,
             name=job,
             ours=entrant,
             peers={"one thread": partial(_on_one_thread, entrant)},

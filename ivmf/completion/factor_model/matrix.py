@@ -115,7 +115,7 @@ def continue_matrix(
     slots = (np.arange(1, n_chains + 1) * earlier.draws.n_draws - 1) // n_chains
     starts = [
         _chain_at(slot, earlier, sampler.start(seed), choices)
-        for slot, seed in zip(slots, seeds, strict=True)
+        for slot, seed in zip(slots.tolist(), seeds, strict=True)
     ]
     draws, run, feature_priors = model.sample(choices, seeds, starts)
     return SampledMatrix(draws, run, choices, feature_priors, calibration, earlier.settled, False)
