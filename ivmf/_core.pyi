@@ -96,6 +96,7 @@ class Lines:
         length: int,
         threads: int,
     ) -> None: ...
+    def overwrite_last(self, lines: _Positions, values: _Floats) -> None: ...
 
 class Regressions:
     def __init__(
@@ -147,7 +148,34 @@ def draw_lines(
     first: int = 0,
     group: object = None,
     plausible: float = 0.0,
+    full: int = 0,
 ) -> _Floats: ...
+def draw_blanks(
+    starts: NDArray[np.int64],
+    cols: _Positions,
+    expected: tuple[_Floats, _Floats, _Floats, _Floats],
+    thresholds: _Floats,
+    slope: float,
+    share: float,
+    seed: int,
+    first: tuple[int, int],
+    one_row: bool,
+    threads: int,
+) -> _Floats: ...
+def score_curve(
+    starts: NDArray[np.int64],
+    cols: _Positions,
+    expected: tuple[_Floats, _Floats, _Floats, _Floats],
+    thresholds: _Floats,
+    slope: float,
+    share: float,
+    value_starts: NDArray[np.int64],
+    values: _Floats,
+    threads: int,
+) -> _Floats: ...
+def given_blank(
+    margins: _Floats, spreads: _Floats, levels: _Floats, slope: float, share: float, threads: int
+) -> None: ...
 def best(
     scores: _Floats, starts: NDArray[np.int64], cols: _Positions, count: int, threads: int
 ) -> NDArray[np.int32]: ...

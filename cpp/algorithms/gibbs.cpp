@@ -15,9 +15,25 @@ namespace {
 
 constexpr int kLines = LineDraws::kLines;
 
+// The equations of one of the lines that have `size` measured cells, if there is any.
+struct FullLine {
+  Index size = -1;
+  NormalEquations equations;
+
+  FullLine(const Lines& lines, const Regressors& regressors, Index full) : equations(regressors) {
+    for (Index line = 0; full && line < lines.count(); ++line) {
+      const Lines::Measured measured = lines.measured(line);
+      if (std::ssize(measured.others) != full) continue;
+      size = full, equations.clear(), equations.add_values(measured.others, measured.values);
+      break;
+    }
+  }
+};
+
 // What the samplers of one call share.
 struct Model {
-  Regressors regressors;
+  const Regressors& regressors;
+  const FullLine& full;
   Noise noise;
   LinePriors priors;
   Streams streams;
@@ -29,6 +45,7 @@ class alignas(64) LineSampler {
       : equations(model.regressors),
         sweep_(sweep),
         regressors_(model.regressors),
+        full_(model.full),
         noise_(model.noise),
         priors_(model.priors),
         streams_(model.streams),
@@ -65,8 +82,9 @@ class alignas(64) LineSampler {
   // Leaves the measured cells' residuals, in deviations, in `errors_`, or 0 for a plausible value.
   Index count_suspects(const Lines::Measured& measured) {
     if (!std::isfinite(noise_.suspect)) return 0;
-    errors_.resize(measured.others.size());
-    equations.apply(measured.others, x_.data(), errors_.data());
+    const Picks recorded = measured.others.first(measured.others.size() - measured.stand_ins);
+    errors_.resize(recorded.size());
+    equations.apply(recorded, x_.data(), errors_.data());
     const double scale = 1 / spread_;
     Index suspects = 0;
     for (std::size_t c = 0; c < errors_.size(); ++c) {
@@ -81,13 +99,16 @@ class alignas(64) LineSampler {
     return suspects > 0 && may_be_outliers(suspects, measured);
   }
 
-  // In a `suspect` line, this must follow count_suspects.
-  void add(const Lines::Measured& measured, bool suspect, Random& random) {
+  // Starts the equations afresh. In a `suspect` line, this must follow count_suspects.
+  void start(const Lines::Measured& measured, bool suspect, Random& random) {
+    if (!suspect && std::ssize(measured.others) == full_.size)
+      return equations.set_values_like(full_.equations, measured.others, measured.values);
+    equations.clear();
     if (!suspect) return equations.add_values(measured.others, measured.values);
     equations.add(measured.others, nullptr, [&, spread = spread_](Index c, double) {
       const Index other = measured.others[c];
       const double seen = target(other, measured.values[c]);
-      if (std::abs(errors_[c]) < noise_.suspect) return seen;
+      if (c >= std::ssize(errors_) || std::abs(errors_[c]) < noise_.suspect) return seen;
       const double scale = spread / regressors_.gain(other) * std::sqrt(2 * std::numbers::pi);
       const double log_density = -errors_[c] * errors_[c] / 2 - std::log(scale);
       if (!draw_outlier(measured.values[c], log_density, random)) return seen;
@@ -150,8 +171,7 @@ class alignas(64) LineSampler {
     visit(line);
     const bool suspect = is_suspect(count_suspects(measured), measured.others.size());
     if (suspect || !has_equations) {
-      equations.clear();
-      add(measured, suspect, random);
+      start(measured, suspect, random);
       add(intervals, random);
       keep_equations();
     }
@@ -165,6 +185,7 @@ class alignas(64) LineSampler {
 
   const HalfSweep& sweep_;
   const Regressors& regressors_;
+  const FullLine& full_;
   Noise noise_;
   LinePriors priors_;
   Streams streams_;
@@ -222,9 +243,8 @@ class SharedSampler {
     Records parts(counts.count, samplers_[0].equations.packed_size());
     const auto add_measured = [&](LineSampler& sampler, Index i, bool suspect) {
       sampler.visit(first_ + i);
-      sampler.equations.clear();
       if (suspect) sampler.count_suspects(lines_.measured(first_ + i));
-      sampler.add(lines_.measured(first_ + i), suspect, streams_[i]);
+      sampler.start(lines_.measured(first_ + i), suspect, streams_[i]);
       sampler.equations.pack(parts[i]);
     };
     const auto is_suspect = [&](Index i) {
@@ -332,8 +352,10 @@ class SharedSampler {
 }  // namespace
 
 void draw_lines(const HalfSweep& sweep, Noise noise, LinePriors priors, Streams streams,
-                std::span<const GibbsStep> steps) {
-  const Model model{Regressors(sweep, noise.other), noise, priors, streams};
+                std::span<const GibbsStep> steps, Index full) {
+  const Regressors regressors(sweep, noise.other);
+  const FullLine full_line(sweep.lines, regressors, full);
+  const Model model{regressors, full_line, noise, priors, streams};
   if (!sweep.ranks) return run_sweep<LineSampler>(sweep, model, steps);
   for (const GibbsStep& step : steps) SharedSampler(sweep, model, step).run();
 }

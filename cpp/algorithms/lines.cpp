@@ -1,6 +1,7 @@
 #include "algorithms/lines.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "base/counting_sort.h"
 
@@ -31,6 +32,15 @@ Lines::Lines(Cells cells, const bool* keep, Index count, Index length, int threa
       });
   for (Index line = 0; line < count; ++line) {
     most_intervals_ = std::max(most_intervals_, std::ssize(intervals(line).others));
+  }
+}
+
+void Lines::overwrite_last(const std::int32_t* lines, const double* values, Index size) {
+  stand_ins_.assign(count_, 0);
+  for (Index c = size - 1; c >= 0; --c) {
+    const Index line = lines[c], at = starts_[line + 1] - stand_ins_[line] - 1;
+    if (at < starts_[line]) throw std::invalid_argument("a line has fewer measured cells");
+    lo_[at] = values[c], ++stand_ins_[line];
   }
 }
 

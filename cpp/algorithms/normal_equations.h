@@ -155,6 +155,18 @@ class NormalEquations {
     });
   }
 
+  // Does what clear() and add_values() do, given other equations of the same picks in any order.
+  void set_values_like(const NormalEquations& other, Picks picks, const double* values) {
+    const Index triangle_size = design_.size * design_.width;
+    std::copy_n(other.gram_.data(), triangle_size, gram_.data());
+    std::fill_n(gram_.data() + triangle_size, design_.width, 0.0), total_ = 0;
+    regressors_.for_each_chunk(picks, [&](Index start, Picks chunk, Picks) {
+      total_ += kernels_.add_right_sides(
+          {design_, chunk.data(), values + start, targets_.data(), std::ssize(chunk), 0},
+          gram_.data());
+    });
+  }
+
   // The sum of the squared right sides.
   double total() const { return total_; }
 

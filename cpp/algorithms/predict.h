@@ -35,17 +35,21 @@ void for_each_cell(Index size, double operations, int threads, const Poll& poll,
   }
 }
 
-// The value in each cell of factors whose lines hold `rank` numbers and a bias, as in row_solve.h.
-// The cells' ends are not read.
+// The value where two lines meet. Each holds `rank` numbers and a bias, as in row_solve.h.
+template <class T>
+double cell_value(const T* p, const T* q, Index rank) {
+  double sum = double{p[rank]} + q[rank];
+#pragma omp simd reduction(+ : sum)
+  for (Index k = 0; k < rank; ++k) sum += double{p[k]} * q[k];
+  return sum;
+}
+
+// The factors' value in each cell. The cells' ends are not read.
 template <class T>
 void predict(const T* rows, const T* cols, Index rank, Cells cells, double* out, int threads,
              const Poll& poll) {
   for_each_cell(cells.size, rank + 4.0, threads, poll, [&](Index c) {
-    const T *p = rows + cells.rows[c] * (rank + 1), *q = cols + cells.cols[c] * (rank + 1);
-    double sum = double{p[rank]} + q[rank];
-#pragma omp simd reduction(+ : sum)
-    for (Index k = 0; k < rank; ++k) sum += double{p[k]} * q[k];
-    out[c] = sum;
+    out[c] = cell_value(rows + cells.rows[c] * (rank + 1), cols + cells.cols[c] * (rank + 1), rank);
   });
 }
 

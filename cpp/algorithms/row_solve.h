@@ -70,7 +70,10 @@ struct GibbsStep {
 
 // For each line and step, draws the value in each interval or outlier, then the line, and then its
 // noise.own. The sum of the squared residuals, weighted by noise.other, goes to `out`.
+//
+// If `full` is not 0, all lines with so many measured cells have them at the same positions. Their
+// equations then differ only in the right sides, which saves most of the work.
 void draw_lines(const HalfSweep& sweep, Noise noise, LinePriors priors, Streams streams,
-                std::span<const GibbsStep> steps);
+                std::span<const GibbsStep> steps, Index full);
 
 }  // namespace ivmf

@@ -112,7 +112,8 @@ void bind_lines(py::module_& module) {
                        double relaxation, double shape, Array own_noise, Array other_noise,
                        const std::vector<std::pair<double, std::uint64_t>>& levels_and_seeds,
                        bool one_stream, int threads, double suspect, Index pinned,
-                       Optional own_priors, Index first, py::object group, double plausible) {
+                       Optional own_priors, Index first, py::object group, double plausible,
+                       Index full) {
     require(0 <= pinned && pinned < own.shape(1), "too many numbers are pinned");
     require(shape >= 1, "the shape must be at least 1");
     require(!levels_and_seeds.empty(), "there must be a step");
@@ -126,20 +127,26 @@ void bind_lines(py::module_& module) {
     return half_sweep(
         lines, own, other, true, precision, mean, relaxation, threads,
         [&](const HalfSweep& sweep) {
-          draw_lines(sweep, noise, priors, {first, one_stream}, steps);
+          draw_lines(sweep, noise, priors, {first, one_stream}, steps, full);
         },
         group);
   };
+  const auto overwrite = [](Lines& self, Array lines, Array values) {
+    const Index size = lines.size();
+    self.overwrite_last(positions(lines, size, 0, self.count()),
+                        contiguous<const double>(values, {size}), size);
+  };
   py::class_<Lines>(module, "Lines")
       .def(py::init(make), "lines"_a, "others"_a, "lo"_a, "hi"_a, "keep"_a, "count"_a, "length"_a,
-           "threads"_a);
+           "threads"_a)
+      .def("overwrite_last", overwrite, "lines"_a, "values"_a);
   module.def("solve_lines", solve, "lines"_a, "own"_a, "other"_a, "biases"_a, "precision"_a,
              "mean"_a, "relaxation"_a, "steps"_a, "threads"_a, "group"_a = py::none());
   module.def("draw_lines", draw, "lines"_a, "own"_a, "other"_a, "precision"_a, "mean"_a,
              "relaxation"_a, "shape"_a, "own_noise"_a, "other_noise"_a, "steps"_a, "one_stream"_a,
              "threads"_a, "suspect"_a = double{INFINITY}, "pinned"_a = 0,
              "own_priors"_a = py::none(), "first"_a = 0, "group"_a = py::none(),
-             "plausible"_a = 0.0);
+             "plausible"_a = 0.0, "full"_a = 0);
 }
 
 py::array_t<double> predict_cells(Array p, Array q, Array rows, Array cols, int threads) {

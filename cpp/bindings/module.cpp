@@ -11,6 +11,7 @@ namespace ivmf {
 void bind_linalg(pybind11::module_& module);
 void bind_cells(pybind11::module_& module);
 void bind_completion(pybind11::module_& module);
+void bind_detection(pybind11::module_& module);
 void bind_t_mixture(pybind11::module_& module);
 void bind_regression(pybind11::module_& module);
 void bind_text(pybind11::module_& module);
@@ -31,6 +32,7 @@ PYBIND11_MODULE(_core, module) {
   bind_linalg(module);
   bind_cells(module);
   bind_completion(module);
+  bind_detection(module);
   bind_t_mixture(module);
   bind_regression(module);
   bind_text(module);

@@ -4,6 +4,7 @@
 #include "kernels/cell_draws.h"
 #include "kernels/cell_posterior.h"
 #include "kernels/cellwise.h"
+#include "kernels/detection.h"
 #include "kernels/lanes.h"
 #include "kernels/product.h"
 #include "kernels/regression.h"
@@ -39,8 +40,9 @@ constinit const Kernels IVMF_KERNELS = {
                            sparse_times_panel<kTransposedProduct>,
                            sparse_times_panel<kGramProduct>},
     .sgd = {sgd<kDistance>, sgd<kBothEnds>},
-    .rows = {apply, find_shallow, add_gram, solve},
+    .rows = {apply, find_shallow, add_gram, add_right_sides, solve},
     .lanes = kLaneKernels,
+    .detection = kDetectionKernels,
     .log_likelihood = regression::log_likelihood,
     .posterior = {mean_value, list_normals, truncate_normals, posterior_at,
                   posterior_at_stretched}};

@@ -148,9 +148,10 @@ bool add_small_gram(const Equations& equations, double* gram) {
   }
 }
 
-void add_tiled_gram(const Equations& equations, double* gram) {
+// Adds to the rows of `gram` from the `first` on.
+void add_tiled_gram(const Equations& equations, Index first, double* gram) {
   const Index size = equations.design.size;
-  for (Index i = 0; i <= size; i += kTileRows) {
+  for (Index i = first; i <= size; i += kTileRows) {
     const Index vectors = (min(i + kTileRows, size) - 1) / kDoubles + 1;
     const auto add = i + kTileRows > size ? add_tile<true> : add_tile<false>;
     // Tiles of nearly equal widths, as a narrow one has too few sums to overlap.
@@ -162,13 +163,22 @@ void add_tiled_gram(const Equations& equations, double* gram) {
   }
 }
 
-double add_gram(const Equations& equations, double* gram) {
-  if (equations.design.size > 0 && !add_small_gram(equations, gram))
-    add_tiled_gram(equations, gram);
+double squared_targets(const Equations& equations) {
   Vector<double> squares = {};
   for_each_vector(
       equations.count, 0.0, [&](Vector<double> v) { squares += v * v; }, equations.targets);
   return sum_lanes<double>(squares);
+}
+
+double add_gram(const Equations& equations, double* gram) {
+  if (equations.design.size > 0 && !add_small_gram(equations, gram))
+    add_tiled_gram(equations, 0, gram);
+  return squared_targets(equations);
+}
+
+double add_right_sides(const Equations& equations, double* gram) {
+  add_tiled_gram(equations, equations.design.size, gram);
+  return squared_targets(equations);
 }
 
 // G = Lᵀ D L, eliminating from the last unknown to the first so that every update runs along a row

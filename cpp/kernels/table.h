@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/view.h"
+#include "kernels/detection_table.h"
 #include "kernels/lanes_table.h"
 #include "kernels/regression_table.h"
 
@@ -190,6 +191,8 @@ struct SolveKernels {
   // Adds z zᵀ to the lower triangle of `gram` (width x width), and target z to its row `size`.
   // Returns the targets' sum of squares.
   double (*add_gram)(const Equations& equations, double* gram);
+  // Likewise, but leaves the triangle as it is.
+  double (*add_right_sides)(const Equations& equations, double* gram);
 
   // Solves G x = b, held as add_gram leaves them, and destroys both. Given standard normal `noise`,
   // x is instead a draw from N(G⁻¹b, G⁻¹). Returns bᵀG⁻¹b.
@@ -264,6 +267,7 @@ struct Kernels {
   SgdKernel sgd[kSgdLosses];
   SolveKernels rows;
   LaneKernels lanes;
+  DetectionKernels detection;
   LikelihoodKernel log_likelihood;
   PosteriorKernels posterior;
 };
