@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,6 +12,7 @@ from ivmf import _core
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.choices.tails import OUTWARD, Tails
 from ivmf.completion.data.cells import Cells
+from ivmf.completion.detection import Curve
 
 # A cell that was set aside is reported if it is this many deviations from its expected value.
 REPORTED_DEVIATIONS = 7
@@ -35,6 +36,15 @@ class Posterior(ABC):
     @abstractmethod
     def n_draws(self) -> int:
         """How many draws were kept."""
+
+    @property
+    def curve(self) -> Curve | None:
+        """The detection curve of its rows' blanks, unless those fall at random."""
+        return None
+
+    def without_curve(self) -> Self:
+        """Return the posterior that takes the blanks of new rows as missing at random."""
+        return self
 
     @abstractmethod
     def normals(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:

@@ -19,6 +19,7 @@ from ivmf.completion.choices.transform import Transform, logarithms
 from ivmf.completion.data.cells import CHUNK, Cells
 from ivmf.completion.data.dataset import Axis, Columns, DataRows
 from ivmf.completion.data.evidence import Interpretation
+from ivmf.completion.detection import Curve, Unmeasured
 from ivmf.completion.factor_model.calibration import Calibrated, Calibration
 from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.penalised.factors import Factors
@@ -69,6 +70,11 @@ class Fit:
     reasons: dict[str, str]
     sums: list[Sum]
     calibration: Calibration | None = None
+
+    @property
+    def curve(self) -> Curve | None:
+        """The detection curve, if blanks mean "too faint"."""
+        return self.model.curve if isinstance(self.model, Posterior) else None
 
     def training_rows(self) -> DataRows:
         """Return the training data, which a saved model may lack."""
@@ -195,13 +201,16 @@ class Predictor:
         if cells.hi is not cells.lo:
             asked = cells[np.flatnonzero(cells.lo < cells.hi)].as_doubles()
             in_model = replace(asked, rows=asked.rows + np.int32(first))
+            in_model = Unmeasured.among(in_model) if self.fit.curve else in_model
             out[:, asked.rows, asked.cols] = self._inside(in_model, statistic)
 
     def _fill(self, cells: Cells, statistic: Statistic | None, out: Floats, first: int = 0) -> None:
         """Fill a matrix for each result, at every place in the rows from `first` on."""
         (n, m), model, transform = cells.shape, self.fit.model, self.fit.transform
         # A missing value's estimate is the model's value, unless a support cuts its distribution.
-        mostly_uncut = not transform.cuts and not self.fit.sums and 2 * len(cells) < n * m
+        mostly_uncut = (
+            not (transform.cuts or self.fit.sums or self.fit.curve) and 2 * len(cells) < n * m
+        )
         if statistic is None and isinstance(model, Factors):
             model.write(first, transform, out[0], self.threads)
             known = self._merged(cells).as_doubles()
@@ -291,6 +300,9 @@ class Predictor:
 
     def held_out_errors(self, rows: DataRows, log: Mask | None) -> Floats:
         """Hide a fixed share of the cells of new rows, fold in the rest, and return the errors."""
+        if self.fit.curve:  # The hidden cells would pass for faint ones.
+            model: Any = cast("Posterior", self.fit.model).without_curve()
+            return replace(self, fit=replace(self.fit, model=model)).held_out_errors(rows, log)
         errors: list[Floats] = [np.empty(0)]
         for _, block, covariates in self._blocks(rows):
             hidden = np.random.default_rng(0).permutation(len(block)) % SCORED_ONE_IN == 0

@@ -90,7 +90,7 @@ _RENAMED_IN_3: dict[str, tuple[str, dict[str, str | None]]] = {
 }
 _ADDED_IN_3: dict[str, dict[str, Any]] = {
     "DataRows": {"features": (None, None)},
-    "FactorDraws": {"plausible": 0.0},
+    "FactorDraws": {"plausible": 0.0, "curve": None},
 }
 
 
@@ -150,6 +150,7 @@ def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any])
     if model != "BayesianImputer":
         fitted["_settled_cells"] = int(fit["columns"].fields["counts"][:, :-1].sum())
     if model.startswith("Bayesian"):
+        settings["blanks"] = "random"
         fitted["_outliers"] = fitted.pop("_wild")
         fitted["r_hat_percentile_"] = 67 if fitted.get("mixture_weight_") else 90
         fitted["max_r_hat_"] = np.nan

@@ -38,6 +38,7 @@ from ivmf.completion.data.covariates import Covariate, Design
 from ivmf.completion.data.dataset import Axis, Columns, DataRows, Features
 from ivmf.completion.data.encoding import Encoder
 from ivmf.completion.data.evidence import Interpretation
+from ivmf.completion.detection import Curve
 from ivmf.completion.factor_model.calibration import NORMAL, Calibration
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
 from ivmf.completion.factor_model.matrix import Settled
@@ -257,6 +258,15 @@ _FACTORS = record(
     row_biases=_FLAG,
     midpoints=_FLAG,
 )
+_CURVE = record(
+    Curve,
+    columns=such_that(array("m+1", kinds="b"), np.any, "is empty"),
+    thresholds=such_that(array("n+1", kinds="f"), lambda t: ~np.isinf(t), "is infinite"),
+    slope=such_that(_NUMBER, lambda slope: 0 < slope < np.inf, "is out of range"),
+    share=such_that(_NUMBER, lambda share: 0 < share < 1, "is out of range"),
+    centre=such_that(_NUMBER, np.isfinite, "is not finite"),
+    spread=_positive(_NUMBER),
+)
 
 
 def _factor_draws(rows: int | str) -> Spec:
@@ -276,6 +286,7 @@ def _factor_draws(rows: int | str) -> Spec:
         outliers=_FLAG,
         pattern=optional(pattern),
         plausible=_NUMBER,
+        curve=optional(_CURVE),
     )
 
 

@@ -15,6 +15,7 @@ from ivmf.completion.choices.sums import Sum
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.dataset import Dataset, Problem
 from ivmf.completion.data.evidence import Interpretation
+from ivmf.completion.detection import Curve
 
 DEFAULT_RANK = 10
 BYTES_PER_CELL = 48
@@ -28,6 +29,8 @@ class Settings(Kinds):
     threads: int
     verbose: bool = False
     outliers: bool = True  # Whether a sampler may set measured cells aside.
+    faint_blanks: bool = False  # Whether it may find that blanks mean "too faint".
+    units: frozenset[str] = frozenset()  # Those that the columns state.
     interpretation: Interpretation = field(default_factory=Interpretation)
 
 
@@ -41,6 +44,7 @@ class Choices:
     rank: int
     reasons: dict[str, str]
     sums: list[Sum] = field(default_factory=list)
+    curve: Curve | None = None  # The detection curve that a sampler starts from.
 
 
 def choose_rank(wanted: int | None, shape: tuple[int, int]) -> tuple[int, str]:

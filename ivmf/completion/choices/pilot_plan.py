@@ -67,8 +67,10 @@ def decide_factor_model(
     """Make the decisions of `BayesianMF`."""
     problem, common = decide_for_sampler(data, settings, n_components)
     cells, layout, why = problem.cells, common.layout, common.reasons
-    is_one_quantity = _is_one_quantity(data.cells, common)
-    tails, why["tails"] = choose_tails(cells, common.transform, layout)
+    # Under a curve, held-out cells are no fair sample, and it accounts for the pattern itself.
+    is_one_quantity = not common.curve and _is_one_quantity(data.cells, common)
+    pattern = False if common.curve and pattern == "auto" else pattern
+    tails, why["tails"] = choose_tails(cells, common.transform, layout, common.curve)
     outliers, why["outliers"] = choose_outliers(cells, settings.outliers)
     plausible = 0.0
     if outliers and is_one_quantity and not layout.is_narrow:

@@ -10,6 +10,7 @@ from ivmf import _core
 from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices import DEFAULT_RANK, Choices, Settings, decide
+from ivmf.completion.choices.blanks import choose_faint_columns, decide_with_curve
 from ivmf.completion.choices.layout import Layout, inliers
 from ivmf.completion.choices.rank import ENOUGH_DRAWS, MEGABYTES, TABLE_MEGABYTES, draws_within
 from ivmf.completion.choices.standardisation import by_column, pooled
@@ -110,8 +111,10 @@ def decide_imputer(
     problem, common = decide_for_sampler(data, settings, None)
     problem = replace(problem, covariates=whole_frame(data.covariates))
     cells, why, design = problem.cells, common.reasons, Design.of(problem.covariates)
-    tails, why["tails"] = choose_tails(cells, common.transform, common.layout)
+    tails, why["tails"] = choose_tails(cells, common.transform, common.layout, common.curve)
     weight, why["models"] = choose_mixture_weight(cells, tails)
+    if common.curve:
+        weight, why["models"] = 0.0, "the factor model alone, which has the detection curve"
     total, why["draws"] = choose_pooled_draws(cells.shape, weight)
     schedule, why["the mixture's sweeps"] = choose_schedule(cells.shape, max_iter, weight)
     pulls, why["estimates beyond a limit"] = choose_pulls(cells, tails, weight > 0)
@@ -150,9 +153,14 @@ def decide_for_sampler(
     data: Dataset, settings: Settings, rank: int | None
 ) -> tuple[Problem, Choices]:
     """Make the shared decisions, with those about columns that only a sampler can act on."""
-    problem, common = decide(data, replace(settings, latent=True), rank, _standardise)
+    settings = replace(settings, latent=True)
+    problem, common = decide(data, settings, rank, _standardise)
     if not common.layout.is_table:
         return problem, common
+    faint, log, common.reasons["blanks"] = choose_faint_columns(data, settings, common.transform)
+    if faint.any():
+        del problem  # to make room for the next
+        return decide_with_curve(data, settings, common, faint, log, _standardise)
     sums, common.reasons["constant sums"] = choose_sums(data.cells, common.transform)
     return problem, replace(common, sums=sums)
 

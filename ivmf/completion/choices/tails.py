@@ -21,6 +21,7 @@ from ivmf.completion.choices.layout import SAMPLE, Layout, coarsened, inliers, s
 from ivmf.completion.choices.marginals import fit_normals
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
+from ivmf.completion.detection import Curve
 
 # The standard deviation of log(true depth beyond a limit / a model's depth) in real columns. Its
 # square gains SCARCITY / the number of cells that show the column's shape, up to WIDEST.
@@ -134,7 +135,9 @@ def _sides(cells: Cells, lowest: Floats, highest: Floats) -> tuple[Mask, Mask]:
     return wide & down & ~up, wide & up & ~down
 
 
-def choose_tails(cells: Cells, transform: Transform, layout: Layout) -> tuple[Tails, str]:
+def choose_tails(
+    cells: Cells, transform: Transform, layout: Layout, curve: Curve | None = None
+) -> tuple[Tails, str]:
     """Return the tails for these standardised cells, and the reason."""
     n, m = cells.shape
     every, none = np.arange(m + 1, dtype=np.int32), np.zeros(m + 1, bool)
@@ -144,7 +147,11 @@ def choose_tails(cells: Cells, transform: Transform, layout: Layout) -> tuple[Ta
     tails, reason = Tails(*plain, support.lo, support.hi, none, none), "no cell is censored"
     if not cells.all_exact():
         tails, reason = _with_limits(tails, cells, transform)
-    return _with_extremes(tails, cells, transform) if layout.is_table else tails, reason
+    if layout.is_table:
+        tails = _with_extremes(tails, cells, transform)
+    if curve:  # Faint blanks are expected to lie under all that was measured.
+        tails.extremes[0, curve.columns] = -np.inf
+    return tails, reason
 
 
 def _with_limits(tails: Tails, cells: Cells, transform: Transform) -> tuple[Tails, str]:

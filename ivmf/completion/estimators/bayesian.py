@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from ivmf.completion.choices import Settings
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, Dataset
 from ivmf.completion.estimators.base import CompletionModel
+from ivmf.completion.estimators.detection_curve import DetectionCurve
 from ivmf.completion.posterior import Posterior, Sampled
 from ivmf.completion.predictions import Statistic
 from ivmf.observations import Observations
@@ -58,6 +59,7 @@ class BayesianMixin(_Host):
     """For a `CompletionModel` whose solver returns a `Posterior`."""
 
     discrete: Any
+    blanks: Literal["auto", "random"]
     outliers: bool
     max_iter: int | None
     _stored: ClassVar[tuple[str, ...]] = (
@@ -72,6 +74,9 @@ class BayesianMixin(_Host):
     def _with_own(self, settings: Settings, cols: Axis) -> Settings:
         """Add the settings that both samplers have."""
         self._check_choice("outliers", (True, False))
+        self._check_choice("blanks", ("auto", "random"))
+        units = frozenset(getattr(self, "_units", {}).values())
+        settings = replace(settings, faint_blanks=self.blanks == "auto", units=units)
         named = self.discrete
         if isinstance(named, str):
             discrete = None if named == "auto" else cols.named([named], "discrete")[:-1]
@@ -109,6 +114,12 @@ class BayesianMixin(_Host):
         """The `row` and `col` of each measured cell that the fit set aside as an outlier."""
         check_is_fitted(self)
         return _named(self._outliers, self._fit.rows.whole, self._fit.cols)
+
+    @property
+    def detection_curve_(self) -> DetectionCurve | None:
+        """How the chance of a blank depends on its value, or None if blanks fall at random."""
+        check_is_fitted(self)
+        return DetectionCurve.of(self._fit)
 
     @property
     def n_draws_(self) -> int:

@@ -1,7 +1,7 @@
 """Bayesian imputation of dense tables."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pandas as pd
 
@@ -38,6 +38,11 @@ class BayesianImputer(BayesianMixin, CompletionModel):
         The columns on a scale of steps, such as 0 and 1, grades or small counts. Their draws and
         intervals are values that occur, and their estimates are means. By default those of a table
         that have up to 20 values, which recur. False also reads a pile of zeros as plain values.
+    blanks : {"auto", "random"}, default="auto"
+        In a table whose columns share one scale, and whose fainter columns clearly have more
+        missing cells, "auto" takes those as too faint to detect. It learns a detection curve, and
+        `complete`, `transform`, their intervals and `sample` follow it. "random" assumes that
+        being blank says nothing of a value.
     outliers : bool, default=True
         Set aside measured cells that the rest of the table makes very unlikely. With False, every
         cell informs the fit.
@@ -73,6 +78,9 @@ class BayesianImputer(BayesianMixin, CompletionModel):
         The largest R-hat of any prediction.
     converged_ : bool
         Whether `r_hat_` is at most 1.1 and `effective_size_` at least 20. If not, `fit` warns.
+    detection_curve_ : DetectionCurve or None
+        Each row's threshold, and the slope, if blanks mean "too faint". ``reasons_["blanks"]`` says
+        why they do or do not.
     wild_cells_ : DataFrame
         The `row` and `col` of each measured cell that was set aside as an outlier.
     n_draws_, n_iter_ : int
@@ -102,6 +110,7 @@ class BayesianImputer(BayesianMixin, CompletionModel):
     log: Any = "auto"
     support: Any = "auto"
     discrete: Any = "auto"
+    blanks: Literal["auto", "random"] = "auto"
     outliers: bool = True
     covariates: Any = "auto"
     measurements: Any = None

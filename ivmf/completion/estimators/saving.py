@@ -39,7 +39,11 @@ def _save_parts(
             "this model has only one rank's rows: call save on all ranks, inside ivmf.mpi.world"
         )
     model: Any = fit.model  # It has factors of the rows, and every part ends with the unseen one.
-    arrays, others = [model.rows if group.rank == group.size - 1 else model.rows[:-1]], {}
+    own = slice(None if group.rank == group.size - 1 else -1)
+    arrays, others = [model.rows[own]], {}
+    if curve := fit.curve:
+        curve = replace(curve, thresholds=group.concatenate(curve.thresholds[own]))
+        model = replace(model, curve=curve)
     if data:
         training = fit.training_rows()
         cells = training.cells.as_doubles()

@@ -16,6 +16,8 @@ from ivmf._typing import Floats, Integers
 from ivmf.completion.choices.sampling import FactorChoices
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.data.features import pattern_scores
+from ivmf.completion.detection import Curve
+from ivmf.completion.factor_model.blanks import TrainingBlanks
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
 from ivmf.completion.factor_model.gibbs import WARM_UP, Chain, EffectsPrior, Prior, Sampler
 from ivmf.completion.factor_model.new_lines import FeaturePrior
@@ -69,6 +71,7 @@ class FactorModel:
         else:
             by_col = _prior(problem, choices, 1)[0]
         self.problem, self.priors, self.pinned = problem, [by_row, by_col], pinned
+        self.blanks = TrainingBlanks(problem, choices.curve) if choices.curve else None
         # The regressions that serve lines after the fit, by axis and kind, and their sizes.
         self.regressions = {
             (axis, "features"): each.terms.shape[1]
@@ -90,7 +93,8 @@ class FactorModel:
         draws = FactorDraws(
             rows, cols, run.row_priors, problem.seed, choices.tails, choices.outliers
         )
-        del run, self.priors  # which leaves room to assemble the rows' draws
+        curve = self.blanks and Curve.mean([Curve(**chain["curve"]) for chain in run.chains])
+        del run, self.priors, self.blanks  # which leaves room to assemble the rows' draws
 
         cols = partition.assemble(1, cols)
         typical_row = [
@@ -101,6 +105,9 @@ class FactorModel:
         outliers = _outliers(draws, noise, problem)
         tails = choices.tails.given_noise(noise)
         draws = replace(draws, rows=partition.assemble(0, rows), cols=cols, tails=tails)
+        if curve:
+            curve = replace(curve, thresholds=partition.assemble(0, curve.thresholds))
+            draws = replace(draws, curve=curve)
         if self.vectors is not None:
             by_draw = regressions[0, "pattern"].swapaxes(0, 1).astype(float, "C")
             vectors = partition.assemble(1, self.vectors)[:-1]
@@ -118,7 +125,8 @@ class FactorModel:
     def _run(self, choices: FactorChoices, seeds: list[int], starts: Sequence[Chain]) -> FactorRun:
         """Run the chains, and keep evenly spaced draws."""
         problem, lengths = self.problem, choices.run_lengths
-        sampler, partition = Sampler(problem, choices, self.priors, self.pinned), problem.partition
+        sampler = Sampler(problem, choices, self.priors, self.blanks, self.pinned)
+        partition = problem.partition
         burn_in = lengths[0] // 3 if choices.burn_in is None else choices.burn_in
         count = min(choices.draws_per_chain, lengths[0] - burn_in)
         total, width = count * len(seeds), sampler.rank + 2

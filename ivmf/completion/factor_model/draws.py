@@ -13,11 +13,15 @@ from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.choices.tails import MOST_SPREAD, Tails
 from ivmf.completion.data.cells import CHUNK, Cells
+from ivmf.completion.detection import Curve
+from ivmf.completion.factor_model.blanks import Expected, NewRows
 from ivmf.completion.posterior import Posterior
 from ivmf.completion.subspace import unit_rows
 
 # A new row takes so many Gibbs steps under the first draw, and so many under each later one.
 ROW_BURN_IN, ROW_STEPS = 30, 4
+# Under a detection curve, so many steps share one draw of a row's blanks.
+STEPS_PER_BLANK = 2
 # New rows start with this much noise, so only a gross outlier stands out before they have formed.
 FIRST_NOISE = 2.0
 # Real noise has heavier tails than the normal, so a cell within this many deviations is sound.
@@ -96,10 +100,14 @@ class FactorDraws(Posterior):
     outliers: bool  # Whether a measured cell may be one.
     pattern: PatternPrior | None = None  # Without it, every new row has the `row_priors`.
     plausible: float = 0.0  # No standardised value of a lesser size is an outlier.
+    curve: Curve | None = None  # Without it, blanks fall at random.
 
     @property
     def n_draws(self) -> int:  # noqa: D102
         return len(self.row_priors)
+
+    def without_curve(self) -> Self:  # noqa: D102
+        return replace(self, curve=None)
 
     def values(self, rows: Integers, cols: Integers, threads: int) -> Floats:  # noqa: D102
         return _core.cell_means(self.rows, self.cols, rows, cols, threads)
@@ -116,21 +124,27 @@ class FactorDraws(Posterior):
         return values
 
     def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:  # noqa: D102
-        values, known = np.empty(len(cells)), cells.known()
+        values, faint = np.empty(len(cells)), self.curve.applies(cells) if self.curve else False
+        known = cells.known() | faint
         values[~known] = self.values(cells.rows[~known], cells.cols[~known], threads)
-        by_median = medians[cells.cols]
+        by_median = medians[cells.cols] & np.logical_not(faint)
         for chosen, find in ((known & by_median, self.median), (known & ~by_median, self.mean)):
             if chosen.any():
                 values[chosen] = find(cells[chosen], threads)
         return values
 
     def normals(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:  # noqa: D102
-        return _core.cell_normals(self.rows, self.cols, cells.rows, cells.cols, threads)
+        normals = _core.cell_normals(self.rows, self.cols, cells.rows, cells.cols, threads)
+        if self.curve:
+            self.curve.condition(cells, *normals, threads)
+        return normals
 
     def draw_jointly(  # noqa: D102
         self, cells: Cells, slot: int, random: np.random.Generator, threads: int
     ) -> Floats:
-        centres, spreads = self.pick([slot]).normals(cells, threads)
+        centres, spreads = self.without_curve().pick([slot]).normals(cells, threads)
+        if self.curve:
+            self.curve.condition_at_random(cells, centres[:, 0], spreads[:, 0], random)
         return cells.draw(centres[:, 0], spreads[:, 0], random)
 
     def with_bounded_noise(self) -> Self:
@@ -160,10 +174,14 @@ class FactorDraws(Posterior):
             self._carried[n_pinned] = _carry_overs(
                 self.cols[:-1, :, n_pinned:], self.row_priors[:, 1, n_pinned:]
             )
-        # A step costs a pass over its columns, so it gets only those that have cells.
-        used, cols = np.unique(cells.cols, return_inverse=True)
-        cells = replace(cells, cols=cols.astype(np.int32), shape=(n, len(used)))
-        lines, random = cells.lines(0, threads), np.random.default_rng(self.seed)
+        used: Integers | slice = slice(-1)
+        if self.curve:
+            cells, steps = replace(cells, shape=(n, cells.shape[1])), STEPS_PER_BLANK
+        else:  # A step costs a pass over its columns, so it gets only those that have cells.
+            used, cols = np.unique(cells.cols, return_inverse=True)
+            cells = replace(cells, cols=cols.astype(np.int32), shape=(n, len(used)))
+        new = NewRows(cells, self.curve and self.curve.of_new_rows(cells), threads)
+        random = np.random.default_rng(self.seed)
         seeds = iter(random.integers(2**63, size=ROW_BURN_IN + steps * self.n_draws).tolist())
         precisions = np.ones(ROW_BURN_IN)
         if self.outliers:
@@ -176,9 +194,9 @@ class FactorDraws(Posterior):
         for slot, given in enumerate(self._givens(used, scores)):
             np.add(free @ turns[slot], shifts[slot], out=free)
             plan = list(zip([1.0] * steps if slot else precisions, seeds, strict=False))
-            self._step(lines, own, weights, given, n_pinned, plan, True, threads)
+            self._step(new, own, weights, given, n_pinned, plan, True, threads)
             draws[:, slot, :-1], draws[:, slot, -1] = own, weights**-0.5
-        return replace(self, rows=draws).with_bounded_noise()
+        return replace(self, rows=draws, curve=new.curve).with_bounded_noise()
 
     @cached_property
     def _carried(self) -> dict[int, tuple[Floats, Floats]]:
@@ -193,12 +211,13 @@ class FactorDraws(Posterior):
             self.rows[rows, 0, :-1].astype(float),
             self.rows[rows, 0, -1].astype(float) ** -2,
         )
-        lines = cells.lines(0, threads)
+        curve = self.curve and replace(self.curve, thresholds=self.curve.thresholds[rows])
+        new = NewRows(cells, curve, threads, learns=False)
         plan = [(1.0, seed) for seed in random.integers(2**63, size=2 * ROW_STEPS).tolist()]
         given = next(self._givens(slice(-1), None))
-        self._step(lines, own, weights, given, n_pinned, plan, False, threads)
+        self._step(new, own, weights, given, n_pinned, plan, False, threads)
         drawn = np.column_stack([own, weights**-0.5]).astype(np.float32)
-        return replace(self, rows=drawn[:, None]).with_bounded_noise()
+        return replace(self, rows=drawn[:, None], curve=curve).with_bounded_noise()
 
     def _givens(self, used: Integers | slice, scores: Floats | None) -> Iterator[_Given]:
         """Yield each draw, for these columns and rows' scores. Small ones are prepared together."""
@@ -214,7 +233,7 @@ class FactorDraws(Posterior):
 
     def _step(
         self,
-        lines: _core.Lines,
+        new: NewRows,
         own: Floats,
         weights: Floats,
         given: _Given,
@@ -226,11 +245,18 @@ class FactorDraws(Posterior):
         """Take a Gibbs step of the rows, in place, for each precision and seed in `plan`."""
         mean, precision, shape = given.priors[0], given.priors[1], given.priors[2, 0]
         suspect, relaxation = (SUSPECT, RELAXATION) if self.outliers else (np.inf, 1.0)
-        _core.draw_lines(
-            *(lines, own, given.cols, precision, mean, relaxation, shape, weights, given.noise),
-            *(plan, one_stream, threads, suspect, n_pinned, given.own_priors),
-            plausible=self.plausible,
-        )
+        size = STEPS_PER_BLANK if new.curve else len(plan)
+        for steps in (plan[start : start + size] for start in range(0, len(plan), size)):
+            if new.curve:
+                level, seed = steps[0]
+                noise = weights**-0.5, (level * given.noise) ** -0.5
+                new.draw_blanks(Expected(own, given.cols, *noise), seed + 1, one_stream)
+            _core.draw_lines(
+                *(new.lines, own, given.cols, precision, mean, relaxation, shape, weights),
+                *(given.noise, steps, one_stream, threads, suspect, n_pinned, given.own_priors),
+                plausible=self.plausible,
+                full=new.full,
+            )
 
     @cached_property
     def mean_factors(self) -> tuple[Floats, Floats]:

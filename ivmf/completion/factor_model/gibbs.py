@@ -10,9 +10,11 @@ The rows and the columns each have their own means, precisions and shape, which 
 component that is not needed gets large precisions, and a large shape means one level of noise.
 
 A row's first factors can be pinned to its covariates, which makes those of `q` their effects.
+Under a detection curve the blanks inform the fit too, as blanks.py describes, and the
+log of the prior mean of a column's weight is linear in the column's level.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +25,8 @@ from ivmf._typing import Floats
 from ivmf.completion.choices.sampling import FactorChoices
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.data.distributed import Partition
+from ivmf.completion.detection import Curve
+from ivmf.completion.factor_model.blanks import Expected, TrainingBlanks
 from ivmf.completion.factor_model.draws import RELAXATION, SUSPECT
 
 # A prior's own variables, which a checkpoint keeps: arrays by name.
@@ -38,6 +42,9 @@ _LOG_NORMALISERS = WEIGHT_SHAPES * np.log(WEIGHT_SHAPES) - gammaln(WEIGHT_SHAPES
 WARM_UP = 20
 # Among few columns a spare component would soon fit an outlier, so those sweeps are stricter.
 EARLY_SUSPECT = SUSPECT / 2
+# A detection curve takes a step in every other sweep until it has settled, and then more seldom.
+CURVE_SETTLED, SWEEPS_PER_CURVE_STEP = 2 * WARM_UP, 8
+LONGEST_TREND_STEP = 0.1
 PINNING_PRECISION, EFFECT_SCALE, WIDEST_EFFECT = 1e14, 0.1, 2.0
 
 
@@ -52,6 +59,8 @@ class Chain:
     prior_parameters: list[list[Parameters]]
     noise_precision: float
     seed: int
+    curve: Parameters = field(default_factory=dict)  # The fields of any `Curve`.
+    noise_trend: float = 0.0  # Under a curve, the slope of a column's log weight on its level.
 
 
 class Prior:
@@ -125,6 +134,7 @@ class Sampler:
         problem: Problem,
         choices: FactorChoices,
         priors: list[Prior],
+        blanks: TrainingBlanks | None,
         pinned: Floats | None = None,
     ) -> None:
         cells, self.partition, self.threads = problem.cells, problem.partition, problem.threads
@@ -135,7 +145,13 @@ class Sampler:
         self.seen = [
             np.flatnonzero(cells.count(axis)[self.partition.span(axis)]) for axis in (0, 1)
         ]
-        local = self.partition.local(cells)
+        local, self.blanks, self.full = self.partition.local(cells), blanks, [0, 0]
+        if blanks:
+            local = blanks.after(local)
+            self.n_cells, self.full = local.size, blanks.full_lines(local)
+            counts = np.bincount(local.cols, minlength=local.shape[1])
+            self.column_sizes = self.partition.over_lines(0).sum(counts)
+            self.seen[1] = np.flatnonzero(self.column_sizes)
         self.lines = [local.lines(axis, self.threads) for axis in (0, 1)]
 
     def start(self, seed: int) -> Chain:
@@ -149,6 +165,8 @@ class Sampler:
         factors[0][:, : self.n_pinned] = np.pad(self.pinned, [(0, 1), (0, 0)])[
             self.partition.span(0)
         ]
+        if self.blanks:  # On one scale the columns lie far apart, which no component is to explain.
+            factors[1][:, -1] = self.blanks.levels
         return Chain(
             factors=factors,
             weights=[np.ones(len(factor)) for factor in factors],
@@ -157,6 +175,7 @@ class Sampler:
             prior_parameters=[prior.start(broad) for prior in self.priors],
             noise_precision=2.0,
             seed=seed,
+            curve=vars(self.blanks.first_curve) if self.blanks else {},
         )
 
     def start_from(self, last: Chain, seed: int) -> Chain:
@@ -166,8 +185,8 @@ class Sampler:
         chain = self.start(seed)
         for factor, old in zip(chain.factors, last.factors, strict=True):
             factor[:, :rank], factor[:, -1] = old[:, :-1], old[:, -1]
-        noise = {name: vars(last)[name] for name in ("weights", "weight_shapes", "noise_precision")}
-        return replace(chain, **noise)
+        kept = "weights", "weight_shapes", "noise_precision", "curve", "noise_trend"
+        return replace(chain, **{name: vars(last)[name] for name in kept})
 
     def _draw_priors(self, chain: Chain, axis: int, random: np.random.Generator) -> None:
         """Lines with no cells are left out here, and drawn afresh right after."""
@@ -186,6 +205,8 @@ class Sampler:
         )
 
         weights = chain.weights[axis][seen]
+        if axis and self.blanks:
+            weights = weights / np.exp(chain.noise_trend * self.blanks.levels[seen])
         log_odds = over_lines.sum(
             len(weights) * _LOG_NORMALISERS + WEIGHT_SHAPES * (np.log(weights) - weights).sum()
         )
@@ -196,10 +217,39 @@ class Sampler:
         last = chain.prior_parameters[axis]
         chain.prior_parameters[axis] = prior.draw(chain.factors[axis], last, random)
 
+    def _draw_blanks(self, blanks: TrainingBlanks, chain: Chain, number: int, seed: int) -> None:
+        """Move the curve toward its most probable form, and draw the blanks' values under it."""
+        curve, (by_row, by_col) = Curve(**chain.curve), chain.weights
+        noise = by_row**-0.5, (chain.noise_precision * by_col) ** -0.5
+        expected = Expected(chain.factors[0], chain.factors[1], *noise)
+        if number % (2 if number < CURVE_SETTLED else SWEEPS_PER_CURVE_STEP) == 1:
+            scores = self.partition.over_lines(1).sum(blanks.scores(curve, expected))
+            curve = curve.improved(scores, self.partition.over_lines(0))
+            chain.curve = vars(curve)
+        blanks.draw(curve, expected, seed, self.lines, one_row=False)
+
+    def _follow_trend(self, levels: Floats, chain: Chain, squares: Floats) -> None:
+        """Let the prior mean of a column's weight follow its level, since faint values are noisier.
+
+        The trend takes a step of Fisher scoring, with the weights integrated out. Those were just
+        drawn under the plain prior, and another rate only rescales a gamma variable.
+        """
+        shape, sizes = chain.weight_shapes[1], self.column_sizes / 2
+        halves = chain.noise_precision * squares / 2
+        scaled = halves * np.exp(chain.noise_trend * levels)
+        scores = sizes - (shape + sizes) * scaled / (shape + scaled)
+        sums = np.array([levels @ scores, levels**2 @ (shape * sizes / (shape + sizes))])
+        score, information = self.partition.over_lines(1).sum(sums)
+        step = float(score / (information + 1))
+        chain.noise_trend += min(max(step, -LONGEST_TREND_STEP), LONGEST_TREND_STEP)
+        chain.weights[1] *= (shape + halves) / (shape / np.exp(chain.noise_trend * levels) + halves)
+
     def sweep(self, chain: Chain, number: int) -> float:
         """Draw every variable, and return the mean squared residual."""
         random = np.random.default_rng([chain.seed, number])
         suspect = EARLY_SUSPECT if number < WARM_UP and self.has_few_columns else SUSPECT
+        if self.blanks:
+            self._draw_blanks(self.blanks, chain, number, int(random.integers(2**63)))
         for axis, prior in enumerate(self.priors):
             if number >= WARM_UP and number % prior.sweeps_per_draw == 0:
                 self._draw_priors(chain, axis, random)
@@ -221,10 +271,13 @@ class Sampler:
                 suspect=suspect if self.choices.outliers else np.inf,
                 plausible=self.choices.plausible,
                 pinned=pinned,
+                full=self.full[axis],
                 own_priors=own_priors,
                 first=self.partition.span(axis).start,
                 group=self.partition.sharing(axis),
             )
+            if axis and self.blanks:
+                self._follow_trend(self.blanks.levels, chain, squares)
             sums = np.array([squares @ chain.weights[axis], squares.sum()])
             weighted, plain = self.partition.over_lines(axis).sum(sums)
             rate = NOISE_RATE + float(weighted) / 2

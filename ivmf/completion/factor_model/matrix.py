@@ -92,6 +92,7 @@ def continue_matrix(
     if (
         rank not in counts
         or not is_alike
+        or choices.curve  # New cells fill blanks, or add a great many.
         or not have_like_scales(earlier.transform, choices.transform)
     ):
         return None
@@ -111,7 +112,7 @@ def continue_matrix(
     model = FactorModel(problem, choices)
     random = np.random.default_rng([problem.seed, problem.cells.size])
     seeds = random.integers(2**63, size=n_chains).tolist()
-    sampler = Sampler(model.problem, choices, model.priors)
+    sampler = Sampler(model.problem, choices, model.priors, None)
     slots = (np.arange(1, n_chains + 1) * earlier.draws.n_draws - 1) // n_chains
     starts = [
         _chain_at(slot, earlier, sampler.start(seed), choices)

@@ -82,7 +82,7 @@ class _Pilot:
     def __init__(self, model: FactorModel, n_folds: int) -> None:
         self.problem, self.priors, self.n_folds = model.problem, model.priors, n_folds
         self.seeds, self.sweeps = np.random.default_rng([self.problem.seed, n_folds]), 0
-        self.folds = self.folds_of(self.problem.cells)
+        self.folds, self.blanks = self.folds_of(self.problem.cells), model.blanks
 
     def folds_of(self, cells: Cells) -> Any:
         return _core.assign_folds(cells.rows, cells.cols, self.n_folds, self.problem.seed)
@@ -93,7 +93,7 @@ class _Pilot:
         """Go on from the `last` trial without the cells of a fold, and predict those `held`."""
         problem, seed = self.problem, int(self.seeds.integers(2**63))
         rest = replace(problem, cells=problem.cells[np.flatnonzero(self.folds != fold)])
-        sampler = Sampler(rest, choices, self.priors)
+        sampler = Sampler(rest, choices, self.priors, self.blanks)
         if last is None:
             chain = replace(sampler.start(seed), weight_shapes=[FIRST_SHAPE] * 2)
         else:

@@ -14,6 +14,7 @@ from ivmf.completion.choices.tails import MOST_SPREAD, Tails
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.covariates import Design
 from ivmf.completion.data.evidence import Evidence
+from ivmf.completion.detection import Curve
 from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.posterior import Posterior
 
@@ -133,6 +134,14 @@ class Imputation(Posterior):
     def n_draws(self) -> int:  # noqa: D102
         return self._n_mixtures + (self.factors.n_draws if self.factors else 0)
 
+    @property
+    def curve(self) -> Curve | None:
+        """The curve of the fitted rows. Each row that is folded in finds its threshold afresh."""
+        return self.factors.curve if self.factors else None
+
+    def without_curve(self) -> Self:  # noqa: D102
+        return replace(self, factors=self.factors and self.factors.without_curve())
+
     def fold_in(self, cells: Cells, covariates: pd.DataFrame | None, threads: int) -> Self:  # noqa: D102
         n, m = cells.shape
         terms = np.vstack([self.design.terms(covariates, n), self.design.terms(None, 1)])
@@ -194,7 +203,8 @@ class Imputation(Posterior):
         hidden = np.arange(m) % folds == (keys % folds)[:, None]
         copies.lo[hidden], copies.hi[hidden] = -np.inf, np.inf
         asked = replace(cells, rows=numbers.astype(np.int32))
-        return replace(self, rows=copies)._as_they_stand(asked, threads)
+        # A cell that was left out is no faint one.
+        return replace(self.without_curve(), rows=copies)._as_they_stand(asked, threads)
 
     def normals(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:
         """Return each cell's normals given its own interval and its row's other cells."""
