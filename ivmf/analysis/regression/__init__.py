@@ -144,8 +144,8 @@ def analyse(
         if normalize:
             outcomes = normalised(outcomes, alike, design.basis)
         outcomes = with_shared_variance(outcomes, alike, design.basis, subjects)
-        if blanks == "auto" and len(set(samples.units.values())) < 2:
-            outcomes = with_faint_blanks(outcomes, alike, design.basis)
+        if blanks == "auto":
+            outcomes = with_faint_blanks(outcomes, alike, design.basis, samples.units.values())
         fit = Regression(
             outcomes, design.basis, subjects, list(compress(design.hypotheses, testable))
         )

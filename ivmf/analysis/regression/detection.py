@@ -4,6 +4,7 @@ A value y in sample i is blank with the chance ``Φ((threshold[i] - y) / blur)``
 cell censored at a limit that is itself normal.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -12,31 +13,30 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.regression.likelihood import Outcomes, Regression
 from ivmf.analysis.regression.moderation import MANY_COLUMNS
+from ivmf.completion.choices.blanks import Profile, judge_blanks
 
-# A table in which more of the known cells are censored states its limits, so its blanks mean more.
-_MOST_CENSORED = 0.01
-# Fainter columns must have more blanks by this many standard errors, with the column as the unit.
-_EVIDENCE = 4.0
 # This quantile of the columns' shifts is taken as one that any column may have by chance.
 _USUAL = 0.8
 _MOST_RISE, _HALVINGS = 16.0, 8  # in widths of the curve
 _BINS, _ROUNDS, _NEWTON_STEPS = 40, 3, 12
 
 
-def with_faint_blanks(outcomes: Outcomes, alike: Mask, basis: Floats) -> Outcomes:
-    """Censor the missing cells of the columns that are `alike`, if faint columns have more."""
+def with_faint_blanks(
+    outcomes: Outcomes, alike: Mask, basis: Floats, units: Iterable[str]
+) -> Outcomes:
+    """Censor the missing cells of the columns that are `alike`, if they mean "too faint"."""
     used = alike & outcomes.two_sided.any(axis=1)
+    if used.sum() < MANY_COLUMNS:
+        return outcomes
     blank, measured = outcomes.missing[used], outcomes.two_sided[used]
     means, shares = outcomes.means[used], blank.mean(axis=1)
-    if used.sum() < MANY_COLUMNS or not np.ptp(shares) or not np.ptp(means):
-        return outcomes
-    states_limits = np.sum(~blank & ~measured) > _MOST_CENSORED * np.sum(~blank)
-    order = np.argsort(np.argsort(means))
-    if states_limits or np.corrcoef(order, shares)[0, 1] * np.sqrt(len(means)) > -_EVIDENCE:
+    deviations = np.where(measured, outcomes.midpoints[used] - means[:, None], 0)
+    spreads = np.abs(deviations).sum(axis=1) / measured.sum(axis=1)
+    profile = Profile(means + deviations.min(axis=1), means, spreads, shares)
+    if not judge_blanks(profile, np.sum(~blank & ~measured) / np.sum(~blank), units)[0]:
         return outcomes
 
     # The mean of what was detected is too high, by an amount that depends on the curve.
-    deviations = np.where(measured, outcomes.midpoints[used] - means[:, None], 0)
     variance = np.sum(deviations**2) / max(measured.sum() - len(means), 1)
     mills = np.exp(-(ndtri(shares) ** 2) / 2) / np.sqrt(2 * np.pi) / (1 - shares)
     levels = means
