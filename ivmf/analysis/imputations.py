@@ -54,6 +54,8 @@ class Imputations:
         self.above: Mask = up & ~down & ~self.measured
         self.missing: Mask = down & up & ~self.measured
         self.bounded: Mask = self.below | self.above
+        curve = self._fit.curve
+        self.under_curve: Mask = curve.columns[:-1] if curve else np.zeros(len(self.columns), bool)
         # Each column's least and greatest known value or limit, on its scale.
         ends = np.where([~down | self.measured, ~up | self.measured], [self.lo, self.hi], np.nan)
         ends[self.log & (ends <= 0)] = np.nan
@@ -149,6 +151,7 @@ class Imputations:
         frame.attrs["units"] = self.model.units_
         model = clone(self.model).set_params(floor=None, ceiling=None, verbose=False)
         model.set_params(random_state=self.seed % 2**32)
+        model.set_params(blanks="auto" if self.under_curve.any() else "random")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The first fit has given them.
             return type(self)(model.fit(frame))

@@ -1,20 +1,24 @@
 """The model, checked on the user's own table: hide what was measured, refit, and compare."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.special import bdtr
 
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.imputations import Imputations
 from ivmf.analysis.pooling import check_interval
+from ivmf.completion.estimators.detection_curve import DetectionCurve
 
 REFITS = 3
 # The share of a column's measured cells that its moved limit hides, and that each refit leaves out.
 LIMIT_SHARE, GAP_SHARE = 1 / 3, 0.1
 FEWEST_CELLS = 5
+# A faint blank's substitute is this quantile of its row's values.
+LOW_QUANTILE = 0.01
 # Under this share of substitution's error, the model counts as better.
 BETTER = 0.95
 # Coverage is too low if it is this far under the level, and chance seldom makes it so.
@@ -38,15 +42,21 @@ class _Trial:
     With a `limit`, the refit knows only that they are under it. Those that were bounded already are
     hidden with them, or the rest would be a shallow sample, but only the measured ones are scored.
     Every value, true or estimated, counts as at least the `floor`, which is the old limit.
+    Cells that are hidden `along_curve` are blanks to the refit, and each has its own substitute.
     """
 
     col: int
     refit: int
     rows: Mask
-    substitute: float
+    substitute: float | Floats
     sign: float = 1.0
     limit: float = np.inf
     floor: float = -np.inf
+    along_curve: bool = False
+
+    @property
+    def check(self) -> str:
+        return "curve" if self.along_curve else "limit" if np.isfinite(self.limit) else "gaps"
 
 
 def _moved_limit(table: Imputations, col: int, refit: int) -> _Trial | None:
@@ -85,15 +95,48 @@ def _gaps(table: Imputations, col: int, random: np.random.Generator) -> list[_Tr
     return trials
 
 
+def _curve_on_scale(table: Imputations) -> DetectionCurve:
+    """Return the faint part of the model's curve, for values on their columns' scale."""
+    curve = table.model.detection_curve_
+    assert curve
+    thresholds = pd.Series(table.to_scale(curve.thresholds, table.under_curve.argmax()))
+    return replace(curve, thresholds=thresholds, random_share=0.0, log=False)
+
+
+def _along_curve(table: Imputations, random: np.random.Generator) -> dict[int, list[_Trial]]:
+    """Hide cells as the detection curve would, with all thresholds raised until it hides enough."""
+    curve, shown = _curve_on_scale(table), table.measured & table.under_curve
+    values = np.where(shown, table.to_scale(table.lo), np.nan)
+    margins = (values - curve.thresholds.to_numpy()[:, None])[shown]
+    reach = np.abs(margins).max() + 10 / curve.slope
+    rise = brentq(lambda by: curve.chance(margins, by).mean() - GAP_SHARE, -reach, reach)
+    chances, places = curve.chance(margins, rise), random.random(len(margins))
+
+    plan: dict[int, list[_Trial]] = {col: [] for col in np.flatnonzero(table.under_curve).tolist()}
+    for refit in range(REFITS):
+        hidden = np.zeros_like(shown)
+        hidden[shown] = (places + refit / REFITS) % 1 < chances  # Refits hide different cells.
+        lows = pd.DataFrame(values).mask(hidden).quantile(LOW_QUANTILE, axis=1).to_numpy()
+        hidden[np.isnan(lows)] = False
+        for col in np.flatnonzero(hidden.any(axis=0)).tolist():
+            rows = hidden[:, col]
+            plan[col].append(_Trial(col, refit, rows, lows[rows], along_curve=True))
+    return plan
+
+
 def _plan(table: Imputations, check: str) -> list[list[_Trial]]:
     """Return the trials of each column. A refit moves only every third limit."""
     random, moved = np.random.default_rng(table.seed), 0
     plan: list[list[_Trial]] = []
     bounded, missing = table.bounded.sum(axis=0), table.missing.sum(axis=0)
+    has_curve = check in ("auto", "curve") and table.under_curve.any()
+    faint = _along_curve(table, random) if has_curve else {}
     for col in range(len(table.columns)):
         by_limit = check == "limit" or (check == "auto" and bounded[col] > missing[col])
         if not table.varying[col]:
             plan.append([])
+        elif col in faint:
+            plan.append(faint[col])
         elif by_limit:
             trial = _moved_limit(table, col, moved % REFITS)
             plan.append([trial] if trial else [])
@@ -114,7 +157,16 @@ def _run(table: Imputations, trials: list[_Trial]) -> list[Floats]:
                 trial.sign * trial.limit, trial.col
             )
     draws = table.to_scale(table.refit(lo, hi).draws)
+    if any(trial.along_curve for trial in trials):
+        draws = _if_detected(table, draws, trials[0].refit)
     return [np.maximum(each.sign * draws[:, each.rows, each.col], each.floor) for each in trials]
+
+
+def _if_detected(table: Imputations, draws: Floats, refit: int) -> Floats:
+    """Keep a draw with its chance of being detected, as all the hidden cells were."""
+    curve, random = _curve_on_scale(table), np.random.default_rng([table.seed, refit])
+    chances = curve.chance(draws, curve.thresholds.to_frame()) * table.under_curve
+    return np.where(random.random(draws.shape) < chances, np.nan, draws)
 
 
 def _coverage(truth: Floats, draws: Floats, floor: float, level: float) -> Floats:
@@ -142,29 +194,28 @@ def _judge(
         sign * table.to_scale((table.hi if sign > 0 else table.lo)[:, col], col), floor
     )
     truth = np.concatenate([values[trial.rows] for trial in trials])
-    substitutes = np.concatenate([np.full(t.rows.sum(), max(t.substitute, floor)) for t in trials])
+    substitutes = np.concatenate([np.full(t.rows.sum(), t.substitute) for t in trials]).clip(floor)
     scored = np.concatenate([table.measured[trial.rows, col] for trial in trials])
-    scored &= truth > floor
+    draws = np.hstack(drawn)
+    scored &= (truth > floor) & ~np.isnan(draws).all(axis=0)
     if scored.sum() < FEWEST_CELLS:
         return {"verdict": UNCHECKED}
-    draws = np.hstack(drawn)
     deepest, shallowest = np.quantile(draws.mean(axis=1), USUAL_DEPTHS)
     is_usual = deepest <= truth.mean() <= shallowest
     truth, substitutes, draws = truth[scored], substitutes[scored], draws[:, scored]
     inside = _coverage(truth, draws, floor, level)
     unit = np.nanmean(table.scaled[:, :, col].std(axis=1))
-    errors = (draws.mean(axis=0) - truth) / unit
+    errors = (np.nanmean(draws, axis=0) - truth) / unit
     rmse, other = (np.sqrt(np.mean(x**2)) for x in (errors, (substitutes - truth) / unit))
 
-    is_limit = np.isfinite(trials[0].limit)
     unlikely = bdtr(round(inside.sum()), len(inside), level) < SELDOM
     faults = {
-        UNLIKE: is_limit and not is_usual,
+        UNLIKE: trials[0].check == "limit" and not is_usual,
         NARROW: unlikely and inside.mean() < level - SHORTFALL,
         NO_BETTER: rmse >= BETTER * other,
     }
     return {
-        "check": "limit" if is_limit else "gaps",
+        "check": trials[0].check,
         "cells": len(truth),
         "rmse": rmse,
         "substitution_rmse": other,
@@ -176,19 +227,22 @@ def _judge(
 
 
 def validate(
-    model: Any, *, check: Literal["auto", "limit", "gaps"] = "auto", level: float = 0.9
+    model: Any, *, check: Literal["auto", "limit", "gaps", "curve"] = "auto", level: float = 0.9
 ) -> pd.DataFrame:
     """Hide measured cells, refit three times, and compare each column's estimates with the truth.
 
     The *limit* check moves a column's limit until it hides a third of the measured cells, and
     substitutes half of that limit, or a ceiling itself. Only cells that were measured are
     scored. The *gaps* check leaves out a tenth of the cells at a time, and substitutes their mean.
+    The *curve* check hides a tenth of the cells along the model's detection curve, so mostly faint
+    ones, and substitutes their row's 1% quantile. It allows for their having been detected.
 
     Parameters
     ----------
     model : fitted BayesianImputer or BayesianMF
-    check : {"auto", "limit", "gaps"}, default="auto"
-        By default a column gets the limit check if it has more bounded cells than missing ones.
+    check : {"auto", "limit", "gaps", "curve"}, default="auto"
+        By default a column gets the curve check if it is under a detection curve, and otherwise the
+        limit check if it has more bounded cells than missing ones.
     level : float, default=0.9
         Of the intervals whose coverage is found.
 
@@ -208,9 +262,11 @@ def validate(
     ['limit', 'better than substitution']
     """
     check_interval(level)
-    if check not in ("auto", "limit", "gaps"):
-        raise ValueError(f"check must be 'auto', 'limit' or 'gaps', not {check!r}")
+    if check not in ("auto", "limit", "gaps", "curve"):
+        raise ValueError(f"check must be 'auto', 'limit', 'gaps' or 'curve', not {check!r}")
     table = Imputations.of(model)
+    if check == "curve" and not table.under_curve.any():
+        raise ValueError("this model has no detection curve: use check='auto'")
     plan = _plan(table, check)
     drawn: list[list[Floats]] = [[] for _ in plan]
     for refit in range(REFITS):

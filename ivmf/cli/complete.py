@@ -36,6 +36,7 @@ _MODELS = {"imputer": BayesianImputer, "bayes": BayesianMF, "cmc": CMC, "pmf": P
 _SETTINGS = (
     *("n_components", "floor", "ceiling", "support", "resolution", "draw_memory", "pattern"),
     *("penalty", "solver", "alpha", "biases", "learning_rate", "tol", "discrete", "outliers"),
+    "blanks",
 )
 # Any of these chooses bayes.
 _OF_FACTORS = ("n_components", "resolution", "draw_memory", "pattern", *FEATURES)
@@ -211,7 +212,23 @@ class CompletionJob(Job):
 
         pictures: dict[str, Callable[..., object]] = {"cells": partial(plot.cells, self.model)}
         pictures["convergence"] = partial(plot.convergence, self.model)
+        if getattr(self.model, "detection_curve_", None):
+            pictures["detection"] = partial(plot.detection, self.model)
         return pictures | ({"estimates": estimates} if "lower" in self.tables() else {})
+
+    def _describe_blanks(self, facts: dict[str, Any]) -> list[str]:
+        """Add to the `facts` what blanks were taken to mean, and return that in words."""
+        curve, reason = self.model.detection_curve_, self.model.reasons_.get("blanks")
+        facts["blanks"] = "faint" if curve else "random"
+        lines = [f"blanks: {reason}"] if reason and self.model.columns_["missing"].any() else []
+        if not curve:
+            return lines
+        low, median, high = curve.thresholds.quantile([0, 0.5, 1]).tolist()
+        facts["detection_curve"] = {
+            "threshold": {"least": low, "median": median, "greatest": high},
+            **{name: getattr(curve, name) for name in ("slope", "random_share", "log")},
+        }
+        return [*lines, f"detection threshold: {median:.3g}, from {low:.3g} to {high:.3g} by row"]
 
     def describe(self) -> tuple[dict[str, Any], list[str]]:  # noqa: D102
         model, lines, columns = self.model, [], self.model.columns_
@@ -234,6 +251,8 @@ class CompletionJob(Job):
         for parts in model._fit.sums:
             names = first_few(columns.index[parts.cols].tolist(), _MOST_SHOWN, str)
             lines.append(f"constant sum of {parts.total:.4g}: {names}")
+        if self.has_intervals:
+            lines += self._describe_blanks(facts)
         lines.append(f"model: {self.kind}")
         if self.kind == "imputer":
             used = [str(each.label) for each in model._fit.model.design.covariates]

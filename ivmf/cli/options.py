@@ -235,6 +235,10 @@ def _add_threads(add: Callable[..., Any]) -> None:
     add("-q", "--quiet", action="store_true", help="show no progress")
 
 
+def _add_blanks(add: Callable[..., Any]) -> None:
+    add("--blanks", choices=["auto", "random"], help="auto learns whether a blank is too faint")
+
+
 def _add_running(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
     add("--plot", action="store_true", help="also write pictures")
@@ -286,6 +290,7 @@ def _add_complete(parser: ArgumentParser) -> None:
     _add_logs(add)
     add("--discrete", action="append", metavar="COLS", help="are on steps, such as 0/1 or grades")
     add("--no-discrete", dest="discrete", action="store_const", const=[], help="(default: found)")
+    _add_blanks(add)
     add("--outliers", action=BooleanOptionalAction, help="set unlikely cells aside (the default)")
     add("--support", type=_support, metavar="LO,HI", help="the possible values; ',' for any")
     add("--keep-data", action="store_true", help="keep the input's cells in model.npz")
@@ -313,7 +318,7 @@ def _add_regress(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("the model").add_argument
     add("--normalize", action="store_true", help="first remove each sample's overall intensity")
-    add("--blanks", choices=["auto", "random"], help="auto learns whether a blank is too faint")
+    _add_blanks(add)
     _add_logs(add)
     add("--level", type=_LEVEL, help="of the confidence intervals (default: 0.9)")
     _add_reading(parser, main)

@@ -3,6 +3,7 @@
 Each function draws on the Axes `ax`, or on a new figure, and returns the Axes.
 """
 
+from ivmf.plot.blanks import detection
 from ivmf.plot.effects import comparison, volcano
 from ivmf.plot.factors import alignment, loadings, scores, scree
 from ivmf.plot.findings import biplot, correlations, distribution, self_check
@@ -15,6 +16,7 @@ __all__ = [
     "comparison",
     "convergence",
     "correlations",
+    "detection",
     "distribution",
     "estimates",
     "loadings",

@@ -130,6 +130,18 @@ def _structure(
     }
 
 
+def _blanks(model: CompletionModel) -> dict[str, Any] | None:
+    """Return what missing cells were taken to mean, and any detection curve with its picture."""
+    if not isinstance(model, BayesianMixin) or not model.columns_["missing"].any():
+        return None
+    curve, is_held = model.detection_curve_, model._fit.training is not None
+    return {
+        "reason": model.reasons_.get("blanks", "missing at random"),
+        "curve": curve,
+        "picture": picture(partial(plot.detection, model), 8, 4) if curve and is_held else None,
+    }
+
+
 def describe(
     model: CompletionModel,
     X: Any,
@@ -145,6 +157,7 @@ def describe(
     shape = n, m = model._fit.rows.size, model._fit.cols.size
     facts: dict[str, Any] = {
         "shape": shape,
+        "blanks": _blanks(model),
         "counts": counts.to_dict(),
         "columns": columns.reset_index(names="name").to_dict("records"),
     }

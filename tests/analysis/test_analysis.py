@@ -292,7 +292,7 @@ def test_an_array_and_a_saved_model_give_the_same_results(tmp_path):
         (lambda m: analysis.compare(m, "site", groups=["up", "down"]), "two of .*upstream"),
         (lambda m: analysis.correlation(m, method="kendall"), "'pearson' or 'spearman'"),
         (lambda m: analysis.pca(m, 12), "11 components"),
-        (lambda m: analysis.validate(m, check="all"), "'limit' or 'gaps'"),
+        (lambda m: analysis.validate(m, check="all"), "'gaps' or 'curve'"),
         (lambda m: analysis.outliers(m, threshold=3), "a probability"),
     ],
 )
