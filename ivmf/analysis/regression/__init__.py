@@ -18,7 +18,7 @@ from ivmf._typing import Floats, Mask
 from ivmf.analysis.pooling import check_interval
 from ivmf.analysis.regression.borrowing import borrow
 from ivmf.analysis.regression.design import Design
-from ivmf.analysis.regression.detection import with_faint_blanks
+from ivmf.analysis.regression.detection import Detection
 from ivmf.analysis.regression.likelihood import Effects, Outcomes, Regression
 from ivmf.analysis.regression.limits import confirm
 from ivmf.analysis.regression.moderation import with_shared_variance
@@ -144,14 +144,18 @@ def analyse(
         if normalize:
             outcomes = normalised(outcomes, alike, design.basis)
         outcomes = with_shared_variance(outcomes, alike, design.basis, subjects)
-        if blanks == "auto":
-            outcomes = with_faint_blanks(outcomes, alike, design.basis, samples.units.values())
+        units = samples.units.values()
+        detection = Detection.of(outcomes, alike, design.basis, units) if blanks == "auto" else None
+        if detection:
+            outcomes = detection.censor(outcomes, detection.shifts)
         fit = Regression(
             outcomes, design.basis, subjects, list(compress(design.hypotheses, testable))
         )
         found = fit.effects(level)
         borrowed = borrow(fit, found, level)
         changing = confirm(fit, found, level)
+        if detection:
+            detection.confirm(fit, design.variables, found)
     effects = Effects.unknown(len(logs), len(testable))
     changing_limits = np.zeros(effects.df.shape, bool)
     effects[:, testable], changing_limits[:, testable] = found, changing

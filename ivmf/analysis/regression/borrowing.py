@@ -32,7 +32,9 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
     borrowed = np.zeros(len(outcomes.lo), bool)
     hidden, is_fitted = 1 - outcomes.two_sided.mean(axis=1), np.isfinite(fit.sigma)
     spare = outcomes.two_sided.sum(axis=1) - basis.shape[1]
-    wanting = np.flatnonzero(is_fitted & (hidden > LEAST_HIDDEN) & (spare >= _FEWEST_SPARE))
+    # Faint blanks borrow nothing: on real tables that finds no more, and doubles the false findings.
+    is_wanting = (hidden > LEAST_HIDDEN) & (spare >= _FEWEST_SPARE) & ~outcomes.blank.any(axis=1)
+    wanting = np.flatnonzero(is_fitted & is_wanting)
     able = np.flatnonzero(is_fitted & (hidden <= MOST_HIDDEN))
     df = len(basis) - basis.shape[1]
     # With subjects, a helper may have one slope within them and another between them.

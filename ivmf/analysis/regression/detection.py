@@ -5,61 +5,128 @@ cell censored at a limit that is itself normal.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from ivmf._typing import Floats, Mask
-from ivmf.analysis.regression.likelihood import Outcomes, Regression
+from ivmf.analysis.regression.likelihood import Effects, Outcomes, Regression
 from ivmf.analysis.regression.moderation import MANY_COLUMNS
 from ivmf.completion.choices.blanks import Profile, judge_blanks
 
 # This quantile of the columns' shifts is taken as one that any column may have by chance.
 _USUAL = 0.8
+_OUTLIERS = 0.01  # The share of values that lie far outside their column's spread.
 _MOST_RISE, _HALVINGS = 16.0, 8  # in widths of the curve
 _BINS, _ROUNDS, _NEWTON_STEPS = 40, 3, 12
 
 
-def with_faint_blanks(
-    outcomes: Outcomes, alike: Mask, basis: Floats, units: Iterable[str]
-) -> Outcomes:
-    """Censor the missing cells of the columns that are `alike`, if they mean "too faint"."""
-    used = alike & outcomes.two_sided.any(axis=1)
-    if used.sum() < MANY_COLUMNS:
-        return outcomes
-    blank, measured = outcomes.missing[used], outcomes.two_sided[used]
-    means, shares = outcomes.means[used], blank.mean(axis=1)
-    deviations = np.where(measured, outcomes.midpoints[used] - means[:, None], 0)
-    spreads = np.abs(deviations).sum(axis=1) / measured.sum(axis=1)
-    profile = Profile(means + deviations.min(axis=1), means, spreads, shares)
-    if not judge_blanks(profile, np.sum(~blank & ~measured) / np.sum(~blank), units)[0]:
-        return outcomes
+@dataclass(frozen=True)
+class Detection:
+    """Each sample's threshold and, by column, the curve's blur and how far the thresholds shift.
 
+    Some features go undetected whatever their intensity, so a column's thresholds rise until they
+    account for its blanks. That takes a shift of `needed`, or of `without_effects` if no term has
+    any. A feature that is absent from one group needs none, and a large one without effects.
+    """
+
+    thresholds: Floats
+    blur: Floats  # 0 in a column whose missing values are not faint
+    needed: Floats
+    without_effects: Floats
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, alike: Mask, basis: Floats, units: Iterable[str]) -> Self | None:
+        """Return the curve of the columns that are `alike`, if their blanks mean "too faint"."""
+        used = alike & outcomes.two_sided.any(axis=1)
+        if used.sum() < MANY_COLUMNS or not _are_faint(own := outcomes[used], units):
+            return None
+        thresholds, blur = _curve(own)
+        some = used & outcomes.missing.any(axis=1)
+        # A first fit has the thresholds too high to be at odds with any value.
+        needed = np.maximum(outcomes.means - np.median(thresholds), 0) * some
+        found = cls(thresholds, blur * some, needed, needed.copy())
+        first = Regression(found.censor(outcomes, needed)[some], basis, None)
+        found.needed[some] = _shifts(first, first.fitted, thresholds)
+        found.without_effects[some] = _shifts(first, first.outcomes.means[:, None], thresholds)
+        return found
+
+    @property
+    def shifts(self) -> Floats:
+        """What each column needs or, where that leaves less to explain, a usual shift."""
+        usual = np.quantile(self.needed[self.blur > 0], _USUAL)
+        return np.maximum(self.needed, np.minimum(self.without_effects, usual))
+
+    def censor(self, outcomes: Outcomes, shifts: Floats) -> Outcomes:
+        """Turn the missing cells into blanks under the shifted thresholds."""
+        faint = (outcomes.missing | outcomes.blank) & (self.blur > 0)[:, None]
+        hi = np.where(faint, self.thresholds + shifts[:, None], outcomes.hi)
+        return replace(outcomes, hi=hi, blank=faint, blur=self.blur)
+
+    def confirm(self, fit: Regression, variables: pd.DataFrame, effects: Effects) -> None:
+        """Raise, in place, the p-values that two habits of real tables could give by chance.
+
+        Each becomes at least the chance of the habit, times the p-value given the habit.
+        """
+
+        def allow_for(columns: Mask, chance: Floats | float, given: Outcomes) -> None:
+            p_value = np.nan_to_num(fit.of(given).estimates().p_value, nan=1)
+            effects.p_value[columns] = np.maximum(effects.p_value[columns], chance * p_value)
+
+        # A column may be one of the few that need an unusual shift.
+        unusual = self.without_effects > self.shifts
+        others = np.sort(self.needed[self.blur > 0])
+        larger = len(others) - np.searchsorted(others, self.without_effects[unusual, None])
+        shifted = self.censor(fit.outcomes, self.without_effects)
+        allow_for(unusual, (larger + 1) / (len(others) + 1), shifted[unusual])
+
+        # The only value of a group may be an outlier, and blanks cannot contradict a low one.
+        lone = _lone_cells(fit.outcomes, variables)
+        columns = lone.sum(axis=1) > 0
+        own, lone = fit.outcomes[columns], lone[columns]
+        lo, hi = np.where(lone, -np.inf, own.lo), np.where(lone, np.inf, own.hi)
+        allow_for(columns, _OUTLIERS, replace(own, lo=lo, hi=hi))
+
+
+def _deviations(outcomes: Outcomes) -> Floats:
+    return np.where(outcomes.two_sided, outcomes.midpoints - outcomes.means[:, None], 0)
+
+
+def _are_faint(outcomes: Outcomes, units: Iterable[str]) -> bool:
+    """Judge the blanks as the samplers do."""
+    blank, measured, means = outcomes.missing, outcomes.two_sided, outcomes.means
+    deviations = _deviations(outcomes)
+    spreads = np.abs(deviations).sum(axis=1) / measured.sum(axis=1)
+    profile = Profile(means + deviations.min(axis=1), means, spreads, blank.mean(axis=1))
+    return judge_blanks(profile, np.sum(~blank & ~measured) / np.sum(~blank), units)[0]
+
+
+def _curve(outcomes: Outcomes) -> tuple[Floats, float]:
+    """Return each sample's threshold, and the blur."""
+    blank, measured, means = outcomes.missing, outcomes.two_sided, outcomes.means
     # The mean of what was detected is too high, by an amount that depends on the curve.
-    variance = np.sum(deviations**2) / max(measured.sum() - len(means), 1)
+    variance = np.sum(_deviations(outcomes) ** 2) / max(measured.sum() - len(means), 1)
+    shares, levels = blank.mean(axis=1), means
     mills = np.exp(-(ndtri(shares) ** 2) / 2) / np.sqrt(2 * np.pi) / (1 - shares)
-    levels = means
     for _ in range(_ROUNDS):
         thresholds, width = _probit(blank, levels)
         levels = means - min(variance / width, np.sqrt(variance)) * mills
     # The fitted width is that of the curve and of the values about their column's level together.
-    blur = np.sqrt(max(width**2 - variance, width**2 / 4))
-    faint = outcomes.missing & used[:, None]
+    return thresholds, float(np.sqrt(max(width**2 - variance, width**2 / 4)))
 
-    def shifted(shifts: Floats) -> Outcomes:
-        hi = np.where(faint, thresholds + shifts[:, None], outcomes.hi)
-        return replace(outcomes, hi=hi, blank=faint, blur=blur * used)
 
-    # Some features go undetected whatever their intensity, so each column's thresholds rise until
-    # they account for its blanks. A first fit has them too high to be at odds with any value.
-    shifts, some = np.maximum(outcomes.means - np.median(thresholds), 0), faint.any(axis=1)
-    first = Regression(shifted(shifts)[some], basis, None)
-    needed = _shifts(first, first.fitted, thresholds)
-    # A feature that is absent from one group needs none, but a usual shift may explain it as well.
-    without_effects = _shifts(first, first.outcomes.means[:, None], thresholds)
-    shifts[some] = np.maximum(needed, np.minimum(without_effects, np.quantile(needed, _USUAL)))
-    return shifted(shifts)
+def _lone_cells(outcomes: Outcomes, variables: pd.DataFrame) -> Mask:
+    """Return the cells that are the only ones of their class, in their column, not to be blank."""
+    shown, lone = ~outcomes.blank & ~outcomes.missing, np.zeros_like(outcomes.blank)
+    for _, variable in variables.items():
+        codes, classes = pd.factorize(variable)
+        if isinstance(variable.dtype, pd.CategoricalDtype) or len(classes) == 2:
+            members = np.eye(len(classes))[codes]
+            lone |= ((shown @ members == 1) & (outcomes.blank @ members > 0))[:, codes]
+    return lone & shown
 
 
 def _shifts(fit: Regression, means: Floats, thresholds: Floats) -> Floats:

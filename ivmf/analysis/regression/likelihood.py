@@ -144,6 +144,10 @@ class Regression:
         # Of each estimate with the logarithm of `total`.
         self.covariance: Floats = covariance * self._units
 
+    def of(self, outcomes: Outcomes) -> "Regression":
+        """Fit other cells to the same design."""
+        return Regression(outcomes, self.basis, self.subjects, self.hypotheses)
+
     def _standardised(self, covariate: Floats | None) -> _core.Regressions:
         """Return the core's table: of standardised columns, with each subject's rows together."""
         outcomes, subjects = self.outcomes, self.subjects

@@ -37,9 +37,7 @@ def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
     under, over = stated & (hi <= floor) & (lo < floor), stated & (lo >= ceiling) & (hi > ceiling)
     lo = np.where(under, -np.inf, np.where(over, ceiling, lo))
     hi = np.where(under, floor, np.where(over, np.inf, hi))
-    common = Regression(
-        replace(outcomes[columns], lo=lo, hi=hi), fit.basis, fit.subjects, fit.hypotheses
-    )
+    common = fit.of(replace(outcomes[columns], lo=lo, hi=hi))
     check = Effects.unknown(*changing.shape)
     check[columns] = common.effects(max(2 * level - 1, 0.01))
 
