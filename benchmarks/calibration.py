@@ -1,6 +1,6 @@
 """Whether the tests and intervals of ivmf.analysis hold their levels, on simulated tables.
 
-python -m benchmarks.calibration [groups factors subjects limits borrowing blanks means]
+python -m benchmarks.calibration [groups factors subjects dates limits borrowing blanks means]
 
 Each part gives a line for each design. A test is at the 5% level and an interval at 95%. A table
 has too few columns to share variances unless the part is about that. Results that are NaN count as
@@ -199,6 +199,28 @@ def limits(repeats: int) -> Iterator[dict]:
         yield {"rows": n, "columns": shape} | falling_limits(n, shape, repeats)
 
 
+def campaigns(days: int, shared: float, share: float, repeats: int) -> dict[str, float]:
+    """Test a trend in 12 wells that are sampled on the same days."""
+    random, (day, well) = np.random.default_rng(0), np.divmod(np.arange(12 * days), 12)
+    dates = pd.Timestamp("2015-01-01") + pd.to_timedelta(182.625 * day, "D")
+    years = (day - day.mean()) / 2
+    truth = half_shifted(3 * np.sqrt((shared + (1 - shared) / 12) / days) / years.std())
+    found = []
+    for _ in range(repeats):
+        means = np.outer(years, truth) + random.normal(0, 0.7, (12, COLUMNS))[well]
+        means += random.normal(0, shared**0.5, (days, COLUMNS))[day]
+        logs, floor = random.normal(means, (1 - shared) ** 0.5), 1.2 * stats.norm.ppf(share)
+        found.append(regress(table_of(logs, floor, well=names(well), date=dates), "date", "date"))
+    return scores(found, truth)
+
+
+def dates(repeats: int) -> Iterator[dict]:
+    """Wells that are sampled together, where the day has this share of the variance in a well."""
+    for days, shared, share in product((8, 24), (0, 0.1, 0.4), (0, 0.5)):
+        design = {"days": days, "the day's share": shared, "censored": share}
+        yield design | campaigns(days, shared, share, repeats)
+
+
 def correlated(n: int, r: float, censored: int, repeats: int) -> dict[str, float]:
     """Compare two groups in ten columns, of which 4 differ and the first few are `censored`.
 
@@ -214,13 +236,15 @@ def correlated(n: int, r: float, censored: int, repeats: int) -> dict[str, float
         floor = np.where(np.arange(10) < censored, np.quantile(logs, share, axis=0), -np.inf)
         table = table_of(logs, floor, group=names(second))
         found.append(regress(table, "group", "group[T.c01]")[:censored])
-        peer.append(gehan(logs, floor, second)[:censored][truth[:censored] != 0] < 0.05)
-    return scores(found, truth[:censored]) | {"Gehan's power": np.mean(peer)}
+        p_values = gehan(logs, floor, second), stats.ttest_ind(logs[::2], logs[1::2]).pvalue
+        peer.append([p[:censored][truth[:censored] != 0] < 0.05 for p in p_values])
+    powers = zip(("Gehan's power", "uncensored"), np.mean(peer, axis=(0, 2)), strict=True)
+    return scores(found, truth[:censored]) | dict(powers)
 
 
 def borrowing(repeats: int) -> Iterator[dict]:
     """Censored columns beside correlated ones."""
-    for n, r, censored in product((24, 60), (0.3, 0.7, 0.9), (5, 10)):
+    for n, r, censored in product((24, 60), (0.3, 0.7, 0.9), (2, 5, 10)):
         yield {"rows": n, "r": r, "censored of 10": censored} | correlated(
             n, r, censored, 10 * repeats
         )
@@ -282,7 +306,7 @@ def main() -> None:
     """Run the parts that are named."""
     parts = {
         part.__name__: part
-        for part in (groups, factors, subjects, limits, borrowing, blanks, means)
+        for part in (groups, factors, subjects, dates, limits, borrowing, blanks, means)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

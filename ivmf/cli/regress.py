@@ -97,6 +97,8 @@ class RegressionJob(Job):
             if subjects
             else "subject: none, so all rows count as independent (see --subject)"
         )
+        if found.occasion is not None:
+            lines.append(f"rows of one day are alike, so the tests of {found.occasion} count days")
         lines += ["blanks: taken as too faint to detect"] * (facts["blanks"] == "faint")
         lines.append(f"discoveries, at a false discovery rate of {FALSE_DISCOVERIES:.0%}:")
         terms = list(found.by_term().items())

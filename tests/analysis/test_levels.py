@@ -46,6 +46,12 @@ def test_few_subjects_of_unequal_sizes_make_no_false_discoveries():
     assert found["at 0.5%"] < 0.01
 
 
+def test_wells_that_share_their_days_make_no_trend():
+    found = calibration.campaigns(8, 0.4, 0.3, 12)
+    assert found["false positives"] < 0.09
+    assert found["power"] > 0.6
+
+
 @pytest.mark.parametrize("shape", calibration.SHAPES)
 def test_falling_limits_make_no_trend_whatever_the_shape_of_the_column(shape):
     found = calibration.falling_limits(480, shape, 12)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy.stats import linregress
 from threadpoolctl import threadpool_limits
 
 import ivmf
@@ -313,6 +314,24 @@ def test_blanks_count_as_faint_only_where_faint_columns_have_more(faint):
     assert (p_value["absent"] < 1e-3) == faint
     assert not found.loc[("group[T.c01]", "sporadic"), "q_value"] < 0.05
     assert regress(table, "group", blanks="random").attrs["blanks"] == "random"
+
+
+def test_a_groups_only_value_makes_no_discovery_among_blanks():
+    table = intensities(12, True, np.random.default_rng(0), 400)[0]
+    table["outlier"] = np.where(ROWS[:12] % 2, 20 + ROWS[:12] / 30, [14, *[np.nan] * 11])
+    assert regress(table, "group", log=False).loc[("group[T.c01]", "outlier"), "p_value"] > 1e-4
+
+
+def test_a_trend_in_rows_that_share_their_days_is_that_of_the_days_means():
+    random, day = np.random.default_rng(0), ROWS // 6
+    logs = random.normal(random.normal(0.3 * np.arange(8), 1)[day], 0.4)
+    table = table_of(logs[:, None], date=pd.Timestamp("2020") + pd.to_timedelta(day, "D"))
+    found = regress(table, "date", log=True)
+    assert found.attrs["occasion"] == "date"
+    expected = linregress(np.arange(8), logs.reshape(8, 6).mean(axis=1)).pvalue
+    assert found["p_value"].item() == pytest.approx(expected, 0.5)
+    table["y0"] = np.exp(random.normal(0.3 * day))
+    assert regress(table, "date", log=True).attrs["occasion"] is None
 
 
 def test_normalising_removes_the_loading_but_not_effects_that_all_go_one_way():

@@ -45,7 +45,8 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
         replace(each, contrasts=np.pad(each.contrasts, [(0, 0), (0, 1)])) for each in fit.hypotheses
     ]
     hypotheses.append(Hypothesis("slope", "slope", np.eye(basis.shape[1] + 1)[-1:], 1))
-    residuals, units = _residuals(fit), np.array([each.unit for each in fit.hypotheses])
+    residuals, units = fit.residuals(), np.array([each.unit for each in fit.hypotheses])
+    residuals -= residuals @ basis @ basis.T
     for columns, covariate, seen in _helpers(residuals, wanting, able, df):
         # The prior was about all of σ, and not about the part that the helpers leave.
         own = replace(outcomes[columns], prior_df=np.zeros(len(columns)))
@@ -61,18 +62,6 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
         kept[usable] = found[usable]
         effects[columns], borrowed[columns] = kept, usable.any(axis=1)
     return borrowed
-
-
-def _residuals(fit: Regression) -> Floats:
-    """Return each cell's expected error in units of σ, or 0 for a missing value or a blank."""
-    outcomes, fitted, sigma = fit.outcomes, fit.fitted, fit.sigma[:, None]
-    residuals = np.where(outcomes.two_sided, (outcomes.midpoints - fitted) / sigma, 0)
-    for side, end in (-1, outcomes.hi), (1, outcomes.lo):
-        censored = np.isfinite(end) & ~outcomes.two_sided & ~outcomes.blank
-        z = np.clip((side * (end - fitted) / sigma)[censored], -30, 30)
-        residuals[censored] = side * np.exp(-(z**2) / 2 - log_ndtr(-z)) / np.sqrt(2 * np.pi)
-    orthogonal: Floats = residuals - residuals @ fit.basis @ fit.basis.T
-    return orthogonal
 
 
 def _helpers(

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import fdtrc, stdtrit
+from scipy.special import fdtrc, log_ndtr, stdtrit
 
 from ivmf import _core
 from ivmf._runtime.threads import thread_count
@@ -187,6 +187,16 @@ class Regression:
         gamma, h = self._parameters[:, : self.basis.shape[1]], self._parameters[:, -2:-1]
         outcomes = self.outcomes
         return outcomes.means[:, None] + (gamma / h * outcomes.spreads[:, None]) @ self.basis.T
+
+    def residuals(self) -> Floats:
+        """Return each cell's expected error in units of `total`, or 0 if it is missing or blank."""
+        outcomes, fitted, total = self.outcomes, self.fitted, self.total[:, None]
+        residuals = np.where(outcomes.two_sided, (outcomes.midpoints - fitted) / total, 0)
+        for side, end in (-1, outcomes.hi), (1, outcomes.lo):
+            censored = np.isfinite(end) & ~outcomes.two_sided & ~outcomes.blank
+            z = np.clip((side * (end - fitted) / total)[censored], -30, 30)
+            residuals[censored] = side * np.exp(-(z**2) / 2 - log_ndtr(-z)) / np.sqrt(2 * np.pi)
+        return residuals
 
     def estimates(self) -> Effects:
         """Return the estimates and the tests, without the intervals, which take the longest."""
