@@ -1,6 +1,6 @@
 """What ivmf.analysis.regress finds in real tables with known effects, beside the usual tests.
 
-python -m benchmarks.power [planted spike_ins cohort falling] [--repeats N]
+python -m benchmarks.power [planted spike_ins cohort falling shuffled] [--repeats N]
 
 Settings are the defaults, so the scales are chosen too, and tests are at the 5% level.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import ivmf
 from benchmarks.calibration import gehan, names, table_of
 from benchmarks.realdata import data_folder
 from ivmf import analysis
@@ -22,6 +23,15 @@ TABLES = "kola_moss", "llobregat", "cachexia", "hcv"
 # The rows, the share that is censored, and the shift in standard deviations.
 DESIGNS = (24, 0.6, 1.2), (60, 0.7, 0.8)
 SPIKE_INS = "gianetto_2.5x", "shen_1.5x", "shen_3x", "cptac_9x", "degraaf_shuffled", "degraaf_null"
+# How to read each file, a formula, and its variable to shuffle: a date, or a new 0/1 column.
+EXPORTS = {
+    "groundwater-wells-long.csv": ({}, "WellName + SampleDate", "SampleDate"),
+    "limed-rivers-norway.xlsx": ({}, "Fylke + Prøvedato", "Prøvedato"),
+    "soil-elements.csv": ({}, "landcover1 + colldate", "colldate"),
+    "monkey-cytokines-long.csv": ({}, "half", "half"),
+    "pfas-river-long.csv": ({}, "half", "half"),
+    "olink-npx.xlsx": ({"stand_in": "under-limit"}, "half", "half"),
+}
 
 
 def _logs(data: Path, name: str) -> np.ndarray:
@@ -116,16 +126,35 @@ def falling(data: Path, repeats: int) -> Iterator[dict]:
         yield {"table": f"{name}, {n} rows", "false positives": np.mean(found)}
 
 
+def shuffled(data: Path, repeats: int) -> Iterator[dict]:
+    """Real files with their groups or dates shuffled, so that any discovery is false."""
+    for name, (options, formula, label) in EXPORTS.items():
+        table = ivmf.read_table(data / "exports" / name, **options).reset_index(drop=True)
+        random, found = np.random.default_rng(0), []
+        for _ in range(repeats):
+            if label in table:  # The rows of a date move together.
+                codes, dates = pd.factorize(table[label])
+                shuffle = table.assign(**{label: random.permutation(dates.to_numpy())[codes]})
+            else:
+                shuffle = table.assign(**{label: random.permutation(len(table)) % 2})
+            found.append(analysis.regress(shuffle, formula).loc[label].dropna(subset="p_value"))
+        yield {
+            "table": f"{name}, {label}",
+            "false positives": np.mean(pd.concat(found)["p_value"] < 0.05),
+            "any discovery": np.mean([(each["q_value"] < 0.05).any() for each in found]),
+        }
+
+
 def main() -> None:
     """Run the parts that are named."""
-    parts = {part.__name__: part for part in (planted, spike_ins, cohort, falling)}
+    parts = {part.__name__: part for part in (planted, spike_ins, cohort, falling, shuffled)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--repeats", type=int, default=200, help="tables of each design")
     options = parser.parse_args()
     if (data := data_folder()) is None:
         raise SystemExit("set IVMF_DATA to the folder of real data sets")
-    warnings.filterwarnings("ignore", "the limits of")
+    warnings.simplefilter("ignore", UserWarning)
     for part in options.parts:
         lines = pd.DataFrame(parts[part](data, options.repeats)).set_index("table").astype(float)
         lines.loc["mean"] = lines.mean()

@@ -110,13 +110,15 @@ def _term(
     def with_effects(cols: Any) -> list[dict[Any, Any]]:
         return [lines.get(col, {"name": found.columns[col]}) for col in cols]
 
+    steps = _steps(found, term) if kind == "trend" else {"brief_step": (None, 1)}
+    labels = [f"per {steps['per']}"] if kind == "trend" else _labels(term, levels)
     rest = [name for name in found.design.variables if name not in term.variables]
     pictured = order[: min(max(count, 4), panels)] if len(term.variables) == 1 else ()
     return {
         "kind": kind,
         "title": term.name if kind == "other" else term.variables[0],
         "levels": levels,
-        **(_steps(found, term) if kind == "trend" else {"brief_step": (None, 1)}),
+        **steps,
         "coefficients": term.coefficients[:MOST_COEFFICIENTS],
         "adjusted": rest,
         "is_collinear": term.name in found.design.collinear,
@@ -127,7 +129,7 @@ def _term(
         "down": with_effects(order[:count][~rises]),
         "lines": list(lines.values()),
         "is_wide": is_wide,
-        "overviews": _overviews(parts, _labels(kind, term, levels), is_wide) if len(order) else [],
+        "overviews": _overviews(parts, labels, is_wide) if len(order) else [],
         "panels": [(lines[col], panel(found, term, col, curves[col])) for col in pictured],
     }
 
@@ -159,7 +161,7 @@ def _steps(found: Analysis, term: Term) -> dict[str, Any]:
     return {"per": per, "brief_step": (per, 1)}
 
 
-def _labels(kind: str, term: Term, levels: list[Any]) -> list[str]:
+def _labels(term: Term, levels: list[Any]) -> list[str]:
     """Return what each coefficient compares, for an axis."""
     if levels:
         return [

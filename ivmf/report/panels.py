@@ -59,7 +59,7 @@ def _by_class(ax: Axes, classes: "pd.Series[str]", curve: Floats) -> Floats:
     ax.hlines(levels, levels.index - 0.38, levels.index + 0.38, INK, linewidth=1.4, zorder=3)
     ax.set_xlim(-0.6, len(names) - 0.4)
     texts = [canvas.shorten(name) for name in names] * (len(names) <= _MOST_LEVEL_NAMES)
-    if is_crowded := max(map(len, texts), default=0) * len(texts) > 36:
+    if is_crowded := max(map(len, texts), default=0) * len(texts) > 28:
         texts = [text if len(text) < 14 else f"{text[:6]}…{text[-6:]}" for text in texts]
         ax.set_position((0.19, 0.3, 0.78, 0.67))
     turned: dict[str, Any] = {

@@ -24,9 +24,9 @@ def number(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
-def exact(value: float) -> str:
-    """Write a value from the table with the digits that it had."""
-    return f"{value:,.10g}".replace("-", "−")
+def exact(value: float, most: int = 10) -> str:
+    """Write a value from the table with the digits that it had, up to the `most`."""
+    return f"{float(f'{value:.{most}g}'):,.10g}".replace("-", "−")
 
 
 def fixed(value: float) -> str:
