@@ -78,7 +78,8 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
     doubles = np.array([dtype is np.dtype(float) for dtype in dtypes], bool)
     if doubles.any():  # They come at once, as a column at a time takes 20 µs each.
         lo[:, doubles] = hi[:, doubles] = frame.iloc[:, doubles].to_numpy()
-    others = frame.iloc[:, ~doubles] if doubles.any() else frame
+    others = frame.iloc[:, ~doubles]
+    others.attrs = {}  # pandas would give each column a deep copy, of every column's unit.
     for j, (name, column) in zip(np.flatnonzero(~doubles), others.items(), strict=True):
         left, right = column_ends(name, column)
         lo[:, j] = round_toward(left, np.float64, -np.inf)
