@@ -9,7 +9,7 @@ import pandas as pd
 from ivmf._inputs.labels import first_few
 from ivmf._typing import Floats, Integers
 from ivmf.analysis.imputations import Imputations
-from ivmf.analysis.pooling import About, check_interval, mixture
+from ivmf.analysis.pooling import About, check_interval, pooled
 from ivmf.analysis.regression import Analysis, analyse, q_values
 from ivmf.analysis.regression.design import Design
 from ivmf.analysis.samples import Samples
@@ -113,5 +113,7 @@ def _of_samples(
     first, second = np.flatnonzero(codes == 0), np.flatnonzero(codes == 1)
     differences = table.scaled[:, first].mean(axis=1) - table.scaled[:, second].mean(axis=1)
     differences[:, ~(seen_in(table, first) & seen_in(table, second))] = np.nan
-    found = mixture(differences, np.zeros_like(differences), np.inf, level, "samples")
-    return _frame(table.columns, table.log, *found)
+    found = pooled(differences, np.zeros_like(differences), np.inf, level, "samples")
+    return _frame(
+        table.columns, table.log, (found.estimate, found.lower, found.upper), found.p_value
+    )

@@ -9,6 +9,7 @@ from numpy.polynomial import Chebyshev
 from scipy.special import stdtrit
 
 from ivmf._runtime.memory import require_memory
+from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats
 from ivmf.analysis.imputations import FEWEST_DRAWS, Imputations
 from ivmf.analysis.pooling import About, Estimate, check_interval, rubin
@@ -18,11 +19,13 @@ _TILE = 160  # The pairs of this many columns with as many others stay in the ca
 
 
 def standardized(values: Floats) -> Floats:
-    """Give each column a mean of 0 and a mean square of 1, unless it is constant."""
-    centred = values - values.mean(axis=0)
-    centred /= np.abs(centred).max(axis=0, initial=1e-300)  # so that no square overflows
-    spread = np.sqrt((centred**2).mean(axis=0))
-    scores: Floats = centred / np.where(np.ptp(values, axis=0) > 0, spread, np.inf)
+    """Give each column of each table a mean of 0 and a mean square of 1, unless it is constant."""
+    centred = values - values.mean(axis=-2, keepdims=True)
+    spans = np.ptp(centred, axis=-2, keepdims=True)
+    centred /= np.where(spans > 0, spans, np.inf)  # so that no square overflows
+    squares = np.einsum("...ij,...ij->...j", centred, centred)[..., None, :]
+    centred /= np.sqrt(np.where(spans > 0, squares, 1) / values.shape[-2])
+    scores: Floats = centred
     return scores
 
 
@@ -43,7 +46,7 @@ def _pearson(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 def _ranks(values: Floats) -> Floats:
     from scipy.stats import rankdata  # slow to import
 
-    return np.asarray(rankdata(values, axis=0))
+    return np.asarray(rankdata(values, axis=1))
 
 
 def _spearman(x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -91,9 +94,8 @@ def correlation(
     if n < 4:
         raise ValueError(f"a correlation's interval needs at least 4 rows, and the table has {n}")
     require_memory(40 * m * m, f"correlating {m:,} columns", "fit fewer of them")
-    draws = table.scaled.compress(table.varying, axis=2)
-    for draw in draws:
-        draw[:] = standardized(_ranks(draw) if method == "spearman" else draw)
+    draws = table.of_varying()
+    draws = standardized(_ranks(draws) if method == "spearman" else draws)
     # Each pair has its own degrees of freedom, and a t quantile is a smooth function of 1 / df.
     quantile = Chebyshev.interpolate(
         lambda inverse: stdtrit(1 / inverse, (1 + level) / 2), 12, [0, 1 / (FEWEST_DRAWS - 1)]
@@ -102,7 +104,8 @@ def correlation(
     tiles = [slice(start, start + _TILE) for start in range(0, len(varying), _TILE)]
     for a, b in combinations_with_replacement(tiles, 2):
         pairs = (methods[method](draw[:, a], draw[:, b]) for draw in draws)
-        z, error, df = rubin(pairs, np.inf, about)
+        with blas_threads(1):
+            z, error, df = rubin(pairs, np.inf, about)
         reach = error * quantile(1 / df)
         r = np.tanh([z, z - reach, z + reach])
         rows, cols = np.ix_(varying[a], varying[b])

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,16 @@ from ivmf.completion.estimators.bayesian import BayesianMixin
 # A larger table gets fewer draws: about this many cells in all.
 DRAWN_CELLS, FEWEST_DRAWS, MOST_DRAWS = 2e6, 20, 100
 FEWEST_ALIKE = 5
+# While a model of up to this many cells lives, its analyses share one set of draws.
+_MOST_SHARED = 500_000
+_SHARED: "WeakKeyDictionary[Any, Imputations]" = WeakKeyDictionary()
+_FEWEST_SWEEPS = 40
+
+
+def long_axis_first(draws: Floats) -> Floats:
+    """Lay out tables so that their longer axis runs first in memory, as NumPy's inner loops do."""
+    _, n, m = draws.shape
+    return np.ascontiguousarray(draws.swapaxes(1, 2)).swapaxes(1, 2) if n > m else draws
 
 
 class Imputations:
@@ -37,7 +49,8 @@ class Imputations:
                 f"a {type(model).__name__}"
             )
         predictor = model._predictor()
-        self.model, self._fit, self._training = model, predictor.fit, predictor.fit.training_rows()
+        self.model = copy(model)  # The original is free to be fitted again, or deleted.
+        self._fit, self._training = predictor.fit, predictor.fit.training_rows()
         self.rows, self.columns = self._fit.rows.index, self._fit.cols.index
         if self._training.n_rows < len(self.rows):
             raise ValueError("this process holds only some of the rows: fit the table without MPI")
@@ -70,10 +83,17 @@ class Imputations:
         constant = ~self.bounded.any(axis=0) & (inside >= min(FEWEST_ALIKE, len(self.rows)))
         self.seen: Mask = self.varying | constant
 
-    @classmethod
-    def of(cls, model: Any) -> Self:
-        """Return the imputations of a model. Several analyses can share one set."""
-        return model if isinstance(model, cls) else cls(model)
+    @staticmethod
+    def of(model: Any) -> "Imputations":
+        """Return the imputations of a model, which are made once for each fit."""
+        if isinstance(model, Imputations):
+            return model
+        table = _SHARED.get(model) if isinstance(model, BayesianMixin) else None
+        if table is None or table._fit is not model._predictor().fit:
+            table = Imputations(model)
+            if table.lo.size <= _MOST_SHARED:
+                _SHARED[model] = table
+        return table
 
     @cached_property
     def others(self) -> pd.DataFrame:
@@ -106,7 +126,13 @@ class Imputations:
     @cached_property
     def scaled(self) -> Floats:
         """The draws, with each column on its scale."""
-        return self.to_scale(self.draws)
+        return self.to_scale(long_axis_first(self.draws))
+
+    def of_varying(self) -> Floats:
+        """Return the `scaled` draws of the `varying` columns, which the caller must not change."""
+        return (
+            self.scaled if self.varying.all() else long_axis_first(self.scaled[..., self.varying])
+        )
 
     def whole(self, columns: Iterable[Any], copies: int = 1) -> pd.DataFrame:
         """Return these measurements among the other columns, which are repeated `copies` times."""
@@ -122,8 +148,10 @@ class Imputations:
     def to_scale(self, values: ArrayLike, cols: Any = slice(None)) -> Floats:
         """Put values in the columns `cols` on their scales. An open end stays open."""
         out, log = np.array(values, float), self.log[cols]
-        np.copyto(out, self._zeros[cols], where=log & (out <= 0) & np.isfinite(out))
-        np.log(out, out=out, where=log & (out > 0))
+        if (is_low := log & (out <= 0)).any():
+            np.copyto(out, self._zeros[cols], where=is_low & np.isfinite(out))
+            log = log & (out > 0)
+        np.log(out, out=out, where=log)
         return out
 
     def from_scale(self, values: ArrayLike, cols: Any = slice(None)) -> Floats:
@@ -144,14 +172,24 @@ class Imputations:
             for _, column in self.covariates.items()
         )
 
-    def refit(self, lo: Floats, hi: Floats) -> Self:
-        """Fit a model with the same settings and covariates to these cells instead."""
-        frame = self.whole(map(interval_column, lo.T, hi.T))
+    def refit(
+        self, lo: Floats, hi: Floats, rows: Any = slice(None), *, brief: bool = False
+    ) -> Self:
+        """Fit a model with the same settings and covariates to some `rows` of these cells instead.
+
+        An imputer runs half of its chains. If `brief`, the run is a third as long.
+        """
+        frame = self.whole(map(interval_column, lo.T, hi.T)).iloc[rows]
         frame.attrs["roles"] = self.model.columns_["role"].to_dict()
         frame.attrs["units"] = self.model.units_
         model = clone(self.model).set_params(floor=None, ceiling=None, verbose=False)
         model.set_params(random_state=self.seed % 2**32)
         model.set_params(blanks="auto" if self.under_curve.any() else "random")
+        if chains := model.get_params().get("n_chains"):
+            model.set_params(n_chains=(chains + 1) // 2)
+        if brief:
+            sweeps = self.model.n_iter_
+            model.set_params(max_iter=max(sweeps // 3, min(sweeps, _FEWEST_SWEEPS)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The first fit has given them.
             return type(self)(model.fit(frame))

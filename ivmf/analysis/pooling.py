@@ -13,7 +13,7 @@ from ivmf.completion.estimators.bayesian import check_level
 
 About: TypeAlias = Literal["population", "samples"]
 
-_HALVINGS = 30
+_MOST_STEPS, _TOLERANCE = 40, 1e-5  # of the range of the draws' own quantiles
 
 
 class Estimate(NamedTuple):
@@ -89,7 +89,8 @@ def rubin(
     return mean, np.sqrt(total), freedom
 
 
-def _pooled(estimates: Floats, variances: Floats, df: Any, level: float, about: About) -> Pooled:
+def pooled(estimates: Floats, variances: Floats, df: Any, level: float, about: About) -> Pooled:
+    """Apply Rubin's rules along the first axis."""
     mean, error, freedom = rubin(zip(estimates, variances, strict=True), df, about)
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(freedom, -np.abs(mean) / error)
@@ -97,36 +98,45 @@ def _pooled(estimates: Floats, variances: Floats, df: Any, level: float, about: 
     return Pooled(mean, mean - reach, mean + reach, error, freedom, p_value)
 
 
-def mixture(
-    estimates: Floats, variances: Floats, df: Any, level: float, about: About
-) -> tuple[Estimate, Floats]:
-    """Return an estimate, with an interval and a p value from the mixture of the draws' own.
+def mixture(estimates: Floats, variances: Floats, df: Any, level: float, about: About) -> Estimate:
+    """Return an estimate, with an interval from the mixture of the draws' own.
 
     Where a limit hides nearly all of a group, its draws trail off on one side only, and Rubin's
     symmetric interval reaches far past the limit. The mixture does not (Zhou and Reiter, 2010).
     """
     if about == "samples":
-        found = _pooled(estimates, variances, df, level, about)
-        return Estimate(found.estimate, found.lower, found.upper), found.p_value
+        found = pooled(estimates, variances, df, level, about)
+        return Estimate(found.estimate, found.lower, found.upper)
     mean, tail = estimates.mean(axis=0), (1 - level) / 2
     # A few draws understate the spread of them all.
     centres = mean + (estimates - mean) * np.sqrt(1 + 3 / len(estimates))
-    errors = np.sqrt(variances)
     # Normals with the same intervals as the t distributions are much quicker to search.
-    widths = errors * stdtrit(df, tail) / ndtri(tail)
+    widths = np.sqrt(variances) * stdtrit(df, tail) / ndtri(tail)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return Estimate(mean, *(_quantile(centres, widths, share) for share in (tail, 1 - tail)))
 
-    def quantile(share: float) -> Floats:
-        own = centres + widths * ndtri(share)
-        lo, hi = own.min(axis=0), own.max(axis=0)
-        for _ in range(_HALVINGS):
-            middle = (lo + hi) / 2
-            past = ndtr(np.nan_to_num((middle - centres) / widths)).mean(axis=0) > share
-            lo, hi = np.where(past, lo, middle), np.where(past, middle, hi)
-        return np.asarray(hi)
 
-    with np.errstate(divide="ignore", invalid="ignore"):
-        sides = [stdtr(df, sign * centres / errors).mean(axis=0) for sign in (-1, 1)]
-        return Estimate(mean, quantile(tail), quantile(1 - tail)), 2 * np.minimum(*sides)
+def _quantile(centres: Floats, widths: Floats, share: float) -> Floats:
+    """Return a quantile of each mixture of normals, by Newton's method inside a bracket."""
+    own = centres + widths * ndtri(share)
+    shape, own = own.shape[1:], own.reshape(len(own), -1)
+    centres, widths = (
+        np.broadcast_to(each, (len(own), *shape)).reshape(own.shape) for each in (centres, widths)
+    )
+    lo, hi, x = own.min(axis=0), own.max(axis=0), own.mean(axis=0)
+    tolerance, at = _TOLERANCE * (hi - lo), np.flatnonzero(lo < hi)
+    for _ in range(_MOST_STEPS):
+        if not len(at):
+            break
+        z = np.nan_to_num((x[at] - centres[:, at]) / widths[:, at])
+        excess = ndtr(z).mean(axis=0) - share
+        density = np.mean(np.exp(-z * z / 2) / widths[:, at], axis=0) / np.sqrt(2 * np.pi)
+        lo[at], hi[at] = np.where(excess > 0, lo[at], x[at]), np.where(excess > 0, x[at], hi[at])
+        new = x[at] - excess / density
+        new = np.where((lo[at] <= new) & (new <= hi[at]), new, (lo[at] + hi[at]) / 2)
+        moves, x[at] = np.abs(new - x[at]), new
+        at = at[moves > tolerance[at]]
+    return np.asarray(x.reshape(shape))
 
 
 def pool(
@@ -170,4 +180,4 @@ def pool(
         raise ValueError("variances holds a negative number: give squared standard errors")
     if not (freedom > 0).all():
         raise ValueError(f"df must be positive, not {df!r}")
-    return _pooled(values, spreads, freedom, level, "population")
+    return pooled(values, spreads, freedom, level, "population")

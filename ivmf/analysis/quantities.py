@@ -11,7 +11,7 @@ import pandas as pd
 from ivmf._inputs.labels import first_few
 from ivmf._runtime.units import power_between
 from ivmf._typing import Floats, Mask
-from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.imputations import Imputations, long_axis_first
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Quantities:
         """Return a table's columns, and then each of the `totals`."""
         arrays = [field.name for field in fields(cls)[1:]]
         own = cls(table.columns, *(getattr(table, name) for name in arrays))
+        own = replace(own, draws=long_axis_first(own.draws))
         if not totals:
             return own
         units = table.model.units_
@@ -109,7 +110,9 @@ class Quantities:
         if chosen.all():
             return self
         by_row = "draws", "lo", "hi", "bounded", "missing"
-        return replace(self, **{name: getattr(self, name)[..., chosen, :] for name in by_row})
+        kept = {name: getattr(self, name)[..., chosen, :] for name in by_row}
+        kept["draws"] = long_axis_first(kept["draws"])
+        return replace(self, **kept)
 
     @cached_property
     def unit(self) -> Floats:

@@ -58,6 +58,7 @@ class Samples:
             raise ValueError("the table has no column of measurements")
         cells = Cells.of(as_observations(data.iloc[:, measured]))
         others = data.iloc[:, ~measured].reset_index(drop=True)
+        others.attrs = {}  # pandas would copy them at every step.
         return cls(cells, data.index, data.columns[measured], others, units_of(data))
 
     @classmethod

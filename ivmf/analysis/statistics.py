@@ -53,8 +53,7 @@ class _Sample:
         sizes = np.bincount(self.subjects.codes)
         centred = draws - draws.mean(axis=1, keepdims=True)
         centred /= np.abs(centred).max(axis=(0, 1), initial=1e-300)
-        by_subject = centred[:, np.argsort(self.subjects.codes)]
-        totals = np.add.reduceat(by_subject, np.cumsum(sizes) - sizes, axis=1)
+        totals = self.subjects.totals(centred, axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
             # A large subject pulls the mean toward itself, and so hides some of its own distance.
             between = np.sum(totals**2 / (1 - sizes / self.n)[:, None], axis=(0, 1))
@@ -66,14 +65,14 @@ class _Sample:
     ) -> Estimate:
         """Pool each draw's values. `variances` may have a middle axis, with one for each side."""
         sides = variances.reshape(len(values), -1, values.shape[1])
-        result = mixture(values[:, None], sides, self.df, self.level, self.about)[0]
+        result = mixture(values[:, None], sides, self.df, self.level, self.about)
         with np.errstate(over="ignore"):
             return Estimate(*map(back, (result.estimate[0], result.lower[0], result.upper[-1])))
 
     def mean_and_variance(self, draws: Floats) -> tuple[Floats, Floats]:
         """Return each draw's column means, and their variances."""
         with np.errstate(invalid="ignore"):
-            variances = draws.var(axis=1) / (self.n - 1)
+            variances = np.array([draw.var(axis=0) for draw in draws]) / (self.n - 1)
         return draws.mean(axis=1), variances * self.design_effect(draws)
 
     def mean(self) -> Estimate:
@@ -110,20 +109,23 @@ class _Sample:
 
     def geometric_mean(self) -> Estimate:
         draws = self.of.draws
-        logs = np.log(np.where((draws > 0).all(axis=(0, 1)), draws, np.nan))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(draws)
+        logs[..., ~(draws.min(axis=(0, 1)) > 0)] = np.nan
         return self.pooled(*self.mean_and_variance(logs), np.exp)
 
     def quantile(self, share: float, ordered: Floats) -> Estimate:
         """Each side's variance comes from the ranks two standard errors out (Woodruff, 1952)."""
         error = np.sqrt(share * (1 - share) / self.n)
         low, high = np.clip([share - 2 * error, share + 2 * error], 0, 1)
-        below, value, above = self.of.to_scale(np.quantile(ordered, [low, share, high], axis=1))
+        ranks, parts = np.divmod((self.n - 1) * np.array([low, share, high]), 1)
+        before, after = (ordered[:, np.minimum(ranks.astype(int) + k, self.n - 1)] for k in (0, 1))
+        values = before + parts[:, None] * (after - before)
+        below, value, above = self.of.to_scale(values.swapaxes(0, 1))
         slopes = np.stack([(value - below) / (share - low), (above - value) / (high - share)], 1)
         variances = (error * slopes) ** 2
         if self.subjects:
-            variances *= self.design_effect(
-                1.0 * (self.of.to_scale(self.of.draws) > value[:, None])
-            )
+            variances *= self.design_effect(1.0 * (self.of.draws > values[:, 1:2]))
         return self.pooled(value, variances, self.of.from_scale)
 
     def exceeding(self, standards: Floats) -> Estimate:

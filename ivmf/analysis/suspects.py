@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.imputations import Imputations
 from ivmf.analysis.precision import Precision
@@ -21,17 +22,22 @@ SCREENED, FAR = 3.0, 4.0
 ODD_ROW = 6.0
 # It looks shifted if a move from one of so many columns divides its squared distance by this.
 MOST_STARTS, MENDED = 100, 5
-ROUNDS, MOST_IN_A_ROW, FEWEST_ROWS = 3, 3, 10
+ROUNDS, MOST_IN_A_ROW, FEWEST_ROWS, ENOUGH_ROWS = 3, 3, 10, 600
 # A value looks mistyped if it is this many times its expected value, or that fraction of it.
 MISTYPED = 5.0
 
 
+def _median(values: Floats) -> Floats:
+    """Return each column's median, leaving out NaN. One sort is much quicker than NumPy's own."""
+    ordered, count = np.sort(values, axis=0), np.sum(~np.isnan(values), axis=0, keepdims=True)
+    low, high = (np.take_along_axis(ordered, k // 2, axis=0)[0] for k in (count - 1, count))
+    return np.asarray(low / 2 + high / 2)
+
+
 def _spread(values: Floats) -> Floats:
     """Return each column's standard deviation, as its bulk shows it. That of ties is inf."""
-    median: Any = np.ma.median
-    bulk = median(np.abs(values - median(values, axis=0)), axis=0) / ndtri(0.75)
-    spread: Floats = np.where(np.ma.filled(bulk, 0) > 0, bulk, np.inf)
-    return spread
+    bulk = _median(np.abs(values - _median(values))) / ndtri(0.75)
+    return np.where(bulk > 0, bulk, np.inf)
 
 
 def _peel(
@@ -45,10 +51,8 @@ def _peel(
     clean, taken, each = centred.copy(), np.zeros_like(known), np.arange(len(known))
     weights, pulls = precision.diagonal, precision.pulls(centred)
     # An estimate lies nearer to its expected value than a measurement would.
-    spreads, distances = (
-        _spread(np.ma.array(pulls, mask=~exact & (exact.sum(axis=0) >= FEWEST_ROWS))),
-        [],
-    )
+    estimated = ~exact & (exact.sum(axis=0) >= FEWEST_ROWS)
+    spreads, distances = _spread(np.where(estimated, np.nan, pulls)), []
     for _ in range(MOST_IN_A_ROW):
         deviations = np.where(known & ~taken, np.abs(pulls) / spreads, 0)
         worst = deviations.argmax(axis=1)
@@ -57,7 +61,7 @@ def _peel(
         rows = each[deviations[each, worst] > SCREENED]
         taken[rows, worst[rows]] = True
         clean[rows, worst[rows]] -= moves[rows]
-        pulls = precision.pulls(clean)
+        pulls[rows] = precision.pulls(clean[rows])
     return clean, taken, distances[0]
 
 
@@ -96,13 +100,18 @@ def _shift(values: Floats, scores: Callable[[Floats], Floats], precision: Precis
 def _judge(table: Imputations, suspects: Mask, left_out: Mask) -> tuple[Floats, Floats]:
     """Return the log of each suspect's two-sided tail probability, and its expected value.
 
-    The model is fitted again without them, or it would have bent to suit them.
+    The model is fitted again without them, or it would have bent to suit them. Of a long table's
+    other rows, a sample is enough for that.
     """
     (rows, cols), gone = np.nonzero(suspects), suspects | left_out[:, None]
     if not len(rows):
         return np.empty(0), np.empty(0)
-    refit = table.refit(np.where(gone, -np.inf, table.lo), np.where(gone, np.inf, table.hi))
-    chances, expected = refit.surprise(rows, cols, table.lo[suspects], table.hi[suspects])
+    used = suspects.sum(axis=1) > 0
+    wanted = max(ENOUGH_ROWS, 10 * len(table.columns), 3 * int(used.sum()))
+    used[np.random.default_rng(table.seed).permutation(len(used))[:wanted]] = True
+    lo, hi = np.where(gone, -np.inf, table.lo), np.where(gone, np.inf, table.hi)
+    refit, places = table.refit(lo, hi, used, brief=True), np.cumsum(used) - 1
+    chances, expected = refit.surprise(places[rows], cols, table.lo[suspects], table.hi[suspects])
     return chances, expected
 
 
@@ -145,7 +154,7 @@ def outliers(model: Any, *, threshold: float = 0.001) -> pd.DataFrame:
         raise ValueError(f"threshold must be a probability, such as 0.001, not {threshold!r}")
     table = Imputations.of(model)
     completed = table.scaled.mean(axis=0)
-    centres, spreads = np.median(completed, axis=0), _spread(completed)
+    centres, spreads = _median(completed), _spread(completed)
     # Where most of a column shares one value, any other value is far from it.
     used = table.varying & np.isfinite(spreads)
     suspects, odd = np.zeros(completed.shape, bool), np.zeros(len(completed), bool)
@@ -160,9 +169,10 @@ def outliers(model: Any, *, threshold: float = 0.001) -> pd.DataFrame:
             table.from_scale(completed),
             (~table.missing[:, used], table.measured[:, used]),
         )
-        suspects[:, used], odd, precision = _screen(scores(values), *kinds)
-        tried = np.flatnonzero(odd | (suspects.sum(axis=1) == MOST_IN_A_ROW)).tolist()
-        shifts = {row: note for row in tried if (note := _shift(values[row], scores, precision))}
+        with blas_threads(1):
+            suspects[:, used], odd, precision = _screen(scores(values), *kinds)
+            tried = np.flatnonzero(odd | (suspects.sum(axis=1) == MOST_IN_A_ROW)).tolist()
+            shifts = {k: note for k in tried if (note := _shift(values[k], scores, precision))}
     shifted = np.isin(np.arange(len(odd)), list(shifts))
     suspects[shifted] = False
     notes = shifts | {

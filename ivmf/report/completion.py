@@ -172,7 +172,7 @@ def describe(
             "cells": picture(partial(plot.cells, model), 8, 4.5),
             "losses": picture(partial(plot.convergence, model), 6, 2.8),
         }
-    table = Imputations(model)
+    table = Imputations.of(model)
     summary = analysis.summary(table, subject=subject, level=level)
     threshold = 10.0 ** -max(3, len(str(n * m)))  # so that chance alone lists under one cell
     return "table.html", facts | {

@@ -1,4 +1,12 @@
 """Standards, totals and subjects in `summary`."""
+import gc
+import weakref
+
+from scipy.special import ndtr
+
+from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.pooling import mixture
+
 
 import numpy as np
 import pandas as pd
@@ -9,7 +17,6 @@ from scipy import stats
 import ivmf
 from benchmarks.calibration import names, table_of
 from ivmf import analysis
-from ivmf.analysis.imputations import Imputations
 
 LOGS = np.random.default_rng(0).normal(size=(60, 3)) * 0.6 + np.random.default_rng(1).normal(
     size=(60, 1)
@@ -66,6 +73,27 @@ def test_a_total_of_measured_columns_is_summarised_as_a_column_of_sums(measured)
     sums = fit(pd.DataFrame({"sum": VALUES[:, :2].sum(axis=1)}))
     assert found.index.tolist() == ["y0", "y1", "y2", "sum"]
     assert_allclose(found.loc["sum"], analysis.summary(sums, standards={"sum": 3}).loc["sum"], 1e-6)
+
+
+def test_the_analyses_of_a_fit_share_draws_that_do_not_outlive_it():
+    model = ivmf.BayesianMF(1, ceiling=5, random_state=0).fit([[1, 2], [2, 4], [3, 5]])
+    first = weakref.ref(Imputations.of(model))
+    assert Imputations.of(model) is first()
+    model.fit([[1, 2], [2, 4], [9, 5], [4, 1]])
+    assert analysis.summary(model)["n"].tolist() == [4, 4]
+    second = weakref.ref(Imputations.of(model))
+    del model
+    gc.collect()
+    assert first() is second() is None
+
+
+def test_the_quantile_of_a_mixture_is_where_its_distribution_function_says():
+    random = np.random.default_rng(0)
+    estimates, variances = random.standard_t(2, (30, 50)), random.lognormal(-2, 3, (30, 50))
+    found = mixture(estimates, variances, np.inf, 0.9, "population")
+    centres = found.estimate + (estimates - found.estimate) * np.sqrt(1.1)
+    for end, share in (found.lower, 0.05), (found.upper, 0.95):
+        assert_allclose(ndtr((end - centres) / np.sqrt(variances)).mean(axis=0), share, atol=1e-3)
 
 
 def test_a_total_allows_for_its_censored_parts(censored):

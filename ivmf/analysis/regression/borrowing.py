@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_ndtr, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.analysis.regression.design import Hypothesis
@@ -32,7 +32,7 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
     borrowed = np.zeros(len(outcomes.lo), bool)
     hidden, is_fitted = 1 - outcomes.two_sided.mean(axis=1), np.isfinite(fit.sigma)
     spare = outcomes.two_sided.sum(axis=1) - basis.shape[1]
-    # Faint blanks borrow nothing: on real tables that finds no more, and doubles the false findings.
+    # Faint blanks borrow nothing: on real tables that finds no more, and errs twice as often.
     is_wanting = (hidden > LEAST_HIDDEN) & (spare >= _FEWEST_SPARE) & ~outcomes.blank.any(axis=1)
     wanting = np.flatnonzero(is_fitted & is_wanting)
     able = np.flatnonzero(is_fitted & (hidden <= MOST_HIDDEN))

@@ -105,7 +105,9 @@ class Design:
         _refuse_too_many(count)
         matrix = np.equal.outer(codes[rows], np.arange(count)).astype(float)
         title = "group" if name is None else str(name)
-        variables = pd.DataFrame({name: pd.Categorical(codes[rows])} if count else {}, range(len(matrix)))
+        variables = pd.DataFrame(
+            {name: pd.Categorical(codes[rows])} if count else {}, range(len(matrix))
+        )
         design = cls._of_terms(rows, variables, [Term(title, [title] * count, matrix, [name])])
         return replace(design, hypotheses=design.hypotheses[:1])
 

@@ -73,7 +73,7 @@ class Detection:
         """
 
         def allow_for(columns: Mask, chance: Floats | float, given: Outcomes) -> None:
-            p_value = np.nan_to_num(fit.of(given).estimates().p_value, nan=1)
+            p_value = np.nan_to_num(fit.of(given).effects(0.5).p_value, nan=1)
             effects.p_value[columns] = np.maximum(effects.p_value[columns], chance * p_value)
 
         # A column may be one of the few that need an unusual shift.

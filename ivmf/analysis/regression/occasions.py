@@ -9,12 +9,12 @@ date, and k is the number of rows in a date, weighted as the estimate weighs the
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import fdtrc, fdtri, stdtrit
 
-from ivmf._typing import Floats, Integers
+from ivmf._typing import Floats
 from ivmf.analysis.regression.design import Design
 from ivmf.analysis.regression.likelihood import Effects, Regression
+from ivmf.analysis.regression.subjects import Subjects
 from ivmf.analysis.regression.variables import read_dates
 from ivmf.analysis.samples import Samples
 
@@ -31,7 +31,7 @@ def allow_for_dates(
     for name, variable in design.variables.items():
         if variable.dtype.kind != "f" or (dates := read_dates(samples.column(name))) is None:
             continue
-        days = pd.factorize(dates[design.rows].dt.floor("D"))[0]
+        days = Subjects.of(name, dates[design.rows].dt.floor("D"))
         terms = [term for term in design.terms if name in term.variables]
         used = 1 + sum(len(term.coefficients) for term in terms if term.variables == [name])
         correlation, df, p_value = _within_days(fit, days, used)
@@ -41,7 +41,7 @@ def allow_for_dates(
         for k, hypothesis in enumerate(fit.hypotheses):
             if hypothesis.term in [term.name for term in terms]:
                 weights = hypothesis.contrasts @ fit.basis.T
-                clustered = sum(np.sum(_totals(known * w, days) ** 2, axis=1) for w in weights)
+                clustered = sum(np.sum(days.totals(known * w, 1) ** 2, axis=1) for w in weights)
                 rows = clustered / np.maximum(known @ np.sum(weights**2, axis=0), 1e-300)
                 inflation = 1 + correlation * np.maximum(rows - 1, 0)
                 wider = np.flatnonzero(inflation > 1)
@@ -52,32 +52,28 @@ def allow_for_dates(
     return None
 
 
-def _totals(values: Floats, codes: Integers) -> Floats:
-    """Return each column's total for each code."""
-    sizes = np.bincount(codes)
-    return np.add.reduceat(values[:, np.argsort(codes)], np.cumsum(sizes) - sizes, axis=1)
-
-
-def _within_days(fit: Regression, days: Integers, used: int) -> tuple[Floats, Floats, Floats]:
+def _within_days(fit: Regression, days: Subjects, used: int) -> tuple[Floats, Floats, Floats]:
     """Return each column's ρ by analysis of variance, the df between days, and the p-value."""
     known, residuals = 1.0 * ~fit.outcomes.missing, fit.residuals()
     with np.errstate(divide="ignore", invalid="ignore"):
         if fit.subjects:  # Taking this share of each subject's mean makes its rows independent.
             codes, ratio = fit.subjects.codes, (fit.total / fit.sigma)[:, None] ** 2 - 1
-            visits = np.maximum(_totals(known, codes), 1)
+            visits = np.maximum(fit.subjects.totals(known, 1), 1)
             shares = (1 - (1 + visits * ratio) ** -0.5) / visits
-            residuals = residuals - known * (shares * _totals(residuals, codes))[:, codes]
-        sizes = _totals(known, days)
+            residuals = residuals - known * (shares * fit.subjects.totals(residuals, 1))[:, codes]
+        sizes = days.totals(known, 1)
         n, count = sizes.sum(axis=1), np.count_nonzero(sizes, axis=1)
         df, df_within = count - used, n - count - (fit.basis.shape[1] - used)
-        between = np.sum(_totals(residuals, days) ** 2 / np.maximum(sizes, 1), axis=1)
+        between = np.sum(days.totals(residuals, 1) ** 2 / np.maximum(sizes, 1), axis=1)
         f = between / df / ((np.sum(residuals**2, axis=1) - between) / df_within)
         f[(df < _FEWEST_SPARE) | (df_within < _FEWEST_SPARE)] = np.nan
         size = (n - np.sum(sizes**2, axis=1) / n) / (count - 1)
         return np.maximum(f - 1, 0) / (f - 1 + size), df, fdtrc(df, df_within, f)
 
 
-def _inflated(effects: Effects, factor: Floats, most_df: Floats, rank: int, level: float) -> Effects:
+def _inflated(
+    effects: Effects, factor: Floats, most_df: Floats, rank: int, level: float
+) -> Effects:
     """Multiply the variance of some effects, each of which tests `rank` coefficients."""
     df, share, estimate = np.minimum(effects.df, most_df), (1 + level) / 2, effects.estimate
     f = 1 / fdtri(effects.df, rank, np.maximum(effects.p_value, 1e-300))

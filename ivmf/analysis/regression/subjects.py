@@ -47,16 +47,15 @@ class Subjects:
         """The number of subjects."""
         return int(self.codes.max()) + 1
 
-    def means(self, values: Floats) -> Floats:
-        """Return each subject's mean of each column of `values`."""
-        sums = np.zeros((self.count, values.shape[1]))
-        np.add.at(sums, self.codes, values)
-        means: Floats = sums / np.bincount(self.codes)[:, None]
-        return means
+    def totals(self, values: Floats, axis: int) -> Floats:
+        """Add up each subject's rows, which lie along this axis."""
+        sizes, ordered = np.bincount(self.codes), values.take(np.argsort(self.codes), axis)
+        return np.add.reduceat(ordered, np.cumsum(sizes) - sizes, axis)
 
     def spare(self, design: Design) -> int:
         """Return the degrees of freedom that the design leaves between subjects."""
-        within = design.basis - self.means(design.basis)[self.codes]
+        means = self.totals(design.basis, 0) / np.bincount(self.codes)[:, None]
+        within = design.basis - means[self.codes]
         between = design.basis.shape[1] - np.linalg.matrix_rank(within, 1e-8)
         return self.count - int(between)
 
@@ -130,6 +129,6 @@ def _candidates(samples: Samples, design: Design) -> Iterator[tuple[Subjects, bo
     levels = [(rows.names[k], pd.Series(rows.get_level_values(k))) for k in range(depth)]
     for name, column in (*samples.others[design.rows].items(), *levels):
         is_code = column.dtype.kind in "OUT" or named_for(str(name)) == "code"
-        if is_code and name not in design.variables and not is_dates(column):
+        if is_code and name not in design.variables and column.count() and not is_dates(column):
             is_named = bool(_IDS.search(" ".join(words_of(name))))
             yield Subjects.of(name, column), is_named and column.nunique() >= FEWEST_IDS
