@@ -51,6 +51,7 @@ def test_the_result_has_a_row_for_each_term_and_column():
     assert_frame_equal(TABLE, before)
 
 
+@pytest.mark.filterwarnings("ignore:this model ignores the covariates")
 def test_a_fitted_model_gives_its_cells_limits_and_scales():
     plain = pd.DataFrame(np.exp(LOGS), columns=["y0", "y1", "y2"]).assign(site=TABLE["site"])
     model = ivmf.BayesianMF(1, floor=1, log=True).fit(plain)
@@ -351,6 +352,7 @@ def test_variances_of_unlike_sizes_are_not_shared():
     assert regress(table.assign(site=ROWS[:10] % 2), "site").attrs["prior_df"] == 0
 
 
+@pytest.mark.filterwarnings("ignore:this model ignores the covariates")
 def test_compare_is_the_regression_on_one_factor():
     model = ivmf.BayesianMF(1, log=True).fit(TABLE.drop(columns="year"))
     found, pair = (

@@ -47,7 +47,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
-@pytest.mark.filterwarnings("ignore:the rest of the table makes")
+@pytest.mark.filterwarnings("ignore:the rest of the table makes", "ignore:covariates are not")
 def test_a_browser_shows_the_report_with_labels_as_text_and_loads_nothing(browser):
     table = ivmf.datasets.make_laboratory(60, random_state=0)[0][["site", "Zn", "Cd", "Pb", "Cu"]]
     table = table.set_axis(["site", *AWKWARD, "Cu"], axis=1).replace({"upstream": MARKUP})
@@ -117,7 +117,7 @@ def test_pca_of_a_table_with_limits_is_pooled():
         (["decompose", WINE, "--rank", "2"], "rows components"),
         (["decompose", WINE, "--rank", "1"], "components"),
         (["decompose", WINE, "--rank", "2", "--method", "pca"], "rows components"),
-        (["complete", LAB, "--model", "cmc"], "groups cells fit"),
+        (["complete", LAB, "--model", "cmc"], "warnings groups cells fit"),
     ],
 )
 def test_each_kind_of_fit_has_a_report(words, expected):
