@@ -16,7 +16,7 @@ from ivmf._runtime import communicator
 from ivmf._runtime.checkpoint import checkpointing
 from ivmf._runtime.threads import thread_pools, within_quota
 from ivmf.cli import ranks
-from ivmf.cli.job import Job
+from ivmf.cli.job import REPORT, Job
 from ivmf.cli.messages import say
 from ivmf.cli.options import PCA_METHODS, flag
 from ivmf.cli.output import SUMMARY, Output
@@ -58,6 +58,7 @@ def run(
             digests = {name: file_digest(path) for name, path in named.items()}
         writers = ranks.writers(job)
         output.earlier_results(writers)
+        write_report = writers.pop(REPORT, None)
         say(str(job.data.report))
         warn_of_doubts(job.data, options)
 
@@ -75,7 +76,15 @@ def run(
                 record["columns"][name] = fitted
             record |= facts | {"warnings": warned, "seconds": seconds}
             output.publish(files, _plain(record | configuration()))
-    say("\n".join([*lines, f"wrote to {output.folder}: {', '.join([*files, SUMMARY])}"]))
+        say("\n".join(lines))
+
+        # A run that is stopped during the report keeps all the rest.
+        if write_report and not group.rank:
+            with _timed(seconds, "report"):
+                files |= output.write_aside({REPORT: write_report})
+            seconds["total"] = round(time.monotonic() - started, 3)
+            output.extend(REPORT, files, _plain(record | configuration()))
+    say(f"wrote to {output.folder}: {', '.join([*files, SUMMARY])}")
 
 
 def kind_of_job(options: Namespace) -> Callable[[Namespace], Job]:

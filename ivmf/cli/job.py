@@ -19,6 +19,7 @@ from ivmf.io.writing import Fields, write_table
 
 Writer: TypeAlias = Callable[[Path], object]
 MakeTable: TypeAlias = Callable[[], pd.DataFrame | Fields]
+REPORT = "report.html"
 _MOST_NAMED = 12
 
 
@@ -92,7 +93,7 @@ class Job(ABC):
         if self.options.plot:
             writers |= {f"{name}.png": _plot_writer(draw) for name, draw in self.pictures().items()}
         if self.options.report:
-            writers["report.html"] = partial(self.write_report, by=self._groups())
+            writers[REPORT] = partial(self.write_report, by=self._groups())
         return writers | {"model.npz": self.model.save}
 
     def _groups(self) -> Any:
@@ -125,6 +126,7 @@ class Job(ABC):
     def write_report(self, path: Path, **settings: Any) -> None:
         """Write the page about the fit."""
         about: Any = {"title": Path(self.options.input).name, "read": self.data.report}
+        about["verbose"] = not self.options.quiet
         ivmf.write_report(
             self.model, path, X=self.data.whole, warnings=self.warned, **about, **settings
         )

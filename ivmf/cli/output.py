@@ -3,6 +3,7 @@
 New files are written to a hidden folder. Then the earlier results move out, summary.json first, and
 the new ones move in, summary.json last. Until that last move, `_undo` can take everything back,
 also after a kill. summary.json lists each result's digest, which tells them from the user's files.
+The report, which takes long, joins the other results once they are in place.
 """
 
 import json
@@ -101,13 +102,7 @@ class Output:
 
     def publish(self, files: Mapping[str, str | None], summary: dict[str, Any]) -> None:
         """Replace the earlier results with the `files` that were written aside, and a summary."""
-        content = {"format": _FORMAT} | summary | {"files": files}
-
-        def write_summary(path: Path) -> None:
-            with atomic_write(path) as file:
-                file.write(json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
-
-        self.write_aside({SUMMARY: write_summary})
+        self._write_summary(files, summary)
         earlier = self.earlier_results(files)
         self._earlier.mkdir()
         for name in earlier:
@@ -115,6 +110,27 @@ class Output:
         for name in (*files, SUMMARY):
             (self._new / name).rename(self.folder / name)
         sync_folder(self.folder)
+
+    def extend(self, name: str, files: Mapping[str, str | None], summary: dict[str, Any]) -> None:
+        """Add one of the `files`, written aside, to the others, which are published already.
+
+        The summary lists it first, so that it is never taken for one of the user's files.
+        """
+        self.earlier_results([name])
+        shutil.rmtree(self._earlier)
+        self._write_summary(files, summary)
+        for each in SUMMARY, name:
+            (self._new / each).replace(self.folder / each)
+        sync_folder(self.folder)
+
+    def _write_summary(self, files: Mapping[str, str | None], summary: dict[str, Any]) -> None:
+        content = {"format": _FORMAT} | summary | {"files": files}
+
+        def write(path: Path) -> None:
+            with atomic_write(path) as file:
+                file.write(json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
+
+        self.write_aside({SUMMARY: write})
 
     def _undo(self) -> None:
         """Take back a `publish` that did not finish, and remove the hidden folder."""

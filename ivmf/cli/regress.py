@@ -14,7 +14,7 @@ from ivmf._inputs.labels import first_few
 from ivmf.analysis.regression import FALSE_DISCOVERIES, analyse
 from ivmf.analysis.regression.design import Design
 from ivmf.analysis.samples import Samples
-from ivmf.cli.job import Job, MakeTable, Writer, logs_line
+from ivmf.cli.job import REPORT, Job, MakeTable, Writer, logs_line
 from ivmf.cli.options import DEFAULT_LEVEL
 from ivmf.cli.reading import read_input
 from ivmf.io.inputs import read_any
@@ -70,7 +70,7 @@ class RegressionJob(Job):
         writers: dict[str, Writer] = {
             "effects.csv": lambda path: write_table(for_r(self._effects()), path)
         }
-        return writers | ({"report.html": self.write_report} if self.options.report else {})
+        return writers | ({REPORT: self.write_report} if self.options.report else {})
 
     def write_report(self, path: Path, **_: Any) -> None:  # noqa: D102
         from ivmf.report import write_regression_report

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ivmf import __version__
 from ivmf._runtime.atomic import atomic_write
+from ivmf._runtime.iteration import tell
 from ivmf.analysis.pooling import check_interval
 from ivmf.analysis.regression import Analysis
 from ivmf.completion.estimators.base import CompletionModel
@@ -32,6 +33,7 @@ def write_report(
     level: float = 0.9,
     standardize: bool = True,
     self_check: bool = True,
+    verbose: bool = False,
 ) -> None:
     """Write a report as one HTML file, atomically. It has no script, and loads nothing.
 
@@ -59,6 +61,8 @@ def write_report(
         As for `ivmf.analysis.pca`.
     self_check : bool, default=True
         Run `ivmf.analysis.validate`, which takes three more fits.
+    verbose : bool, default=False
+        Name each stage on standard error as it starts.
 
     Examples
     --------
@@ -69,15 +73,20 @@ def write_report(
     """
     check_is_fitted(model)
     check_interval(level)
+    def stage(name: str) -> None:
+        if verbose:
+            tell(f"report: {name}")
+
     with figures.style():
         if isinstance(model, CompletionModel):
             template, facts = completion.describe(
-                model, X, by, subject, level, standardize, self_check
-            )
+                model, X, by, subject, level, standardize, self_check, stage
+ )
         elif X is None:
             raise ValueError(f"a report on {type(model).__name__} needs its table: pass X=")
         else:
             template, facts = "decomposition.html", decomposition.describe(model, X, by)
+    stage("the page")
     given = {"title": title, "read": read, "warnings": list(warnings), "model": model}
     _write(path, template, facts | given, model.units_, level)
 

@@ -1,5 +1,6 @@
 """What the page says about a completion model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -150,8 +151,9 @@ def describe(
     level: float,
     standardize: bool,
     self_check: bool,
+    stage: Callable[[str], None],
 ) -> tuple[str, dict[str, Any]]:
-    """Return the name of a template, and what it needs."""
+    """Return the name of a template, and what it needs. `stage` is told of the progress."""
     columns = model.columns_
     counts = columns[KINDS].sum()
     shape = n, m = model._fit.rows.size, model._fit.cols.size
@@ -165,6 +167,7 @@ def describe(
     is_analysed = isinstance(model, BayesianMixin) and m <= MOST_COLUMNS and filled
     groups, facts["found"], facts["untestable"] = None, None, None
     if is_analysed or (model._fit.training and (len(columns) > m or by is not None)):
+        stage("tests of groups and trends")
         groups, subject, tests = _findings(model, X, by, subject, level)
         facts |= tests
     if not is_analysed:
@@ -172,17 +175,21 @@ def describe(
             "cells": picture(partial(plot.cells, model), 8, 4.5),
             "losses": picture(partial(plot.convergence, model), 6, 2.8),
         }
+    stage("each column's statistics")
     table = Imputations.of(model)
     summary = analysis.summary(table, subject=subject, level=level)
+    facts |= {"analytes": _analytes(table, summary), "groups": None, "check": None}
+    if groups is not None and facts["found"]:
+        facts["groups"] = _groups(table, groups, subject, level)
+    if self_check:
+        stage("the self-check, which fits the model three more times")
+        facts["check"] = _self_check(table, level)
+    stage("correlations and principal components")
+    facts["structure"] = _structure(table, groups, level, standardize)
+    stage("suspect values")
     threshold = 10.0 ** -max(3, len(str(n * m)))  # so that chance alone lists under one cell
     return "table.html", facts | {
-        "analytes": _analytes(table, summary),
         "subject": summary.attrs["subject"],
-        "groups": _groups(table, groups, subject, level)
-        if groups is not None and facts["found"]
-        else None,
-        "check": _self_check(table, level) if self_check else None,
-        "structure": _structure(table, groups, level, standardize),
         "suspects": analysis.outliers(table, threshold=threshold).to_dict("records"),
         "threshold": threshold,
         "covariates": [] if table.covariates is None else table.covariates.columns.tolist(),
