@@ -73,6 +73,7 @@ def write_report(
     """
     check_is_fitted(model)
     check_interval(level)
+
     def stage(name: str) -> None:
         if verbose:
             tell(f"report: {name}")
@@ -81,7 +82,7 @@ def write_report(
         if isinstance(model, CompletionModel):
             template, facts = completion.describe(
                 model, X, by, subject, level, standardize, self_check, stage
- )
+            )
         elif X is None:
             raise ValueError(f"a report on {type(model).__name__} needs its table: pass X=")
         else:

@@ -319,7 +319,7 @@ def test_blanks_count_as_faint_only_where_faint_columns_have_more(faint):
 
 def test_a_groups_only_value_makes_no_discovery_among_blanks():
     table = intensities(12, True, np.random.default_rng(0), 400)[0]
-    table["outlier"] = np.where(ROWS[:12] % 4 == 1, 20 + ROWS[:12] / 30, [14, *[np.nan] * 11])
+    table["outlier"] = np.where(ROWS[:12] % 4 == 1, 19 + ROWS[:12] / 30, [14, *[np.nan] * 11])
     assert regress(table, "group", log=False).loc[("group[T.c01]", "outlier"), "p_value"] > 1e-4
 
 

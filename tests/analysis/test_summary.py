@@ -1,22 +1,20 @@
 """Standards, totals and subjects in `summary`."""
+
 import gc
 import weakref
-
-from scipy.special import ndtr
-
-from ivmf.analysis.imputations import Imputations
-from ivmf.analysis.pooling import mixture
-
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import ndtr
 
 import ivmf
 from benchmarks.calibration import names, table_of
 from ivmf import analysis
+from ivmf.analysis.imputations import Imputations
+from ivmf.analysis.pooling import mixture
 
 LOGS = np.random.default_rng(0).normal(size=(60, 3)) * 0.6 + np.random.default_rng(1).normal(
     size=(60, 1)

@@ -84,13 +84,17 @@ def test_a_run_that_is_stopped_during_the_report_keeps_its_tables(monkeypatch, c
     words = ["complete", LAB, "--max-iter", "10", "--report", "-o", "out"]
     with monkeypatch.context() as patch:
         patch.setattr(ivmf.analysis, "validate", interrupt)
-        assert main(words) == 130
+        with pytest.raises(KeyboardInterrupt):
+            main(words)
     assert "report: the self-check" in capsys.readouterr().err
     listed = json.loads(Path("out/summary.json").read_text())["files"]
     assert "completed.csv" in listed
     assert {path.name for path in Path("out").iterdir()} == {*listed, "summary.json"}
     assert main(words) == 0
-    assert json.loads(Path("out/summary.json").read_text())["files"].keys() == {*listed, "report.html"}
+    assert json.loads(Path("out/summary.json").read_text())["files"].keys() == {
+        *listed,
+        "report.html",
+    }
 
 
 def test_the_command_writes_a_report_and_draws_that_agree_with_the_library():
