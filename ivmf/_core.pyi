@@ -220,7 +220,7 @@ def sweep_mixture(
     lo: _Floats,
     hi: _Floats,
     covariates: _Floats,
-    outliers: bool,
+    witnesses: int,
     groups: _Positions,
     rounding: _Floats,
     chains: Sequence[dict[str, NDArray[Any]]],
@@ -233,7 +233,7 @@ def condition_rows(
     lo: _Floats,
     hi: _Floats,
     covariates: _Floats,
-    outliers: bool,
+    witnesses: int,
     draws: Sequence[dict[str, _Floats]],
     seed: int,
     threads: int,
@@ -242,12 +242,12 @@ def draw_rows(
     lo: _Floats,
     hi: _Floats,
     covariates: _Floats,
-    outliers: bool,
-    draw: dict[str, _Floats],
+    witnesses: int,
+    draws: Sequence[dict[str, _Floats]],
     steps: int,
     seed: int,
     threads: int,
-) -> _Floats: ...
+) -> tuple[_Floats, _Floats, _Floats]: ...
 def truncated_normals(lo: _Floats, hi: _Floats, seed: int) -> _Floats: ...
 def count_cells(
     lines: _Positions, keep: NDArray[np.bool_] | None, count: int

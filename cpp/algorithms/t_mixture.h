@@ -25,12 +25,16 @@ inline Lanes same(double x) {
 
 inline Index packed(Index i, Index j) { return triangle(std::max(i, j)) + std::min(i, j); }
 
+// What may show that a measured cell is an outlier. The values drawn for intervals follow that
+// verdict and then uphold it, even if it is wrong, so only models saved in format 2 go by kAll.
+enum class Witnesses { kNone, kMeasured, kAll };
+
 // Columns are standardised.
 struct Table {
   Index rows, cols, terms;
   const double *lo, *hi;     // rows x cols
   const double* covariates;  // rows x terms
-  bool outliers;             // whether a measured cell may be one
+  Witnesses witnesses;
 
   Evidence evidence(Index i, Index j) const { return {lo[i * cols + j], hi[i * cols + j]}; }
 };
@@ -84,14 +88,22 @@ struct MixtureSweep {
 // Each chain runs on one thread.
 void sweep_mixture(const MixtureSweep& sweep, std::span<const MixtureChain> chains, int threads);
 
-// Takes each row through the draws, a step for each. For each cell that is not measured, in row
-// order, and each draw, writes the normal distribution that the cell has before it is cut to its
-// interval. A row's result depends on that row and the seed alone.
-void condition_rows(const Table& table, std::span<const Components> draws, std::uint64_t seed,
-                    float* centres, float* spreads, int threads, const Poll& poll);
+// For each cell that is not measured, in row order, and each draw: the normal distribution that the
+// cell has before it is cut to its interval.
+struct HiddenNormals {
+  float *centres, *spreads;
+};
 
-// Draws each row's values jointly, and independently of the other rows', in up to `steps`.
-void draw_rows(const Table& table, const Components& components, Index steps, std::uint64_t seed,
-               double* values, int threads, const Poll& poll);
+// Takes each row through the draws, a step for each. A row's result depends on that row and the
+// seed alone.
+void condition_rows(const Table& table, std::span<const Components> draws, std::uint64_t seed,
+                    HiddenNormals normals, int threads, const Poll& poll);
+
+// Likewise, and also writes the cells' `values`, which are joint within a row and independent
+// between rows. A row with intervals takes about `steps` to forget its start, and again as many in
+// all between the draws.
+void draw_rows(const Table& table, std::span<const Components> draws, Index steps,
+               std::uint64_t seed, HiddenNormals normals, double* values, int threads,
+               const Poll& poll);
 
 }  // namespace ivmf

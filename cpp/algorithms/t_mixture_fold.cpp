@@ -26,6 +26,8 @@ struct Row {
       key = Random(key, cell.is_exact() ? std::llround(std::numbers::e * cell.lo + 1e3) : 0).bits();
     }
   }
+
+  bool has_intervals() const { return settle == kSettleIntervals; }
 };
 
 // The rows of one block, at their start.
@@ -74,42 +76,58 @@ void for_each_block(const Table& table, Index steps, int threads, const Poll& po
   }
 }
 
-}  // namespace
+// The random numbers of a row under one draw, and the steps that it takes before the recorded one.
+struct Visit {
+  Random random;
+  Index steps;
+};
 
-void condition_rows(const Table& table, std::span<const Components> draws, std::uint64_t seed,
-                    float* centres, float* spreads, int threads, const Poll& poll) {
+// Takes each row through the draws, as plan(row, its number, the draw's number) says.
+template <class Plan>
+void follow(const Table& table, std::span<const Components> draws, HiddenNormals normals,
+            double* values, int threads, const Poll& poll, Plan plan) {
   const Index count = std::ssize(draws);
   std::vector<Row> rows;
   std::vector<Index> starts = {0};
   for (Index i = 0; i < table.rows; ++i) {
     starts.push_back(starts.back() + rows.emplace_back(table, i).hidden * count);
   }
-  for_each_block(table, count, threads, poll, [&](Block& block) {
+  for_each_block(table, count + kSettleIntervals, threads, poll, [&](Block& block) {
     for (Index d = 0; d < count; ++d) {
       block.sampler.use(draws[d]);
       for (Index i = block.first; i < block.end; ++i) {
         if (rows[i].hidden == 0) continue;
-        Random random(seed + rows[i].key, d);
-        const RowSampler::Record record{centres + starts[i] + d, spreads + starts[i] + d, count};
-        for (Index left = d == 0 ? rows[i].settle : 0; left >= 0; --left) {
-          block.sampler.step(i, block.state(i), random, false, left == 0 ? &record : nullptr);
+        Index at = starts[i] + d;
+        const RowSampler::Record record{normals.centres + at, normals.spreads + at, count};
+        const RowState state = block.state(i);
+        auto [random, steps] = plan(rows[i], i, d);
+        while (steps-- > 0) block.sampler.step(i, state, random);
+        block.sampler.step(i, state, random, false, &record);
+        for (Index j = 0; values && j < table.cols; ++j) {
+          if (!table.evidence(i, j).is_exact()) values[at] = state.values[j], at += count;
         }
       }
     }
   });
 }
 
-void draw_rows(const Table& table, const Components& components, Index steps, std::uint64_t seed,
-               double* values, int threads, const Poll& poll) {
-  for_each_block(table, steps, threads, poll, [&](Block& block) {
-    block.sampler.use(components);
-    Anchor anchor(components.precisions, table.cols);
-    for (Index i = block.first; i < block.end; ++i) {
-      Random random(seed, i);
-      const Index count = std::min(steps, 2 * Row(table, i).settle);
-      block.sampler.steps(i, block.state(i), random, count, anchor);
-      std::copy_n(block.state(i).values, table.cols, values + i * table.cols);
-    }
+}  // namespace
+
+void condition_rows(const Table& table, std::span<const Components> draws, std::uint64_t seed,
+                    HiddenNormals normals, int threads, const Poll& poll) {
+  follow(table, draws, normals, nullptr, threads, poll, [&](const Row& row, Index, Index d) {
+    return Visit{Random(seed + row.key, d), d == 0 ? row.settle : 0};
+  });
+}
+
+void draw_rows(const Table& table, std::span<const Components> draws, Index steps,
+               std::uint64_t seed, HiddenNormals normals, double* values, int threads,
+               const Poll& poll) {
+  const Index count = std::ssize(draws);
+  follow(table, draws, normals, values, threads, poll, [&](const Row& row, Index i, Index d) {
+    const Index first = row.has_intervals() ? steps : std::min(steps, row.settle);
+    const Index between = row.has_intervals() ? ceil_div(steps, count) : 0;
+    return Visit{Random(seed, i * count + d), d == 0 ? first : between};
   });
 }
 

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "algorithms/t_mixture.h"
-#include "algorithms/t_mixture_anchor.h"
 #include "base/buffer.h"
 #include "base/evidence.h"
 #include "base/random.h"
@@ -84,20 +83,6 @@ class RowSampler {
     return std::max(distance_.of[*state.component], 0.0);
   }
 
-  // As `count` calls of step(), for a row with no outlier yet.
-  void steps(Index i, RowState state, Random& random, Index count, Anchor& anchor) {
-    if (count == 0) return;
-    load(i, state.values);
-    anchor.set(lo_, hi_, state.values, pull_.data(), distance_);
-    for (advance(state, random); --count > 0; advance(state, random)) {
-      if (std::find(state.outlier, state.outlier + cols_, true) < state.outlier + cols_) {
-        load(i, state.values);
-      } else {
-        anchor.pull(state.values, *state.component, pull_.data(), distance_);
-      }
-    }
-  }
-
   // The last row's values, less what its covariates explain.
   const double* unexplained() const { return x_.data(); }
 
@@ -125,9 +110,8 @@ class RowSampler {
     pull();
   }
 
-  void advance(RowState state, Random& random, bool keep_component = false,
-               const Record* record = nullptr) {
-    if (table_.outliers) review_outliers(state, random);
+  void advance(RowState state, Random& random, bool keep_component, const Record* record) {
+    if (table_.witnesses != Witnesses::kNone) review_outliers(state, random);
     integrate_missing(state.outlier);
     if (!keep_component) {
       Lanes odds;
@@ -170,8 +154,8 @@ class RowSampler {
     }
   }
 
-  // Draws whether a measured cell is an outlier, with the component, weight and missing values
-  // integrated out.
+  // Draws whether a measured cell is an outlier, with the component, the weight and the cells that
+  // are no witnesses integrated out.
   void review(Index j, RowState state, Random& random) {
     const auto suppose = [&](bool outlier) {
       state.outlier[j] = outlier, state.values[j] = lo_[j];
@@ -180,7 +164,7 @@ class RowSampler {
     };
     const auto log_density = [&](bool outlier) {
       suppose(outlier);
-      integrate_missing(state.outlier);
+      integrate_missing(state.outlier, table_.witnesses == Witnesses::kMeasured);
       Lanes odds;
       const double top = weigh_components(odds);
       return top + std::log(sum(odds)) + std::lgamma(shape()) -
@@ -190,10 +174,11 @@ class RowSampler {
     suppose(draw_outlier(lo_[j], with - without, random));
   }
 
-  void sort_cells(const bool* outlier) {
+  void sort_cells(const bool* outlier, bool ignore_intervals) {
     Index missing = 0, intervals = 0, hidden = 0;
     for (Index j = 0; j < cols_; ++j) {
-      const bool open = !cell(j).is_exact(), absent = cell(j).is_missing();
+      const bool open = !cell(j).is_exact(),
+                 absent = cell(j).is_missing() | (open & ignore_intervals);
       missing_[missing] = intervals_[intervals] = j, place_[j] = hidden;
       missing += absent | outlier[j], intervals += open & !absent, hidden += open;
     }
@@ -202,8 +187,8 @@ class RowSampler {
 
   // With the missing values' block of the precision as LᵀL, leaves L⁻ᵀ pull in `shift_`. Its
   // squared length is the part of the distance that is due to their present values.
-  void integrate_missing(const bool* outlier) {
-    sort_cells(outlier);
+  void integrate_missing(const bool* outlier, bool ignore_intervals = false) {
+    sort_cells(outlier, ignore_intervals);
     for (Index a = 0; a < missing_count_; ++a) {
       const Lanes* row = &precisions_[triangle(missing_[a])];
       for (Index b = 0; b <= a; ++b) factor_[triangle(a) + b] = row[missing_[b]];

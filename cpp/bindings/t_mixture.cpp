@@ -8,7 +8,7 @@ namespace {
 
 using Dicts = const std::vector<py::dict>&;
 
-Table table_of(Array lo, Array hi, Array covariates, bool outliers) {
+Table table_of(Array lo, Array hi, Array covariates, int witnesses) {
   const Index rows = lo.shape(0), cols = lo.shape(1), terms = covariates.shape(1);
   require(cols > 0 && rows <= INT32_MAX, "wrong shape");
   return {rows,
@@ -17,7 +17,7 @@ Table table_of(Array lo, Array hi, Array covariates, bool outliers) {
           contiguous<const double>(lo, {rows, cols}),
           contiguous<const double>(hi, {rows, cols}),
           contiguous<const double>(covariates, {rows, terms}),
-          outliers};
+          static_cast<Witnesses>(witnesses)};
 }
 
 // With kWritten unset, the caller promises to read only.
@@ -38,10 +38,10 @@ Components components_of(const py::dict& arrays, const Table& table) {
           field<double, kWritten>(arrays, "effects", {table.terms, table.cols})};
 }
 
-void sweep_chains(Array lo, Array hi, Array covariates, bool outliers, Array groups, Array rounding,
+void sweep_chains(Array lo, Array hi, Array covariates, int witnesses, Array groups, Array rounding,
                   Dicts chains, const std::vector<std::uint64_t>& seeds, Index number, bool warming,
                   int threads) {
-  const Table table = table_of(lo, hi, covariates, outliers);
+  const Table table = table_of(lo, hi, covariates, witnesses);
   const Index n = table.rows, p = table.cols;
   require(!chains.empty() && seeds.size() == chains.size(), "each chain needs a seed");
   const Index group_count = chains[0]["effect_precisions"].cast<py::array>().shape(0);
@@ -67,40 +67,53 @@ void sweep_chains(Array lo, Array hi, Array covariates, bool outliers, Array gro
   without_gil([&] { sweep_mixture(sweep, views, checked_threads(threads)); });
 }
 
-py::tuple condition(Array lo, Array hi, Array covariates, bool outliers, Dicts draws,
+// The draws of the parameters, and room for the normals of a table's hidden cells under each.
+struct Following {
+  std::vector<Components> draws;
+  py::array_t<float> centres, spreads;
+  HiddenNormals normals;
+
+  Following(const Table& table, Dicts dicts) {
+    for (const py::dict& draw : dicts) draws.push_back(components_of<false>(draw, table));
+    Index hidden = 0;
+    for (Index c = 0; c < table.rows * table.cols; ++c) hidden += !(table.lo[c] == table.hi[c]);
+    centres = py::array_t<float>({hidden, std::ssize(draws)});
+    spreads = py::array_t<float>({hidden, std::ssize(draws)});
+    normals = {centres.mutable_data(), spreads.mutable_data()};
+  }
+};
+
+py::tuple condition(Array lo, Array hi, Array covariates, int witnesses, Dicts draws,
                     std::uint64_t seed, int threads) {
-  const Table table = table_of(lo, hi, covariates, outliers);
-  std::vector<Components> views;
-  for (const py::dict& draw : draws) views.push_back(components_of<false>(draw, table));
-  Index hidden = 0;
-  for (Index c = 0; c < table.rows * table.cols; ++c) hidden += table.lo[c] < table.hi[c];
-  py::array_t<float> centres({hidden, std::ssize(views)}), spreads({hidden, std::ssize(views)});
-  float *to_centres = centres.mutable_data(), *to_spreads = spreads.mutable_data();
+  const Table table = table_of(lo, hi, covariates, witnesses);
+  const Following out(table, draws);
   without_gil([&] {
-    condition_rows(table, views, seed, to_centres, to_spreads, checked_threads(threads),
-                   SignalPoll());
+    condition_rows(table, out.draws, seed, out.normals, checked_threads(threads), SignalPoll());
   });
-  return py::make_tuple(centres, spreads);
+  return py::make_tuple(out.centres, out.spreads);
 }
 
-py::array_t<double> draw(Array lo, Array hi, Array covariates, bool outliers,
-                         const py::dict& arrays, Index steps, std::uint64_t seed, int threads) {
-  const Table table = table_of(lo, hi, covariates, outliers);
-  const Components components = components_of<false>(arrays, table);
-  return fill(table.rows * table.cols, [&](double* out) {
-    draw_rows(table, components, steps, seed, out, checked_threads(threads), SignalPoll());
+py::tuple draw(Array lo, Array hi, Array covariates, int witnesses, Dicts draws, Index steps,
+               std::uint64_t seed, int threads) {
+  const Table table = table_of(lo, hi, covariates, witnesses);
+  const Following out(table, draws);
+  py::array values = fill(out.centres.size(), [&](double* to) {
+    draw_rows(table, out.draws, steps, seed, out.normals, to, checked_threads(threads),
+              SignalPoll());
   });
+  return py::make_tuple(values.reshape({out.centres.shape(0), out.centres.shape(1)}), out.centres,
+                        out.spreads);
 }
 
 }  // namespace
 
 void bind_t_mixture(py::module_& module) {
   module.attr("mixture_components") = kComponents;
-  module.def("sweep_mixture", sweep_chains, "lo"_a, "hi"_a, "covariates"_a, "outliers"_a,
+  module.def("sweep_mixture", sweep_chains, "lo"_a, "hi"_a, "covariates"_a, "witnesses"_a,
              "groups"_a, "rounding"_a, "chains"_a, "seeds"_a, "number"_a, "warming"_a, "threads"_a);
-  module.def("condition_rows", condition, "lo"_a, "hi"_a, "covariates"_a, "outliers"_a, "draws"_a,
+  module.def("condition_rows", condition, "lo"_a, "hi"_a, "covariates"_a, "witnesses"_a, "draws"_a,
              "seed"_a, "threads"_a);
-  module.def("draw_rows", draw, "lo"_a, "hi"_a, "covariates"_a, "outliers"_a, "draw"_a, "steps"_a,
+  module.def("draw_rows", draw, "lo"_a, "hi"_a, "covariates"_a, "witnesses"_a, "draws"_a, "steps"_a,
              "seed"_a, "threads"_a);
 }
 

@@ -109,11 +109,7 @@ class Imputations:
 
     def sample(self, count: int, random_state: Any = None) -> Floats:
         """Return completed tables, as (draws, rows, columns), in the data's units."""
-        tables: Any = self.model.sample(count, random_state=random_state)
-        if not isinstance(tables, np.ndarray):
-            kept = np.delete(np.arange(tables[0].shape[1]), list(self._training.others))
-            tables = [table.iloc[:, kept].to_numpy(float) for table in tables]
-        return np.where(self.measured, self.lo, tables)
+        return self.model._draw(count, random_state)
 
     @cached_property
     def draws(self) -> Floats:

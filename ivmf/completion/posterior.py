@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ivmf import _core
-from ivmf._typing import Floats, Integers, Mask
+from ivmf._typing import Floats, Integers
 from ivmf.completion.choices.tails import OUTWARD, Tails
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.detection import Curve
@@ -31,6 +31,8 @@ class Posterior(ABC):
     tails: Tails
     # Cells are summarised in runs with this many normals.
     normals_at_once = 1 << 16
+    # The pull of the tails may start this many standard deviations short of a cell's mean.
+    caution = 0.0
 
     @property
     @abstractmethod
@@ -52,9 +54,13 @@ class Posterior(ABC):
 
     @abstractmethod
     def draw_jointly(
-        self, cells: Cells, slot: int, random: np.random.Generator, threads: int
+        self, cells: Cells, slots: Integers, random: np.random.Generator, threads: int
     ) -> Floats:
-        """Draw the cells from the model as it is, given the kept draw number `slot`."""
+        """Draw as `draw` does, but from the model as it is, without the map of the tails."""
+
+    def about(self, cells: Cells) -> tuple["Posterior", Cells]:
+        """Return a posterior that answers about a few cells most cheaply, and those as its own."""
+        return self, cells
 
     @cached_property
     def _stretches(self) -> Floats:
@@ -96,12 +102,18 @@ class Posterior(ABC):
         """Return these cells' stretches, as the core takes them."""
         return np.ascontiguousarray(self.tails.edges_of(cells)), cells.cols, self._stretches
 
-    def _pulled(
-        self, values: Floats, cells: Cells, means: Callable[[Mask], Floats], *, undo: bool = False
-    ) -> Floats:
-        """Pull in values, in place. Only cells beyond the extremes need their `means`."""
+    def _assured(self, centres: Floats, spreads: Floats, cells: Cells, threads: int) -> Floats:
+        """Return how low, and how high, each cell surely is: its mean, less the `caution`."""
+        margins = self.caution * _deviations(centres, spreads)
+        assured: Floats = _means(centres, spreads, cells, threads) - OUTWARD * margins
+        return assured.clip(cells.lo, cells.hi)
+
+    def pulled(self, values: Floats, cells: Cells, threads: int, *, undo: bool = False) -> Floats:
+        """Pull in the values of cells that are cut, in place. Cells are their last axis."""
         if (far := self.tails.are_extreme(cells, values)).any():
-            values[..., far] = self.tails.pull(cells[far], values[..., far], means(far), undo=undo)
+            posterior, own = self.about(cells[far])
+            assured = posterior.summarise(partial(self._assured, threads=threads), own, threads)
+            values[..., far] = self.tails.pull(cells[far], values[..., far], assured, undo=undo)
         return values
 
     def quantiles(self, cells: Cells, levels: Floats, threads: int) -> Floats:
@@ -113,11 +125,10 @@ class Posterior(ABC):
 
         def statistic(centres: Floats, spreads: Floats, part: Cells, own: Floats) -> Floats:
             normals, stretches = (centres, spreads, part.lo, part.hi), self._stretches_of(part)
-            values = _core.posterior_quantiles(*normals, stretches, own, ndtri(own), threads)
-            return self._pulled(values, part, partial(_means_of, centres, spreads, part, threads))
+            return _core.posterior_quantiles(*normals, stretches, own, ndtri(own), threads)
 
-        levels = np.broadcast_to(levels, (len(levels), len(cells)))
-        values = self.summarise(statistic, self.tails.cut(cells), threads, levels)
+        levels, cut = np.broadcast_to(levels, (len(levels), len(cells))), self.tails.cut(cells)
+        values = self.pulled(self.summarise(statistic, cut, threads, levels), cut, threads)
         spanned = self.tails.fully_censored[cells.cols] & self.tails.are_censored(cells)
         return np.where(
             spanned & (levels != 0.5), np.where(levels < 0.5, cells.lo, cells.hi), values
@@ -127,27 +138,29 @@ class Posterior(ABC):
         """Return the chance that each cell is above its `thresholds`, of shape (some, cells)."""
 
         def statistic(centres: Floats, spreads: Floats, part: Cells, own: Floats) -> Floats:
-            means = partial(_means_of, centres, spreads, part, threads)
-            own = self._pulled(own.copy(), part, means, undo=True)
             normals = centres, spreads, part.lo, part.hi
             return _core.posterior_above(*normals, self._stretches_of(part), own, threads)
 
-        return self.summarise(statistic, self.tails.cut(cells), threads, thresholds)
+        cut = self.tails.cut(cells)
+        unpulled = self.pulled(thresholds.astype(float), cut, threads, undo=True)
+        return self.summarise(statistic, cut, threads, unpulled)
 
-    def draw(self, cells: Cells, slot: int, random: np.random.Generator, threads: int) -> Floats:
-        """Draw each cell, given the kept draw number `slot`."""
+    def draw(
+        self, cells: Cells, slots: Integers, random: np.random.Generator, threads: int
+    ) -> Floats:
+        """Draw each cell given each of the kept draws with these numbers, as (slots, cells)."""
         cells = self.tails.cut(cells)
-        values = self.draw_jointly(cells, slot, random, threads)
-        values = self.tails.stretch(cells, values, self._stretches[cells.cols, slot])
-        return self._pulled(values, cells, lambda far: self.mean(cells[far], threads))
+        values = self.draw_jointly(cells, slots, random, threads)
+        if np.isfinite(self.tails.edges).any():
+            values = self.tails.stretch(cells, values, self._stretches.T[slots][:, cells.cols])
+        return self.pulled(values, cells, threads)
 
     def deviations(self, measured: Cells, threads: int) -> Floats:
         """Return how many standard deviations each value lies from its prediction."""
 
         def statistic(centres: Floats, spreads: Floats, part: Cells) -> Floats:
-            spread = np.sqrt(np.median(spreads, axis=1) ** 2 + centres.var(axis=1))
-            distances: Floats = np.abs(part.lo - np.median(centres, axis=1)) / spread
-            return distances
+            distances: Floats = np.abs(part.lo - np.median(centres, axis=1))
+            return distances / _deviations(centres, spreads)
 
         return self.summarise(statistic, measured, threads)
 
@@ -156,8 +169,10 @@ def _means(centres: Floats, spreads: Floats, cells: Cells, threads: int) -> Floa
     return _core.posterior_mean(centres, spreads, cells.lo, cells.hi, threads)
 
 
-def _means_of(centres: Floats, spreads: Floats, cells: Cells, threads: int, chosen: Mask) -> Floats:
-    return _means(centres[chosen], spreads[chosen], cells[chosen], threads)
+def _deviations(centres: Floats, spreads: Floats) -> Floats:
+    """Return each cell's standard deviation, which a few draws with heavy tails do not inflate."""
+    deviations: Floats = np.sqrt(np.median(spreads, axis=1) ** 2 + centres.var(axis=1))
+    return deviations
 
 
 def reported_outliers(suspects: Cells, deviations: Floats, cells: Cells) -> Integers:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
@@ -204,8 +205,13 @@ class Predictor:
             in_model = Unmeasured.among(in_model) if self.fit.curve else in_model
             out[:, asked.rows, asked.cols] = self._inside(in_model, statistic)
 
-    def _fill(self, cells: Cells, statistic: Statistic | None, out: Floats, first: int = 0) -> None:
-        """Fill a matrix for each result, at every place in the rows from `first` on."""
+    def _fill(
+        self, cells: Cells, statistic: Statistic | None, out: Floats, first: int, *, are_ends: bool
+    ) -> None:
+        """Fill a matrix for each result, at every place in the rows from `first` on.
+
+        Unless the results `are_ends` of intervals, each keeps the constant sums.
+        """
         (n, m), model, transform = cells.shape, self.fit.model, self.fit.transform
         # A missing value's estimate is the model's value, unless a support cuts its distribution.
         mostly_uncut = (
@@ -222,13 +228,13 @@ class Predictor:
                 transform.restore(values, slice(-1), out=out[0, top : top + height])
             self._write(self._merged(cells), None, out, first)
         else:
-            for top, known in cells.row_blocks(1 + 4 * CHUNK // m):
+            for top, known in cells.row_blocks(1 + 32 * CHUNK // (m * (7 + len(out)))):
                 table = self.every_place(known)
                 for parts in self.fit.sums:
                     table = parts.narrow(table)
                 self._write(table, statistic, out[:, top:], first + top)
-                for parts in self.fit.sums if len(out) == 1 else ():  # Not an interval's two ends.
-                    parts.close(out[0, top : top + table.shape[0]], table, transform.discrete)
+                for parts, matrix in product(self.fit.sums, () if are_ends else out):
+                    parts.close(matrix[top : top + table.shape[0]], table, transform.discrete)
 
     def _frame(self, matrix: Floats, labels: Labels | None, rows: DataRows) -> pd.DataFrame:
         frame = pd.DataFrame(matrix, index=labels, columns=self.fit.cols.labels, copy=False)
@@ -236,17 +242,28 @@ class Predictor:
             frame.insert(at, other.name, other.array, allow_duplicates=True)
         return frame
 
-    def complete(self, statistic: Statistic | None = None, count: int = 1) -> list[Table]:
-        """Return the training rows, filled in: a table for each of the statistic's results."""
-        rows, labels, cols = self.fit.training_rows(), self.fit.rows.labels, self.fit.cols
-        matrices = _allocate(count, rows.n_rows, cols.size)
+    def matrices(
+        self, statistic: Statistic | None = None, count: int = 1, *, are_ends: bool = False
+    ) -> Floats:
+        """Return the training rows, filled in: a matrix for each of the statistic's results."""
+        rows, n_cols = self.fit.training_rows(), self.fit.cols.size
+        matrices = _allocate(count, rows.n_rows, n_cols)
         positions = rows.cells.rows - np.int32(rows.first)
-        cells = replace(rows.cells, rows=positions, shape=(rows.n_rows, cols.size))
-        self._fill(cells, statistic, matrices, rows.first)
-        if labels is None and cols.labels is None:
-            return list(matrices)
+        cells = replace(rows.cells, rows=positions, shape=(rows.n_rows, n_cols))
+        self._fill(cells, statistic, matrices, rows.first, are_ends=are_ends)
+        return matrices
+
+    def labelled(self, matrices: Floats) -> Floats | list[pd.DataFrame]:
+        """Give `matrices` the training rows' labels and other columns, if they had any."""
+        rows, labels = self.fit.training_rows(), self.fit.rows.labels
+        if labels is None and self.fit.cols.labels is None:
+            return matrices
         labels = None if labels is None else labels[rows.first : rows.last]
         return [self._frame(each, labels, rows) for each in matrices]
+
+    def complete(self, ends: Statistic | None = None) -> list[Table]:
+        """Return the table of estimates, or those of an interval's two `ends`."""
+        return list(self.labelled(self.matrices(ends, 2 if ends else 1, are_ends=bool(ends))))
 
     def _fold_in(self, cells: Cells, covariates: pd.DataFrame | None) -> Self:
         fit = self.fit
@@ -269,16 +286,12 @@ class Predictor:
             yield span, block, self._fold_in(block, covariates)
 
     def complete_new(
-        self,
-        rows: DataRows,
-        labels: Labels | None,
-        statistic: Statistic | None = None,
-        count: int = 1,
+        self, rows: DataRows, labels: Labels | None, ends: Statistic | None = None
     ) -> list[Table]:
         """As `complete`, for new rows. Each is filled from its own cells alone."""
-        matrices = _allocate(count, *rows.cells.shape)
+        matrices = _allocate(2 if ends else 1, *rows.cells.shape)
         for span, block, folded in self.folded(rows):
-            folded._fill(block, statistic, matrices[:, span])
+            folded._fill(block, ends, matrices[:, span], 0, are_ends=bool(ends))
         return [each if labels is None else self._frame(each, labels, rows) for each in matrices]
 
     def predict_new(

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ivmf._runtime.archive import Record
 from ivmf._runtime.checks import require
+from ivmf.completion.mixture_model.imputation import ALL_CELLS
 
 _COMPLETION = ("BayesianImputer", "BayesianMF", "CMC", "PMF")
 
@@ -109,8 +110,10 @@ def _add_in_format_3(fit: dict[str, Any]) -> None:
     """Add what format 2 lacks, so that every estimate stays as it was."""
     transform, model = fit["transform"].fields, fit["model"].fields
     transform.update(logit=np.zeros_like(transform["log"]), levels=None, piles=None)
+    if "mixtures" in model:
+        model["caution"] = 0.0
     if model.get("mixtures"):
-        model["mixtures"].fields["outliers"] = True
+        model["mixtures"].fields["witnesses"] = ALL_CELLS
     # What the columns showed was not kept. So each cell is stretched from its own limit, and the
     # pull starts four standard deviations out.
     outward = np.outer([-1.0, 1.0], np.ones(len(transform["log"])))

@@ -46,6 +46,7 @@ from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.mixture_model.imputation import (
     COMPONENTS,
     LARGEST,
+    WITNESSES,
     DenseRows,
     Imputation,
     Mixtures,
@@ -331,7 +332,7 @@ _IMPUTATION = record(
         record(
             Mixtures,
             parameters=such_that(_PARAMETERS, _are_precisions, "is incomplete"),
-            outliers=_FLAG,
+            witnesses=such_that(count(), WITNESSES.__contains__, "is unknown"),
         )
     ),
     factors=optional(_factor_draws(1)),
@@ -340,6 +341,7 @@ _IMPUTATION = record(
     row_steps=such_that(count(), lambda steps: 1 <= steps <= 16, "is out of range"),
     seed=count(),
     rows=optional(DENSE_ROWS),
+    caution=such_that(_NUMBER, lambda caution: 0 <= caution <= 1, "is out of range"),
 )
 
 

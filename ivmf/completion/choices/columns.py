@@ -8,10 +8,10 @@ import numpy as np
 
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Integers, Mask
-from ivmf.completion.choices.layout import Layout, inliers, open_loose_ends
+from ivmf.completion.choices.layout import Layout, are_of_one_size, inliers, open_loose_ends
 from ivmf.completion.choices.marginals import Curves
 from ivmf.completion.choices.scale import choose_scale, zeros_as_non_detects
-from ivmf.completion.choices.standardisation import are_of_one_size, by_column
+from ivmf.completion.choices.standardisation import by_column
 from ivmf.completion.choices.steps import Levels, Piles, look_discrete
 from ivmf.completion.choices.support import choose_support
 from ivmf.completion.choices.transform import Transform

@@ -11,8 +11,11 @@ from ivmf.completion.data.evidence import RANGED
 
 # Up to this many columns are taken to be different quantities.
 FEW_COLUMNS = 64
-# A table has this share of its cells or, if its columns are few, this many in each.
+# A table has this share of its cells or, if its columns are few, this many in each. A quarter of
+# those will do if they are of unlike sizes, as in a laboratory's long file.
 TABLE_DENSITY, FULL_COLUMN = 0.3, 20
+# Columns whose sizes or spreads are within this ratio of the typical one are alike.
+ALIKE = 4.0
 # A rating scale has at most this many levels, and uses each many times.
 MOST_LEVELS, USES_OF_LEVEL = 20, 5
 # Shapes are judged on about this many cells of a column.
@@ -42,12 +45,24 @@ class Layout:
 def choose_layout(cells: Cells) -> tuple[Layout, str]:
     """Return the layout of the recorded cells, and the reason."""
     size, (n, m), is_ratings = cells.size, cells.occupied(), _is_rating_scale(cells)
-    is_full = size >= TABLE_DENSITY * n * m or (m <= FEW_COLUMNS and size >= FULL_COLUMN * m)
+    is_full = size >= TABLE_DENSITY * n * m
+    if not is_full and m <= FEW_COLUMNS and 4 * size >= FULL_COLUMN * m:
+        is_full = size >= FULL_COLUMN * m or not are_of_one_size(cells)
     layout = Layout(is_ratings, is_full, is_full and not is_ratings and m <= FEW_COLUMNS)
     if is_ratings:
         return layout, "ratings, as the values take a few even steps"
     kind = "narrow table" if layout.is_narrow else "wide table" if is_full else "sparse matrix"
     return layout, f"a {kind}, with {size / (n * m):.0%} of the cells of {m:,} columns"
+
+
+def are_of_one_size(cells: Cells) -> bool:
+    """Say whether the columns, in the data's units, are mostly of one size."""
+    sums = cells.total(
+        lambda c: np.bincount(c.cols, np.abs(c.stand_ins()), cells.shape[1]).astype(float)
+    )
+    counts = cells.count(1)
+    sizes = np.sort(sums[counts > 0] / counts[counts > 0])
+    return bool(sizes[-1 - len(sizes) // 10] <= 2 * ALIKE * sizes[len(sizes) // 10])
 
 
 def _is_rating_scale(cells: Cells) -> bool:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ivmf.completion.choices import Choices, Settings
-from ivmf.completion.choices.layout import SAMPLE, sample_columns
+from ivmf.completion.choices.layout import SAMPLE, are_of_one_size, sample_columns
 from ivmf.completion.choices.rank import Ladder, choose_ladder, sweeps_within_budget
 from ivmf.completion.choices.ratings import RatingScale, find_scale
 from ivmf.completion.choices.sampling import (
@@ -20,7 +20,6 @@ from ivmf.completion.choices.sampling import (
     choose_run_lengths,
     decide_for_sampler,
 )
-from ivmf.completion.choices.standardisation import are_of_one_size
 from ivmf.completion.choices.tails import choose_tails
 from ivmf.completion.choices.transform import logarithms
 from ivmf.completion.data.cells import Cells

@@ -214,16 +214,16 @@ def choose_run_lengths(
 def choose_mixture_weight(cells: Cells, tails: Tails) -> tuple[float, str]:
     """Return the mixture's weight, in quarters, from the rows that two columns typically share.
 
-    Beyond a limit the two models err in different ways, so there the weight is rounded down. That
-    keeps some factor draws in all but a long table, where they would take most of the time.
+    Beyond a limit the two models err in different ways, so there the weight is nearly rounded down.
+    That keeps some factor draws in all but a long table.
     """
-    (n, m), censored = cells.shape, tails.are_censored(cells)
+    m, censored = cells.shape[1], tails.are_censored(cells)
     shared = float(((cells.count(0, ~censored) / m) ** 2).sum())
     weight = 0.0
     if m <= MOST_MIXTURE_COLUMNS and shared >= m + 2:  # Fewer rows show no covariance.
-        has_limits = 20 * cells.count(1, censored).sum() > cells.size and n <= 2 * SAMPLED_ROWS
+        has_limits = 20 * cells.count(1, censored).sum() > cells.size
         share = shared / (shared + EVEN_ROWS * max(m - FREE_COLUMNS, 0))
-        weight = (math.floor if has_limits else round)(4 * share) / 4
+        weight = math.floor(4 * share + (0.1 if has_limits else 0.5)) / 4
     models = {0.0: "a factor model", 1.0: "a mixture of multivariate t distributions"}
     both = f"{weight:.0%} of the draws from {models[1]} and the rest from {models[0]}"
     why = f"as about {shared:.0f} rows have any two of the {m} columns measured"

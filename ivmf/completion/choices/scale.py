@@ -22,8 +22,8 @@ from ivmf.completion.data.dataset import Problem
 from ivmf.completion.data.distributed import Partition
 from ivmf.completion.least_squares import ALS, Form
 
-# The prior log odds for a curve, in a column that has FEWEST cells. They are reversed in one that
-# has fewer.
+# The prior log odds for a curve. They are reversed in a matrix under FEWEST by FEWEST, where a
+# trial could not tell if the curve is wrong.
 DOUBT, FEWEST = 3.0, 8
 # Over values whose logs have a smaller standard deviation, the curve is nearly a straight line.
 NARROW = 0.3
@@ -121,7 +121,7 @@ def _favoured(
     # A column may be wider than its few measured values suggest.
     chance = np.exp(2 / np.sqrt(np.maximum(bent.n_measured, 1)))
     widths = np.where(varying, bent.deviation * chance, np.where(limited, np.inf, 0))
-    odds = np.where(known >= FEWEST, DOUBT, -DOUBT)
+    odds = DOUBT if known.max() >= FEWEST or known.sum() >= FEWEST**2 else -DOUBT
     amounts = (widths >= 1.5 * NARROW) & (odds > 0)
     votes = np.clip(evidence, -DOUBT, DOUBT)  # No one column can carry the others.
     if votes[varying].mean() < -DOUBT / 3 or _speak_against(votes[varying]):
@@ -132,17 +132,17 @@ def _favoured(
         curved = (widths >= NARROW) & (evidence + np.where(limited, odds, -DOUBT) > 0)
         return curved, curved | amounts
 
-    odds = np.where(widths >= NARROW, odds, -DOUBT)
-    curved = amounts | ((2 * widths >= NARROW) & (evidence + odds > 0))
+    convincing = evidence + np.where(widths >= NARROW, odds, -DOUBT) > 0
+    curved = amounts | (convincing & (1.5 * widths >= NARROW))
     # Many columns may show together what none shows alone. Narrow ones need logs only if their
     # spreads follow their sizes, as those of proteins do.
-    typical = np.median(bent.deviation[varying])
+    typical, wider = np.quantile(bent.deviation[varying], [0.5, 0.75])
     on_curve, on_line = (
         np.ptp(np.quantile(np.log(each.deviation[varying]), [0.25, 0.75]))
         for each in (bent, straight)
     )
     follow_sizes = on_line > on_curve * (2 + 10 / np.sqrt(varying.sum()))
-    if votes[varying].sum() > DOUBT and (1.5 * typical >= NARROW or follow_sizes):
+    if votes[varying].sum() > DOUBT and (max(1.5 * typical, wider) >= NARROW or follow_sizes):
         curved |= 2 * widths * chance > typical
     return curved, curved
 

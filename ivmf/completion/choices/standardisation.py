@@ -12,14 +12,12 @@ import numpy as np
 
 from ivmf import _core
 from ivmf._typing import Floats, Mask
-from ivmf.completion.choices.layout import SAMPLE, inliers, sample_columns
+from ivmf.completion.choices.layout import ALIKE, SAMPLE, inliers, sample_columns
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 
 # A column this many deviations from the typical centre is left to its bias.
 CENTRE_TOLERANCE = 4.0
-# For a penalised model, columns whose spreads are within this ratio of the typical one are alike.
-ALIKE = 4.0
 # The spread of a constant column, as a share of its value.
 CONSTANT = 1e-9
 # Subtracting a blank can leave an amount under 0, by up to this share of the column's greatest.
@@ -115,16 +113,6 @@ def pooled(cells: Cells, log: Mask, ratio: float = 2.0) -> Transform:
         spreads[alone] = np.abs(centres[alone]) / (sizes[alone] + 2)
         moved[alone] = centres[alone]
     return Transform.of(unit * np.append(moved, centre), unit * np.append(spreads, spread), log)
-
-
-def are_of_one_size(cells: Cells) -> bool:
-    """Say whether the columns, in the data's units, are mostly of one size."""
-    sums = cells.total(
-        lambda c: np.bincount(c.cols, np.abs(c.stand_ins()), cells.shape[1]).astype(float)
-    )
-    counts = cells.count(1)
-    sizes = np.sort(sums[counts > 0] / counts[counts > 0])
-    return bool(sizes[-1 - len(sizes) // 10] <= 2 * ALIKE * sizes[len(sizes) // 10])
 
 
 def uniform(cells: Cells, log: Mask) -> Transform:

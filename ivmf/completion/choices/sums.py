@@ -13,8 +13,9 @@ from ivmf.completion.choices.layout import FEW_COLUMNS, SAMPLE
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
 
-# A sum is constant if it varies by under this share of itself, and ten times that of its parts.
-TOLERANCE = 0.01
+# A sum is constant if it varies by under this share of itself, as rounding to whole percentages may
+# make it, and by under a tenth of what independent parts would give.
+TOLERANCE = 0.015
 
 
 @dataclass(frozen=True)
@@ -111,11 +112,13 @@ def choose_sums(cells: Cells, transform: Transform) -> tuple[list[Sum], str]:
     medians, widths, sizes = _middle(totals)
     of_parts = np.sqrt(np.nan_to_num(_middle(values)[1]) ** 2 @ sets)
     # The fewer the rows, the tighter a sum must be, or one of the many tried would pass by chance.
-    share = np.minimum(10 * TOLERANCE, 1e-9 ** (1 / np.maximum(sizes - 1, 1)))
+    share = np.minimum(0.1, 1e-9 ** (1 / np.maximum(sizes - 1, 1)))
     holds = (sizes > 4) & (widths < TOLERANCE * medians) & (widths < share * of_parts)
 
     found, taken = list[Sum](), np.zeros(len(cols), bool)
-    order = np.lexsort((sets.sum(axis=0), (widths / np.where(holds, medians, 1)).round(7)))
+    # A further column must tighten a sum, and not only leave it as it was.
+    n_parts = sets.sum(axis=0)
+    order = np.lexsort((n_parts, (n_parts * widths / np.where(holds, medians, 1)).round(7)))
     for at in order[holds[order]]:
         if not (taken & sets[:, at]).any():
             taken |= sets[:, at]

@@ -9,11 +9,11 @@ import numpy as np
 from ivmf._inputs.ends import check_support
 from ivmf._inputs.roles import words_of
 from ivmf._typing import Floats, Mask
-from ivmf.completion.choices.layout import SAMPLE, Layout, sample_columns
+from ivmf.completion.choices.layout import SAMPLE, Layout, are_of_one_size, sample_columns
 from ivmf.completion.choices.marginals import Curves, fit_normals
 from ivmf.completion.choices.ratings import scale_ends
 from ivmf.completion.choices.scale import DOUBT
-from ivmf.completion.choices.standardisation import are_of_one_size, depth_below_zero
+from ivmf.completion.choices.standardisation import depth_below_zero
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Dataset
 

@@ -6,7 +6,8 @@ value or limit it changes nothing, so a limit far beyond the data says no more t
 - Beyond a limit, each draw stretches the depths by a factor of its own, for the unseen shape.
 - Beyond the extremes, it pulls depths in: the exponential of a t distribution has no mean.
 
-The factors have a median of 1, and the pull starts beyond a cell's own estimate, which thus stays.
+The factors have a median of 1, so they move no estimate. A row that is far out as a whole is still
+followed: there the pull starts only where the model is no longer sure.
 """
 
 import math
@@ -106,7 +107,7 @@ class Tails:
         inner = values.clip(*self.edges_of(cells))
         depths = values - inner
         room = np.where(depths < 0, cells.lo, cells.hi) - inner
-        used = np.divide(depths, room, out=np.zeros(len(cells)), where=depths != 0)
+        used = np.divide(depths, room, out=np.zeros(depths.shape), where=depths != 0)
         stretched: Floats = inner + depths * factors / (1 + used * (factors - 1))
         return stretched
 
@@ -116,10 +117,10 @@ class Tails:
         extreme: Mask = np.atleast_2d((values < low) | (values > high)).sum(axis=0) > 0
         return extreme
 
-    def pull(self, cells: Cells, values: Floats, means: Floats, *, undo: bool = False) -> Floats:
-        """Pull in the values of cells that have these means."""
+    def pull(self, cells: Cells, values: Floats, assured: Floats, *, undo: bool = False) -> Floats:
+        """Pull in what lies beyond the extremes, and beyond what is `assured` of each cell."""
         (low, high), (below, above) = self.extremes[:, cells.cols], self.softness[:, cells.cols]
-        inner = values.clip(np.minimum(low, means), np.maximum(high, means))
+        inner = values.clip(np.minimum(low, assured[0]), np.maximum(high, assured[1]))
         softness = np.where(values < inner, -below, above)
         with np.errstate(over="ignore"):
             pulled: Floats = inner + softness * (np.expm1 if undo else np.log1p)(
@@ -215,7 +216,7 @@ def _with_extremes(tails: Tails, cells: Cells, transform: Transform) -> Tails:
     np.minimum(
         softness[1], SOFTNESS_OF_LOGS / transform.spread, out=softness[1], where=transform.log
     )
-    varying = shown[0] < shown[1]
+    varying = (shown[0] < shown[1]) & ~transform.discrete
     return replace(tails, extremes=np.where(varying, extremes, np.inf * OUTWARD), softness=softness)
 
 

@@ -81,8 +81,9 @@ class Evidence:
 
     def draw(self, centres: Floats, spreads: Floats, random: np.random.Generator) -> Floats:
         """Draw each value from a normal distribution, given what its cell says."""
-        ends = (self.lo - centres) / spreads, (self.hi - centres) / spreads
-        return centres + spreads * _core.truncated_normals(*ends, int(random.integers(2**63)))
+        lo, hi = (((end - centres) / spreads).ravel() for end in (self.lo, self.hi))
+        deviates = _core.truncated_normals(lo, hi, int(random.integers(2**63)))
+        return centres + spreads * deviates.reshape(centres.shape)
 
 
 _Evidence = TypeVar("_Evidence", bound=Evidence)

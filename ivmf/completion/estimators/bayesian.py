@@ -1,7 +1,6 @@
 """What the models with a posterior add: credible intervals, probabilities and draws."""
 
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
@@ -15,7 +14,6 @@ from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers
 from ivmf.completion.chances import Window, exceeds_own_value
 from ivmf.completion.choices import Settings
-from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis, Dataset
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.detection_curve import DetectionCurve
@@ -218,7 +216,7 @@ class BayesianMixin(_Host):
         True
         """
         predictor = self._predictor()
-        return Ends(*predictor.complete(equal_tailed(level, predictor.threads), count=2))
+        return Ends(*predictor.complete(equal_tailed(level, predictor.threads)))
 
     def transform_interval(self, X: Any, level: float = 0.9) -> Ends:
         """Return the credible interval for each value of new rows, as `complete_interval` does.
@@ -244,7 +242,7 @@ class BayesianMixin(_Host):
         """
         predictor = self._predictor()
         ends = equal_tailed(level, predictor.threads)
-        return Ends(*predictor.complete_new(*self._read_new(X), ends, count=2))
+        return Ends(*predictor.complete_new(*self._read_new(X), ends))
 
     def sample(self, n: int, *, random_state: Any = None) -> Floats | list[pd.DataFrame]:
         """Draw `n` completions of the fitted matrix, for multiple imputation.
@@ -266,6 +264,10 @@ class BayesianMixin(_Host):
         >>> bool((model.sample(20)[:, 2, 1] > 5).all())
         True
         """
+        return self._predictor().labelled(self._draw(n, random_state))
+
+    def _draw(self, n: int, random_state: Any) -> Floats:
+        """Return completions of the measurements, as (draws, rows, columns)."""
         predictor = self._predictor()
         if n < 1:
             raise ValueError(f"n must be at least 1, not {n!r}")
@@ -274,10 +276,7 @@ class BayesianMixin(_Host):
         random = np.random.default_rng(
             self._posterior.seed if random_state is None else random_state
         )
-
-        def draw(slot: int, posterior: Posterior, cells: Cells) -> Floats:
-            return posterior.draw(cells, slot, random, predictor.threads)
-
-        slots = np.resize(random.permutation(self.n_draws_), n).tolist()
-        tables: list[Any] = [predictor.complete(partial(draw, slot))[0] for slot in slots]
-        return tables if isinstance(tables[0], pd.DataFrame) else np.stack(tables)
+        slots = np.resize(random.permutation(self.n_draws_), n)
+        return predictor.matrices(
+            lambda posterior, cells: posterior.draw(cells, slots, random, predictor.threads), n
+        )

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import expit, log_expit, log_ndtr, logit, ndtr
 
 from ivmf._runtime import communicator
-from ivmf._typing import Floats, Mask
+from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.choices.ratings import RatingScale
 from ivmf.completion.choices.transform import Transform
 from ivmf.completion.data.cells import Cells
@@ -259,9 +259,11 @@ class Calibrated:
             self._in_runs(self.calibration.quantiles, cells, levels, threads), cells
         )
 
-    def draw(self, cells: Cells, slot: int, random: np.random.Generator, threads: int) -> Floats:
+    def draw(
+        self, cells: Cells, slots: Integers, random: np.random.Generator, threads: int
+    ) -> Floats:
         """Draw each cell, at the quantile where the sampler's own draw lies."""
-        drawn = self.posterior.draw_jointly(cells, slot, random, threads)
+        drawn = self.posterior.draw_jointly(cells, slots, random, threads)
         drawn = drawn * self.transform.spread[cells.cols] + self.transform.centre[cells.cols]
 
         def answer(means: Floats, deviations: Floats, drawn: Floats) -> Floats:
@@ -269,7 +271,7 @@ class Calibrated:
 
         some = np.arange(0, self.posterior.n_draws, 1 + self.posterior.n_draws // PLACING_DRAWS)
         thinned = replace(self, posterior=self.posterior.pick(some))
-        return self._supported(thinned._in_runs(answer, cells, drawn[None], threads)[0], cells)
+        return self._supported(thinned._in_runs(answer, cells, drawn, threads), cells)
 
     def _supported(self, values: Floats, cells: Cells) -> Floats:
         return values.clip(self.transform.lowest[cells.cols], self.transform.highest[cells.cols])

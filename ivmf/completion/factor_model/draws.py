@@ -140,12 +140,15 @@ class FactorDraws(Posterior):
         return normals
 
     def draw_jointly(  # noqa: D102
-        self, cells: Cells, slot: int, random: np.random.Generator, threads: int
+        self, cells: Cells, slots: Integers, random: np.random.Generator, threads: int
     ) -> Floats:
-        centres, spreads = self.without_curve().pick([slot]).normals(cells, threads)
+        centres, spreads = (
+            each.T for each in self.without_curve().pick(slots).normals(cells, threads)
+        )
         if self.curve:
-            self.curve.condition_at_random(cells, centres[:, 0], spreads[:, 0], random)
-        return cells.draw(centres[:, 0], spreads[:, 0], random)
+            for normals in zip(centres, spreads, strict=True):
+                self.curve.condition_at_random(cells, *normals, random)
+        return cells.draw(centres, spreads, random)
 
     def with_bounded_noise(self) -> Self:
         """Bound each row's share of the noise, in place."""
@@ -166,8 +169,18 @@ class FactorDraws(Posterior):
         """
         return self.draw_rows(self.tails.evidence(cells), np.empty((cells.shape[0], 0)), threads)
 
-    def draw_rows(self, cells: Cells, pinned: Floats, threads: int, steps: int = ROW_STEPS) -> Self:
-        """As `fold_in`, with `steps` for each draw, for rows whose first factors are `pinned`."""
+    def draw_rows(
+        self,
+        cells: Cells,
+        pinned: Floats,
+        threads: int,
+        steps: int = ROW_STEPS,
+        independent: np.random.Generator | None = None,
+    ) -> Self:
+        """As `fold_in`, with `steps` for each draw, for rows whose first factors are `pinned`.
+
+        Given an `independent` generator, each row has random numbers of its own.
+        """
         n, n_pinned, width = len(pinned), pinned.shape[1], self.cols.shape[2] - 1
         scores = None if self.pattern is None else self.pattern.scores(cells)
         if n_pinned not in self._carried:
@@ -181,7 +194,7 @@ class FactorDraws(Posterior):
             used, cols = np.unique(cells.cols, return_inverse=True)
             cells = replace(cells, cols=cols.astype(np.int32), shape=(n, len(used)))
         new = NewRows(cells, self.curve and self.curve.of_new_rows(cells), threads)
-        random = np.random.default_rng(self.seed)
+        random = independent or np.random.default_rng(self.seed)
         seeds = iter(random.integers(2**63, size=ROW_BURN_IN + steps * self.n_draws).tolist())
         precisions = np.ones(ROW_BURN_IN)
         if self.outliers:
@@ -194,7 +207,7 @@ class FactorDraws(Posterior):
         for slot, given in enumerate(self._givens(used, scores)):
             np.add(free @ turns[slot], shifts[slot], out=free)
             plan = list(zip([1.0] * steps if slot else precisions, seeds, strict=False))
-            self._step(new, own, weights, given, n_pinned, plan, True, threads)
+            self._step(new, own, weights, given, n_pinned, plan, not independent, threads)
             draws[:, slot, :-1], draws[:, slot, -1] = own, weights**-0.5
         return replace(self, rows=draws, curve=new.curve).with_bounded_noise()
 
@@ -202,22 +215,6 @@ class FactorDraws(Posterior):
     def _carried(self) -> dict[int, tuple[Floats, Floats]]:
         """The `_carry_overs` that have been needed, by the number of pinned factors."""
         return {}
-
-    def redraw(
-        self, rows: Integers, cells: Cells, n_pinned: int, random: np.random.Generator, threads: int
-    ) -> Self:
-        """Draw some rows of a single draw again, each with random numbers of its own."""
-        own, weights = (
-            self.rows[rows, 0, :-1].astype(float),
-            self.rows[rows, 0, -1].astype(float) ** -2,
-        )
-        curve = self.curve and replace(self.curve, thresholds=self.curve.thresholds[rows])
-        new = NewRows(cells, curve, threads, learns=False)
-        plan = [(1.0, seed) for seed in random.integers(2**63, size=2 * ROW_STEPS).tolist()]
-        given = next(self._givens(slice(-1), None))
-        self._step(new, own, weights, given, n_pinned, plan, False, threads)
-        drawn = np.column_stack([own, weights**-0.5]).astype(np.float32)
-        return replace(self, rows=drawn[:, None], curve=curve).with_bounded_noise()
 
     def _givens(self, used: Integers | slice, scores: Floats | None) -> Iterator[_Given]:
         """Yield each draw, for these columns and rows' scores. Small ones are prepared together."""

@@ -19,11 +19,15 @@ from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.posterior import Posterior
 
 COMPONENTS: int = _core.mixture_components
+# The cells that may show another to be an outlier: `Witnesses` in cpp/algorithms/t_mixture.h.
+NO_CELLS, MEASURED_CELLS, ALL_CELLS = WITNESSES = range(3)
 # Standardised values are held within this, so that their squares keep some digits for the rest.
 LARGEST = 1e6
 # To ask about a known cell, a copy of its row is made without it. In a wider table than this,
 # every so many cells are left out at once, which bounds the number of copies.
 MOST_SINGLY, LEFT_OUT_ONE_IN = 64, 10
+# A row with intervals takes so many Gibbs steps to forget its start.
+SETTLING_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ class DenseRows(Evidence):
     def arrays(self) -> tuple[Floats, Floats, Floats]:
         """The arguments that the core takes for a table."""
         return self.lo, self.hi, self.terms
+
+    def hidden_numbers(self) -> Integers:
+        """Return, at the place of each cell that is not measured, its number among those."""
+        return np.cumsum(self.lo < self.hi).reshape(self.lo.shape) - 1
 
     def select(self, marks: Mask) -> Cells:
         """Return the marked cells, in row order."""
@@ -79,7 +87,7 @@ class Mixtures:
     """Draws of a mixture of multivariate t: each parameter by name, with a first axis for those."""
 
     parameters: dict[str, Floats]
-    outliers: bool  # Whether a measured cell may be one.
+    witnesses: int
 
     def __len__(self) -> int:
         return len(self.parameters["means"])
@@ -97,14 +105,14 @@ class Mixtures:
     ) -> tuple[Floats, Floats]:
         """Return centres and spreads, as (cells, draws), for the cells that are not measured."""
         draws = [self._draw(slot) for slot in slots or range(len(self))]
-        return _core.condition_rows(*rows.arrays, self.outliers, draws, seed, threads)
+        return _core.condition_rows(*rows.arrays, self.witnesses, draws, seed, threads)
 
-    def draw(self, rows: DenseRows, slot: int, seed: int, threads: int, steps: int = 24) -> Floats:
-        """Return the rows, completed by one joint draw that takes up to `steps` Gibbs steps."""
-        values = _core.draw_rows(
-            *rows.arrays, self.outliers, self._draw(slot), steps, seed, threads
-        )
-        return values.reshape(rows.lo.shape)
+    def draw(
+        self, rows: DenseRows, seed: int, threads: int, steps: int = SETTLING_STEPS
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return a joint draw of those cells under each draw, and then their `normals`."""
+        draws = list(map(self._draw, range(len(self))))
+        return _core.draw_rows(*rows.arrays, self.witnesses, draws, steps, seed, threads)
 
 
 @dataclass(frozen=True)
@@ -123,6 +131,7 @@ class Imputation(Posterior):
     row_steps: int  # that a row takes to follow the factors from one draw to the next
     seed: int
     rows: DenseRows | None = None
+    caution: float = 1.0
 
     normals_at_once = 1 << 19
 
@@ -166,8 +175,8 @@ class Imputation(Posterior):
         """Return each cell's number among those not measured, and the mixtures' normals."""
         if "normals" not in self._cache and self.mixtures:
             rows = self.known_rows()
-            numbers = np.cumsum(rows.lo < rows.hi).reshape(rows.lo.shape) - 1
-            self._cache["normals"] = numbers, *self.mixtures.normals(rows, self.seed, threads)
+            normals = self.mixtures.normals(rows, self.seed, threads)
+            self._cache["normals"] = rows.hidden_numbers(), *normals
         found: tuple[Integers, Floats, Floats] = self._cache["normals"]
         return found
 
@@ -238,24 +247,47 @@ class Imputation(Posterior):
         pulls = self.pulls[cells.cols] * (beyond | self.tails.dilution_series[cells.cols])
         pulled = pulls > 0
         values[pulled] += pulls[pulled] * (self.median(cells[pulled], threads) - values[pulled])
-        return values
+        return self.pulled(values, self.tails.cut(cells), threads) if self.caution else values
+
+    def _of_rows(self, cells: Cells) -> tuple[Self, Cells]:
+        """Return the posterior of only these cells' rows, and the cells as its own."""
+        needed, numbers = np.unique(cells.rows, return_inverse=True)
+        own = replace(cells, rows=numbers.astype(np.int32))
+        return replace(self, rows=self.known_rows()[needed]), own
+
+    def about(self, cells: Cells) -> tuple[Self, Cells]:  # noqa: D102
+        return (self, cells) if self._cache else self._of_rows(cells)
 
     def draw_jointly(  # noqa: D102
-        self, cells: Cells, slot: int, random: np.random.Generator, threads: int
+        self, cells: Cells, slots: Integers, random: np.random.Generator, threads: int
     ) -> Floats:
-        needed, numbers = np.unique(cells.rows, return_inverse=True)
-        rows, asked = self.known_rows()[needed], replace(cells, rows=numbers.astype(np.int32))
-        if not self.mixtures or slot >= self._n_mixtures:
-            factors = self._row_factors(threads).pick([slot - self._n_mixtures])
-            factors = factors.redraw(
-                needed, rows.select(rows.known()), self.design.size, random, threads
+        posterior, cells = self._of_rows(cells)
+        rows, values = posterior.known_rows(), np.empty((len(slots), len(cells)))
+        order = np.argsort(slots, kind="stable")  # Rows then follow one chain after another.
+        first, second = np.split(order, [np.count_nonzero(slots < self._n_mixtures)])
+        if self.mixtures and len(first):
+            values[first] = _draw_mixtures(
+                self.mixtures[slots[first]], rows, cells, random, threads
             )
-            return factors.draw_jointly(asked, 0, random, threads)
-        table = self.mixtures.draw(rows, slot, int(random.integers(2**63)), threads)
-        values: Floats = table[asked.rows, asked.cols]
-        # The model draws with no regard to the support, or to what a row's sum leaves.
-        outside = (values < cells.lo) | (values > cells.hi)
-        if outside.any():
-            centres, spreads = (each[:, slot] for each in self.normals(cells[outside], threads))
-            values[outside] = cells[outside].draw(centres, spreads, random)
+        if self.factors and len(second):
+            factors, known = self.factors.pick(slots[second] - self._n_mixtures), rows.known()
+            with blas_threads(1):
+                factors = factors.draw_rows(
+                    rows.select(known), rows.terms, threads, self.row_steps, random
+                )
+            values[second] = factors.draw_jointly(cells, np.arange(len(second)), random, threads)
         return values
+
+
+def _draw_mixtures(
+    mixtures: Mixtures, rows: DenseRows, cells: Cells, random: np.random.Generator, threads: int
+) -> Floats:
+    """Draw some hidden cells of the `rows` under each of the `mixtures`, as (draws, cells)."""
+    at = rows.hidden_numbers()[cells.rows, cells.cols]
+    drawn, centres, spreads = mixtures.draw(rows, int(random.integers(2**63)), threads)
+    values: Floats = drawn.take(at, 0).T
+    # The model draws with no regard to the support, or to what a row's sum leaves.
+    slot, cell = np.nonzero((values < cells.lo) | (values > cells.hi))
+    centres, spreads = centres[at[cell], slot], np.minimum(spreads[at[cell], slot], MOST_SPREAD)
+    values[slot, cell] = cells[cell].draw(centres, spreads, random)
+    return values

@@ -19,6 +19,8 @@ from ivmf.completion.data.covariates import Design
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.mixture_model.imputation import (
     COMPONENTS,
+    MEASURED_CELLS,
+    NO_CELLS,
     DenseRows,
     Mixtures,
     diagonal,
@@ -29,8 +31,8 @@ from ivmf.completion.posterior import MONITORED, Convergence, Sampled, check_mix
 MixtureChain: TypeAlias = dict[str, NDArray[Any]]
 _BY_ROW = ("values", "outlier", "component")
 
-# The rows that a growing chain takes in settle for this many steps.
-JOINING_STEPS = 3
+# The rows that a growing chain takes in settle for this many steps before one is kept.
+JOINING_STEPS = 2
 MONITORED_ROWS, JUDGED_DRAWS = 50, 32
 # With fewer rows than this, a chain is never split.
 FEWEST_TO_SPLIT = 3 * COMPONENTS
@@ -95,8 +97,13 @@ def _keep(run: MixtureRun, step: int) -> None:
             draws[:, slot] = [chain[name] for chain in run.chains]
 
 
-def _pooled(kept: dict[str, Floats], outliers: bool) -> Mixtures:
-    return Mixtures({name: np.concatenate(draws) for name, draws in kept.items()}, outliers)
+def _witnesses(choices: ImputerChoices) -> int:
+    return MEASURED_CELLS if choices.mixture_outliers else NO_CELLS
+
+
+def _pooled(kept: dict[str, Floats], choices: ImputerChoices) -> Mixtures:
+    parameters = {name: np.concatenate(draws) for name, draws in kept.items()}
+    return Mixtures(parameters, _witnesses(choices))
 
 
 def _residual_variances(chain: MixtureChain, n_rows: int) -> Floats:
@@ -111,27 +118,36 @@ def _mixing(
     """Judge the kept draws by the values that they impute, which no order of components affects.
 
     Those are the values of the first rows' hidden cells or, where these are few, of some more. A
-    column that nothing pins down is left out: its draws are those of the prior.
+    column that nothing pins down is left out: its draws are those of the prior. A discrete
+    value is judged by its level, since little pins down the latent value behind that.
     """
     shown = np.count_nonzero(rows.two_sided(), axis=0) > 0
     shown |= not shown.any()
     random, rows = np.random.default_rng(seed), rows[np.arange(min(len(rows), MONITORED_ROWS))]
-    if (rows.lo < rows.hi)[:, shown].sum() < len(rows):
+    transform = choices.transform
+    is_judged = (rows.lo < rows.hi) & shown & ~(rows.known() & transform.discrete[:-1])
+    if is_judged.sum() < len(rows):
         more = np.arange(len(rows)), random.choice(np.flatnonzero(shown), len(rows))
-        rows.lo[more], rows.hi[more] = -np.inf, np.inf
+        rows.lo[more], rows.hi[more], is_judged[more] = -np.inf, np.inf, True
     hidden = rows.select(rows.lo < rows.hi)
-    chosen = random.permutation(np.flatnonzero(shown[hidden.cols]))[:MONITORED]
+    chosen = random.permutation(np.flatnonzero(is_judged[hidden.rows, hidden.cols]))[:MONITORED]
     # R-hat is noisy on short traces, so there each draw imputes more than once.
     chains, count = kept["means"].shape[:2]
     repeats = -(-JUDGED_DRAWS // count) if count >= FEWEST_KEPT else 1
     slots = np.arange(chains * count).repeat(repeats)
     tails = choices.tails
-    normals = _pooled(kept, choices.mixture_outliers).normals(rows, seed, threads, slots.tolist())
+    normals = _pooled(kept, choices).normals(rows, seed, threads, slots.tolist())
     cells = hidden[chosen.repeat(len(slots))]
     centres, spreads = (each[chosen].ravel() for each in normals)
     values = cells.draw(centres, spreads, random)
     stretches = tails.stretches(len(slots), seed)[hidden.cols[chosen]].ravel()
-    traces = tails.stretch(cells, values, stretches).reshape(len(chosen), chains, -1)
+    values = tails.stretch(cells, values, stretches)
+    if transform.levels:  # Ties are broken at random.
+        numbers = (values > transform.levels.cuts[:, cells.cols]).sum(axis=0)
+        values = np.where(
+            transform.discrete[cells.cols], numbers + random.random(len(cells)), values
+        )
+    traces = values.reshape(len(chosen), chains, -1)
     return check_mixing(traces.transpose(1, 2, 0), choices.mixed_share)
 
 
@@ -159,7 +175,7 @@ def sample_mixtures(
     def kept() -> dict[str, Floats]:
         return {name: group.concatenate(draws) for name, draws in run.draws.items()}
 
-    mixing, single, outliers = None, n < FEWEST_TO_SPLIT, choices.mixture_outliers
+    mixing, single, witnesses = None, n < FEWEST_TO_SPLIT, _witnesses(choices)
     for step in iterate("sampling", run, plan.longest, verbose=problem.verbose):
         size = plan.sampled if step < plan.grow else n
         used = rows[:size]
@@ -167,14 +183,15 @@ def sample_mixtures(
             if step == plan.split and not single:
                 _split(chain, used.terms, np.random.default_rng(seed))
             elif step == plan.grow > 0:
-                draw = Mixtures({name: chain[name][None] for name in run.draws}, outliers)
-                new = draw.draw(rows[plan.sampled :], 0, seed, threads, JOINING_STEPS)
-                chain["values"][plan.sampled :] = new
+                draw = Mixtures({name: chain[name][None] for name in run.draws}, witnesses)
+                new = rows[plan.sampled :]
+                drawn = draw.draw(new, seed, threads, JOINING_STEPS)[0]
+                chain["values"][plan.sampled :][new.lo < new.hi] = drawn[:, 0]
         views = [chain | {name: chain[name][:size] for name in _BY_ROW} for chain in run.chains]
         warming = single or step <= plan.split
         if own:
             _core.sweep_mixture(
-                *used.arrays, outliers, groups, rounding, views, own, step, warming, threads
+                *used.arrays, witnesses, groups, rounding, views, own, step, warming, threads
             )
             run.losses.append(float(_residual_variances(run.chains[0], size).mean()))
             _keep(run, step)
@@ -189,6 +206,6 @@ def sample_mixtures(
     variances = np.reshape([_residual_variances(chain, n) for chain in run.chains], (-1, m))
     noise = np.append(np.sqrt(group.concatenate(variances).mean(axis=0)), 1)
     mixing = mixing or _mixing(kept(), rows, choices, seeds[0], threads)
-    return _pooled(kept(), outliers), Sampled(
+    return _pooled(kept(), choices), Sampled(
         np.array(group.broadcast(run.losses)), mixing, np.argwhere(suspects), noise
     )

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import stats
 
-from ivmf.completion.mixture_model.imputation import COMPONENTS, DenseRows, Mixtures
+from ivmf.completion.mixture_model.imputation import COMPONENTS, MEASURED_CELLS, DenseRows, Mixtures
 
 INF = np.inf
 
 
-def draws(means, covariances, freedom, lo, hi, count):
-    """Complete one row many times, under components with equal shares."""
+def draws(means, covariances, freedom, lo, hi, count, among=1):
+    """Draw one row's hidden cells, as (count, cells, among), with components of equal shares."""
     precisions = np.linalg.inv(covariances)
     parameters = {
         "means": means.T,
@@ -18,10 +18,13 @@ def draws(means, covariances, freedom, lo, hi, count):
         "freedom": np.array([freedom], float),
         "effects": np.empty((0, len(lo))),
     }
-    mixtures = Mixtures({name: each[None].copy() for name, each in parameters.items()}, True)
+    mixtures = Mixtures(
+        {name: each[None].copy() for name, each in parameters.items()}, MEASURED_CELLS
+    )
     ends = (np.tile(np.array(end, float), (count, 1)) for end in (lo, hi))
     lo, hi = ends
-    return mixtures.draw(DenseRows(np.empty((count, 0)), lo=lo, hi=hi), 0, 0, 1)
+    rows = DenseRows(np.empty((count, 0)), lo=lo, hi=hi)
+    return mixtures[[0] * among].draw(rows, 0, 1)[0].reshape(count, -1, among)
 
 
 def test_hidden_cells_have_the_distribution_that_rejection_gives(kernel):
@@ -44,9 +47,12 @@ def test_hidden_cells_have_the_distribution_that_rejection_gives(kernel):
     exact = np.vstack(parts)
     exact = exact[((lo[hidden] < exact) & (exact < hi[hidden])).all(axis=1)]
 
-    found = draws(means, covariances, freedom, lo, hi, 5000)[:, hidden]
+    found = draws(means, covariances, freedom, lo, hi, 5000, among=20)
     for direction in (*np.eye(4), [1, 1, 1, 1], [1, -1, 1, -1]):
-        assert stats.ks_2samp(found @ direction, exact @ direction).pvalue > 0.001
+        first, *_, before, last = (found.mT @ direction).T
+        for each in (first, last):
+            assert stats.ks_2samp(each, exact @ direction).pvalue > 0.001
+        assert abs(np.corrcoef(before, last)[0, 1]) < 0.15
 
 
 def test_an_outlier_that_only_shows_once_a_missing_value_is_filled_is_set_aside():
@@ -54,4 +60,4 @@ def test_an_outlier_that_only_shows_once_a_missing_value_is_filled_is_set_aside(
     covariance = 1 + np.diag([0] + [0.01] * 11)
     same = np.zeros((COMPONENTS, 12)), np.tile(covariance, (COMPONENTS, 1, 1))
     found = draws(*same, 100, [-INF, 0] + [2] * 10, [INF, 0] + [2] * 10, 200)
-    np.testing.assert_allclose(found[:, :2].mean(axis=0), 2, atol=0.05)
+    np.testing.assert_allclose(found.mean(), 2, atol=0.05)
