@@ -134,3 +134,24 @@ def test_stacked_files_are_groups_that_a_new_file_need_not_name(run):
     assert "covariates used: file, soil" in run("complete north.csv south.csv -o both")
     run("transform both lab.csv -o new")
     assert result("completed", "new")[METALS].notna().all(axis=None)
+
+
+def test_r_hat_is_named_for_its_percentile_in_the_summary_and_the_report(run):
+    printed = run("complete lab.csv -q --report -o out")
+    found = json.loads(Path("out/summary.json").read_text())["convergence"]
+    assert found["r_hat_percentile"] == 67 and found["r_hat"] < found["max_r_hat"]
+    assert f"at the 67th percentile and {found['max_r_hat']:.3f} at most" in printed
+    assert "at the 67th percentile" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_model_that_ignores_the_covariates_says_so(run):
+    run("complete lab.csv -q --rank 2 --max-iter 30 -o out")
+    warnings = json.loads(Path("out/summary.json").read_text())["warnings"]
+    assert any("ignores the covariates ('soil', 'Year')" in each for each in warnings)
+    assert any("use --model imputer" in each for each in warnings)
+
+
+def test_columns_can_be_named_as_discrete_and_outliers_kept(run):
+    assert "discrete: Zn" in run("complete lab.csv -q --discrete Zn --no-outliers -o out")
+    model = ivmf.load("out/model.npz")
+    assert (model.discrete, model.outliers) == (["Zn"], False)

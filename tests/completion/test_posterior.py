@@ -39,6 +39,14 @@ def test_a_spread_that_changes_fivefold_half_way_is_seen():
     assert not check_mixing(traces[:1]).ok
 
 
+def test_the_largest_r_hat_shows_one_quantity_that_the_percentile_hides():
+    traces = autoregression(0)
+    traces[0, :, 0] += 3
+    mixing = check_mixing(traces)
+    assert mixing.ok and mixing.percentile == 90
+    assert mixing.largest_r_hat == diagnose(traces)[0][0] > 1.4
+
+
 def test_chains_that_are_steady_but_apart_do_not_pass():
     traces = autoregression(0)
     assert check_mixing(traces).ok

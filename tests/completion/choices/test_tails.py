@@ -1,10 +1,12 @@
-"""What both Bayesian models do with limits, slips and coarse values."""
+"""What both Bayesian models do with limits, outliers and coarse values."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from ivmf import BayesianImputer, BayesianMF, IntervalArray
+from ivmf import BayesianImputer, BayesianMF, IntervalArray, analysis, read_table
+from tests.completion.choices.simulated import gaps as at_random
+from tests.completion.choices.simulated import latent
 from tests.convergence import cut_short
 
 NAN, INF = np.nan, np.inf
@@ -127,3 +129,67 @@ def test_coarse_values_keep_their_accuracy_and_coverage(model, coarse):
     model.fit(np.where(hidden, NAN, values))
     assert IntervalArray(*model.complete_interval()).contains(values)[hidden].mean() > 0.84
     assert (model.complete() - values)[hidden].std() < 0.8 * (values - values.mean(0)).std()
+
+
+def test_a_limit_far_above_the_data_is_as_a_blank(model):
+    lo = np.exp(0.7 * latent(60, 4, correlation=0.77))
+    hi, found = lo.copy(), []
+    for limit in (500, INF):
+        lo[:10, 0], hi[:10, 0] = -INF, limit
+        ends = np.log(model.fit(IntervalArray(lo, hi)).complete_interval())[:, :10, 0]
+        found.append((ends, analysis.correlation(model).estimate.iloc[0, 1]))
+    np.testing.assert_allclose(found[0][0], found[1][0], atol=0.25)
+    assert found[0][1] == pytest.approx(found[1][1], abs=0.02)
+
+
+@pytest.mark.parametrize("spread", [1, 2])
+def test_draws_of_a_skewed_column_are_safe_to_average(model, spread):
+    ratios = []
+    for seed in range(8):
+        X = np.exp(spread * latent(40, 6, seed=seed))
+        draws = model.fit(np.where(at_random(X.shape, 0.3, seed), NAN, X)).sample(20)
+        ratios.extend(draws.mean(axis=(0, 1)) / X.mean(axis=0))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
+    assert max(ratios) < 2.5
+
+
+def test_intervals_probabilities_and_draws_share_one_map(model):
+    X = np.exp(2 * latent(25, 4))
+    X[np.argsort(X[:, 0])[-3:], 0] = NAN
+    hidden = np.isnan(X) | (X < 0.3)
+    lo, hi = model.set_params(floor=0.3).fit(X).complete_interval(0.9)
+    draws = model.sample(600)
+    for beyond in (draws < lo, draws > hi):
+        assert beyond[:, hidden].mean() == pytest.approx(0.05, abs=0.012)
+    places = np.nonzero(np.isnan(X))
+    np.testing.assert_allclose(model.predict_proba(*places, above=hi[places]), 0.05, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:the rest of the table", "ignore:covariates are not filled")
+def test_no_answer_about_stream_chemistry_is_absurd(data):
+    table = read_table(data / "exports/stream-chemistry.csv", below="min")
+    model = BayesianImputer(random_state=0).fit(table)
+    amounts = model.columns_.index[model.columns_["scale"] == "log"]
+    ends = IntervalArray.from_frame(table[amounts]).hi
+    largest = np.where(np.isfinite(ends), ends, 0).max(axis=0)
+    for filled in (model.complete_interval().hi, *model.sample(20)):
+        assert (filled[amounts].max() < 10 * largest).all()
+
+
+def test_without_outliers_every_cell_informs_the_fit(model):
+    X = np.outer(np.linspace(-1, 1, 60), [1, 2, 3, 4]) + logs(60, 4) / 50
+    X[0, :2] = 30, NAN
+    with pytest.warns(UserWarning, match="outliers=False"):
+        usual = model.fit(X).complete_interval()
+    ends = model.set_params(outliers=False).fit(X).complete_interval()
+    assert model.wild_cells_.empty
+    assert (ends.hi - ends.lo)[0, 1] > 2 * (usual.hi - usual.lo)[0, 1]
+
+
+def test_censored_neighbours_make_no_sound_cell_an_outlier():
+    """The one measured cell of a low row is all that shows how low its near copies are."""
+    X = latent(200, 4, correlation=0.999)
+    limits = np.append(np.quantile(X[:, :3], 0.6, axis=0), NAN)
+    X = np.column_stack([X, latent(200, 3, seed=1)])
+    model = BayesianImputer(floor=[*limits, NAN, NAN, NAN], random_state=0, max_iter=200).fit(X)
+    assert np.abs(model.complete() - X).max() < 0.6

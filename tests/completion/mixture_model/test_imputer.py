@@ -259,6 +259,20 @@ def test_covariates_of_each_kind_inform_and_pass_through_with_their_gaps():
         model.transform(frame[whole].assign(depth="deep"))
 
 
+def test_a_gap_in_a_column_named_like_a_covariate_is_said_and_can_be_filled():
+    frame = pd.DataFrame(with_gaps(from_the_model(60, 3)), columns=["Cu", "Zn", "Depth"])
+    with pytest.warns(UserWarning, match=r"missing values stay \(\d+ in 'Depth'\).*measurements="):
+        assert imputer(max_iter=20).fit(frame).complete()["Depth"].hasnans
+    filled = imputer(max_iter=20, measurements=list(frame)).fit(frame).complete()
+    assert filled.notna().all(axis=None)
+
+
+def test_r_hat_is_a_percentile_with_the_largest_beside_it(fitted):
+    model = fitted[0]
+    assert model.r_hat_percentile_ == 67
+    assert 1 < model.r_hat_ < model.max_r_hat_
+
+
 def test_covariates_that_cannot_be_used_are_refused():
     frame = pd.DataFrame(from_the_model(), columns=[*"abcdef"])
     with pytest.raises(ValueError, match="covariates names 'site'"):
