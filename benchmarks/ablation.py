@@ -223,20 +223,21 @@ def _not_carried(_: np.ndarray, precisions: np.ndarray) -> tuple[np.ndarray, np.
     return np.tile(np.eye(width), (count, 1, 1)), np.zeros((count, width))
 
 
+def _no_piles(cells: Any, *_: Any) -> np.ndarray:
+    return np.zeros((2, cells.shape[1] + 1), int)
+
+
 # By name: the suites, and the names in ivmf.completion to replace.
 HEURISTICS: dict[str, tuple[list[str], dict[str, Any]]] = {
-    "logs": (USUAL, {"choices.scale.LEAST_SPAN": np.inf, "choices.scale.DECISIVE_SPAN": np.inf}),
-    "trial of logs": ([*USUAL, "assays"], {"choices.scale._trial_loss": lambda *_: 0}),
-    "logs of dilutions": (["assays"], {"choices.scale.FEWEST_DILUTED": np.inf}),
-    "zeros as non-detects": (["zeros"], {"choices.scale.MOST_ZEROS": 0}),
+    "logs": (USUAL, {"choices.scale.NARROW": np.inf}),
+    "trial of logs": ([*USUAL, "assays"], {"choices.scale._trials": lambda *_: ()}),
+    "benefit of the doubt": (["mostly censored", "40 rows"], {"choices.scale.DOUBT": 0}),
+    "piles of zeros": (["zeros"], {"choices.columns._count_piles": _no_piles}),
     "open loose ends": (["loose"], {"choices.layout.LOOSE": 0}),
     "robust spreads": (["MF, mistyped"], {"choices.layout.FEWEST_FOR_OUTLIERS": np.inf}),
     "own spreads": (USUAL, {"choices.sampling.by_column": pooled}),
     "shrunk spreads": (USUAL, {"choices.standardisation._shrunk": lambda found, *_: found + 1e-9}),
-    "factor model": (
-        [*USUAL, "40 rows"],
-        {"choices.sampling.MANY_ROWS": 1e-3, "choices.sampling.FEW_ROWS": 1e-4},
-    ),
+    "factor model": ([*USUAL, "40 rows"], {"choices.sampling.EVEN_ROWS": 0}),
     "mixture": ([*USUAL, "40 rows"], {"choices.sampling.MOST_MIXTURE_COLUMNS": 0}),
     "rank by row length": (USUAL, {"choices.sampling.MOST_IMPUTER_RANK": 10}),
     "outliers": (["MF, mistyped"], {"choices.sampling.LEAST_DENSITY_FOR_OUTLIERS": 2}),
@@ -246,12 +247,16 @@ HEURISTICS: dict[str, tuple[list[str], dict[str, Any]]] = {
         {"choices.sampling.choose_pulls": lambda _, tails, __: (0 * tails.width, "")},
     ),
     "stretched tails": (TAILS, {"choices.tails.WIDEST": 0}),
+    "pulled tails": (
+        [*USUAL, "40 rows"],
+        {"choices.tails._with_extremes": lambda tails, *_: tails},
+    ),
     "wider tails if scarce": (TAILS, {"choices.tails.SCARCITY": 0}),
     "narrower tails if determined": (["censored"], {"choices.tails.LOW_NOISE": 1e-20}),
     "reach of dilutions": (["assays"], {"choices.tails.LEAST_DOUBLINGS": np.inf}),
     "bounded spread": (["mistyped"], {"mixture_model.imputation.MOST_SPREAD": np.inf}),
     "variance of rounding": (USUAL, {"mixture_model.t_mixture.WIDEST_STEP": 0}),
-    "bounded row noise": (["MF, mistyped"], {"factor_model.draws.MOST_ROW_NOISE": np.inf}),
+    "bounded row noise": (["MF, mistyped"], {"factor_model.draws.MOST_SPREAD": np.inf}),
     "noisy start of new rows": (["MF, new rows"], {"factor_model.draws.FIRST_NOISE": 1e-9}),
     "rows carried over": (["MF, new rows"], {"factor_model.draws._carry_overs": _not_carried}),
     "broad priors at first": (["MF, ratings"], {"factor_model.gibbs.WARM_UP": 0}),

@@ -51,7 +51,7 @@ BYTES_PER_DENSE_CELL = 200
 # The imputer's draws times its cells, with a mixture and without, and the draws' range.
 DRAWN_CELLS, FACTOR_DRAWN_CELLS, POOLED_DRAWS = 1.2e6, 5e7, (32, 160)
 # A mixture chain's sweeps cost about this many cell visits, where a row counts as ROW_COST cells.
-VISITS, ROW_COST, FEWEST_SWEEPS, MOST_SWEEPS, FEWEST_KEPT = 1.5e6, 3, 64, 320, 16
+VISITS, ROW_COST, FEWEST_SWEEPS, MOST_SWEEPS, FEWEST_KEPT = 6e5, 3, 64, 160, 16
 # A long table is burnt in on a sample of its rows.
 SAMPLED_ROWS, ROWS_PER_COLUMN = 1000, 30
 
@@ -258,7 +258,7 @@ def choose_schedule(
         end = max_iter or max(int(affordable), FEWEST_SWEEPS)
         split, grow, keep, sampled = max(end // 4, 1), 0, end // 2, n
         reason = f"{end}, as given" if max_iter else f"{end}, by the table's size"
-    return Schedule(split, grow, keep, end, max_iter or grow + 4 * (end - grow), sampled), reason
+    return Schedule(split, grow, keep, end, max_iter or grow + 8 * (end - grow), sampled), reason
 
 
 def choose_imputer_rank(cells: Cells) -> tuple[int, str]:

@@ -114,5 +114,7 @@ def test_a_mostly_censored_concentration_gets_logs_among_normal_columns():
 
 def test_a_few_unlike_columns_with_few_cells_each_have_scales_of_their_own():
     logs = latent(200, 8)
-    table = pd.DataFrame(np.exp(logs) * 10.0 ** np.arange(8)).assign(d18O=logs[:, 0] - 1)
+    table = pd.DataFrame(np.exp(logs) * 10.0 ** np.arange(8), columns=[*"abcdefgh"]).assign(
+        d18O=logs[:, 0] - 1
+    )
     assert scales(table.mask(gaps(table.shape, 0.93))).tolist() == ["log"] * 8 + ["linear"]

@@ -165,7 +165,9 @@ def test_intervals_probabilities_and_draws_share_one_map(model):
     np.testing.assert_allclose(model.predict_proba(*places, above=hi[places]), 0.05, atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:the rest of the table", "ignore:covariates are not filled")
+@pytest.mark.filterwarnings(
+    "ignore:the (rest of the table|analytes)", "ignore:(covariates are not filled|nothing shows)"
+)
 def test_no_answer_about_stream_chemistry_is_absurd(data):
     table = read_table(data / "exports/stream-chemistry.csv", below="min")
     model = BayesianImputer(random_state=0).fit(table)
@@ -189,7 +191,7 @@ def test_without_outliers_every_cell_informs_the_fit(model):
 def test_censored_neighbours_make_no_sound_cell_an_outlier():
     """The one measured cell of a low row is all that shows how low its near copies are."""
     X = latent(200, 4, correlation=0.999)
-    limits = np.append(np.quantile(X[:, :3], 0.6, axis=0), NAN)
+    limits = np.append(np.quantile(X[:, :3], 0.3, axis=0), NAN)
     X = np.column_stack([X, latent(200, 3, seed=1)])
     model = BayesianImputer(floor=[*limits, NAN, NAN, NAN], random_state=0, max_iter=200).fit(X)
-    assert np.abs(model.complete() - X).max() < 0.6
+    assert np.abs(model.complete() - X).max() < 0.4
