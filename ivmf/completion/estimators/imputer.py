@@ -68,7 +68,7 @@ class BayesianImputer(BayesianMixin, CompletionModel):
     Attributes
     ----------
     mixture_weight_ : float
-        The share of the draws that is not the factor model's.
+        The share of the draws that come from the mixture. The rest are the factor model's.
     r_hat_, effective_size_ : float
         The rank-normalised split R-hat, and the lesser of the bulk and tail effective sample sizes,
         that two in three of each model's predictions beat, or nine in ten without a mixture.

@@ -98,10 +98,8 @@ class TrainingBlanks(Blanks):
 class NewRows:
     """The `lines` of rows that are drawn given the columns, with their blanks under any `curve`."""
 
-    def __init__(
-        self, cells: Cells, curve: Curve | None, threads: int, *, learns: bool = True
-    ) -> None:
-        self.curve, self.full, self._learns = curve, 0, learns
+    def __init__(self, cells: Cells, curve: Curve | None, threads: int) -> None:
+        self.curve, self.full = curve, 0
         if curve:
             self._blanks = Blanks(cells, curve, (0, 0), threads)
             cells = self._blanks.after(cells)
@@ -109,9 +107,7 @@ class NewRows:
         self.lines = cells.lines(0, threads)
 
     def draw_blanks(self, expected: Expected, seed: int, one_row: bool) -> None:
-        """Move each row's threshold toward what its cells show, if it `learns`, and draw."""
+        """Move each row's threshold toward what its cells show, and draw."""
         assert self.curve
-        if self._learns:
-            scores = self._blanks.scores(self.curve, expected)
-            self.curve = self.curve.with_better_thresholds(scores)
+        self.curve = self.curve.with_better_thresholds(self._blanks.scores(self.curve, expected))
         self._blanks.draw(self.curve, expected, seed, [self.lines], one_row)

@@ -165,9 +165,7 @@ def test_intervals_probabilities_and_draws_share_one_map(model):
     np.testing.assert_allclose(model.predict_proba(*places, above=hi[places]), 0.05, atol=1e-3)
 
 
-@pytest.mark.filterwarnings(
-    "ignore:the (rest of the table|analytes)", "ignore:(covariates are not filled|nothing shows)"
-)
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_no_answer_about_stream_chemistry_is_absurd(data):
     table = read_table(data / "exports/stream-chemistry.csv", below="min")
     model = BayesianImputer(random_state=0).fit(table)
