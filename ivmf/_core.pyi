@@ -161,6 +161,7 @@ def draw_blanks(
     first: tuple[int, int],
     one_row: bool,
     threads: int,
+    last: _Floats | None = None,
 ) -> _Floats: ...
 def score_curve(
     starts: NDArray[np.int64],

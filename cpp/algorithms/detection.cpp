@@ -1,6 +1,7 @@
 #include "algorithms/detection.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "algorithms/predict.h"
 #include "base/random.h"
@@ -37,21 +38,53 @@ void for_each_row(Index rows, Index cells, int threads, Visit visit) {
   });
 }
 
+// Some of a run's blanks, with two uniform numbers for each.
+struct Group {
+  Index count = 0, places[kRun];
+  double margins[kRun], spreads[kRun], first[kRun], second[kRun];
+
+  void add(Index place, double margin, double spread, Random random) {
+    places[count] = place, margins[count] = margin, spreads[count] = spread;
+    first[count] = random.uniform(), second[count] = random.uniform();
+    ++count;
+  }
+
+  void write(const double* found, double threshold, double* out) const {
+    for (Index c = 0; c < count; ++c) out[places[c]] = threshold + found[c];
+  }
+};
+
+// Whether a blank is expected over half a deviation under its threshold, the curve's included. Most
+// of its reflections are then faint too.
+bool is_deep(DetectionCurve curve, double margin, double spread) {
+  const double depth = -2 * curve.slope * margin, width = curve.slope * spread;
+  return depth * std::abs(depth) > 1 + width * width;
+}
+
 }  // namespace
 
-void draw_blanks(const Blanks& blanks, BlankStreams streams, double* out, int threads) {
+void draw_blanks(const Blanks& blanks, BlankStreams streams, const double* last, double* out,
+                 int threads) {
   const DetectionKernels kernel = kernels().detection;
   for_each_row(blanks.rows, blanks.starts[blanks.rows], threads, [&](Index row) {
     const std::uint64_t key = streams.one_row ? 0 : streams.first_row + row;
+    const double threshold = blanks.thresholds[row];
     for_each_run(blanks, row, [&](Index first, Index count, double* margins, double* spreads) {
-      double latent[kRun], noise[kRun];
+      Group groups[2];
       for (Index c = 0; c < count; ++c) {
-        Random random(streams.seed, key << 32 | (streams.first_col + blanks.cols[first + c]));
-        latent[c] = random.uniform(), noise[c] = random.uniform();
+        const Random random(streams.seed, key << 32 | (streams.first_col + blanks.cols[first + c]));
+        groups[last && is_deep(blanks.curve, margins[c], spreads[c])].add(first + c, margins[c],
+                                                                          spreads[c], random);
       }
-      kernel.given_blank(blanks.curve, margins, spreads, latent, count);
-      kernel.add_noise(margins, spreads, noise, count);
-      for (Index c = 0; c < count; ++c) out[first + c] = blanks.thresholds[row] + margins[c];
+      auto& [fresh, deep] = groups;
+      kernel.given_blank(blanks.curve, fresh.margins, fresh.spreads, fresh.first, fresh.count);
+      kernel.add_noise(fresh.margins, fresh.spreads, fresh.second, fresh.count);
+      fresh.write(fresh.margins, threshold, out);
+
+      for (Index c = 0; c < deep.count; ++c) margins[c] = last[deep.places[c]] - threshold;
+      kernel.reflect(blanks.curve, margins, deep.margins, deep.spreads, deep.first, deep.second,
+                     deep.count);
+      deep.write(margins, threshold, out);
     });
   });
 }

@@ -28,7 +28,11 @@ struct BlankStreams {
 };
 
 // Draws each blank's value, given that it is blank.
-void draw_blanks(const Blanks& blanks, BlankStreams streams, double* out, int threads);
+//
+// Values far under the threshold follow the factors, and would then hold them in place. So if the
+// `last` values are not null, those take an overrelaxed step from there, which carries both along.
+void draw_blanks(const Blanks& blanks, BlankStreams streams, const double* last, double* out,
+                 int threads);
 
 // Writes each row's scores. Its detected `values` start at `starts`, as its blanks do.
 void score_curve(const Blanks& blanks, const Index* starts, const double* values, CurveScores* out,

@@ -31,10 +31,12 @@ Blanks blanks_of(Array starts, Array cols, Expected expected, Array thresholds,
 
 py::array_t<double> draw(Array starts, Array cols, Expected expected, Array thresholds,
                          double slope, double share, std::uint64_t seed,
-                         std::pair<Index, Index> first, bool one_row, int threads) {
+                         std::pair<Index, Index> first, bool one_row, int threads, Optional last) {
   const Blanks blanks = blanks_of(starts, cols, expected, thresholds, {slope, share});
+  const double* values = optional_vector<double>(last, cols.size());
   return fill(cols.size(), [&](double* out) {
-    draw_blanks(blanks, {seed, first.first, first.second, one_row}, out, checked_threads(threads));
+    draw_blanks(blanks, {seed, first.first, first.second, one_row}, values, out,
+                checked_threads(threads));
   });
 }
 
@@ -74,7 +76,7 @@ void given_blank(Array margins, Array spreads, Array levels, double slope, doubl
 
 void bind_detection(py::module_& module) {
   module.def("draw_blanks", draw, "starts"_a, "cols"_a, "expected"_a, "thresholds"_a, "slope"_a,
-             "share"_a, "seed"_a, "first"_a, "one_row"_a, "threads"_a);
+             "share"_a, "seed"_a, "first"_a, "one_row"_a, "threads"_a, "last"_a = py::none());
   module.def("score_curve", score, "starts"_a, "cols"_a, "expected"_a, "thresholds"_a, "slope"_a,
              "share"_a, "value_starts"_a, "values"_a, "threads"_a);
   module.def("given_blank", given_blank, "margins"_a, "spreads"_a, "levels"_a, "slope"_a, "share"_a,

@@ -77,6 +77,22 @@ void add_noise(double* values, const double* spreads, const double* levels, Inde
   });
 }
 
+void reflect(DetectionCurve curve, double* margins, const double* centres, const double* spreads,
+             const double* levels, const double* tests, Index count) {
+  constexpr double kReflected = 0.8, kFresh = 0.6;  // Their squares sum to 1.
+  const auto chance = [&](Doubles margin) IVMF_INLINE_LAMBDA {
+    return curve.share + (1 - curve.share) * Tail(curve.slope * margin, Doubles{}).above;
+  };
+  for_each_run(count, [&](Index at, int size) IVMF_INLINE_LAMBDA {
+    const Doubles last = read(margins + at, size), centre = read(centres + at, size);
+    const Doubles level = read(levels + at, size);
+    const Doubles noise = read(spreads + at, size) * quantile(level, 1 - level);
+    const Doubles next = centre - kReflected * (last - centre) + kFresh * noise;
+    const auto is_taken = read(tests + at, size) * chance(last) < chance(next);
+    store_first(margins + at, size, is_taken ? next : last);
+  });
+}
+
 // Adds up the scores that score(at, size, out) writes for each run of cells.
 template <class Score>
 IVMF_INLINE void add_scores(Index count, CurveScores& total, Score score) {
@@ -124,7 +140,8 @@ void score_blank(DetectionCurve curve, const double* margins, const double* spre
 }  // namespace detection
 
 constexpr DetectionKernels kDetectionKernels = {detection::given_blank, detection::add_noise,
-                                                detection::score_detected, detection::score_blank};
+                                                detection::reflect, detection::score_detected,
+                                                detection::score_blank};
 
 }  // namespace
 }  // namespace ivmf

@@ -28,6 +28,11 @@ struct DetectionKernels {
                       Index count);
   // Adds `spreads` times the standard normal's quantiles at the `levels` to the `values`.
   void (*add_noise)(double* values, const double* spreads, const double* levels, Index count);
+  // Takes a Metropolis step from the blanks' `margins`, in place. The proposal is an overrelaxed
+  // move in their normal distributions, with its noise at the `levels`, and the `tests` are
+  // uniform.
+  void (*reflect)(DetectionCurve curve, double* margins, const double* centres,
+                  const double* spreads, const double* levels, const double* tests, Index count);
   void (*score_detected)(DetectionCurve curve, double threshold, const double* values, Index count,
                          CurveScores& scores);
   // The margins are normal, and are integrated out.

@@ -16,6 +16,7 @@ from ivmf.completion.factor_model.blanks import Blanks, Expected
 CASES = [
     (1, 0.7, 2, 1e-9),
     (-3, 1, 1, 0.01),
+    (-0.7, 1, 5, 0.05),
     (2.5, 0.8, 4, 0.02),
     (6, 1, 30, 1e-12),
     (60, 1, 5, 1e-6),
@@ -56,11 +57,11 @@ def test_draws_of_a_blank_follow_its_posterior(kernel, centre, spread, slope, sh
         np.full(m, 1.0 * spread),
     )
     starts, cols = m * np.arange(n + 1), np.tile(np.arange(m, dtype=np.int32), n)
-    values = _core.draw_blanks(
-        starts, cols, expected, np.full(n, threshold), slope, share, 0, (0, 0), False, 2
-    )
-    below = distribution_of_a_blank(centre, spread, slope, share)
-    assert stats.kstest(values - threshold, below).pvalue > 0.01
+    below, values = distribution_of_a_blank(centre, spread, slope, share), None
+    blanks = starts, cols, expected, np.full(n, threshold), slope, share
+    for seed in range(6):  # The later draws may be steps from the last.
+        values = _core.draw_blanks(*blanks, seed, (0, 0), False, 2, last=values)
+        assert stats.kstest(values - threshold, below).pvalue > 0.001
 
 
 def table_with_blanks(n, m):

@@ -1,7 +1,7 @@
 """A table's blanks under a detection curve, as the sampler of the factor model meets them.
 
 Before each sweep every blank gets a value, drawn given the factors and given that it is blank. The
-sweep then takes those as measured. They are never kept, so the curve is all that a chain gains.
+sweep then takes those as measured. A chain keeps only the last values, and its curve.
 """
 
 from dataclasses import replace
@@ -72,15 +72,19 @@ class Blanks:
         )
 
     def draw(
-        self, curve: Curve, expected: Expected, seed: int, lines: list[_core.Lines], one_row: bool
-    ) -> None:
-        """Draw the blanks into the rows' `lines`, and any columns', which were made by `after`."""
-        values = _core.draw_blanks(
+        self,
+        curve: Curve,
+        expected: Expected,
+        seed: int,
+        *,
+        last: Floats | None = None,
+        one_row: bool = False,
+    ) -> Floats:
+        """Draw the blanks' values. With `one_row`, all rows use the same random numbers."""
+        return _core.draw_blanks(
             *(self.starts, self.cols, expected, curve.thresholds, curve.slope, curve.share),
-            *(seed, self.first, one_row, self.threads),
+            *(seed, self.first, one_row, self.threads, last),
         )
-        for each, along in zip(lines, (self.rows, self.cols), strict=False):
-            each.overwrite_last(along, values)
 
 
 class TrainingBlanks(Blanks):
@@ -110,4 +114,5 @@ class NewRows:
         """Move each row's threshold toward what its cells show, and draw."""
         assert self.curve
         self.curve = self.curve.with_better_thresholds(self._blanks.scores(self.curve, expected))
-        self._blanks.draw(self.curve, expected, seed, [self.lines], one_row)
+        values = self._blanks.draw(self.curve, expected, seed, one_row=one_row)
+        self.lines.overwrite_last(self._blanks.rows, values)

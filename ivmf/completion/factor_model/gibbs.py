@@ -45,6 +45,8 @@ EARLY_SUSPECT = SUSPECT / 2
 # A detection curve takes a step in every other sweep until it has settled, and then more seldom.
 CURVE_SETTLED, SWEEPS_PER_CURVE_STEP = 2 * WARM_UP, 8
 LONGEST_TREND_STEP = 0.1
+# Drawn blanks shorten the moves of a column that has many, so those are stretched further.
+RELAXATION_WITH_BLANKS = 1.75
 PINNING_PRECISION, EFFECT_SCALE, WIDEST_EFFECT = 1e14, 0.1, 2.0
 
 
@@ -60,6 +62,7 @@ class Chain:
     noise_precision: float
     seed: int
     curve: Parameters = field(default_factory=dict)  # The fields of any `Curve`.
+    blank_values: Floats | None = None
     noise_trend: float = 0.0  # Under a curve, the slope of a column's log weight on its level.
 
 
@@ -226,7 +229,9 @@ class Sampler:
             scores = self.partition.over_lines(1).sum(blanks.scores(curve, expected))
             curve = curve.improved(scores, self.partition.over_lines(0))
             chain.curve = vars(curve)
-        blanks.draw(curve, expected, seed, self.lines, one_row=False)
+        chain.blank_values = blanks.draw(curve, expected, seed, last=chain.blank_values)
+        for lines, along in zip(self.lines, (blanks.rows, blanks.cols), strict=True):
+            lines.overwrite_last(along, chain.blank_values)
 
     def _follow_trend(self, levels: Floats, chain: Chain, squares: Floats) -> None:
         """Let the prior mean of a column's weight follow its level, since faint values are noisier.
@@ -260,7 +265,7 @@ class Sampler:
             squares = _core.draw_lines(
                 *(self.lines[axis], chain.factors[axis], chain.factors[1 - axis], precision, mean),
                 *(
-                    RELAXATION,
+                    RELAXATION_WITH_BLANKS if self.blanks else RELAXATION,
                     chain.weight_shapes[axis],
                     chain.weights[axis],
                     chain.weights[1 - axis],
