@@ -212,8 +212,6 @@ class CompletionJob(Job):
 
         pictures: dict[str, Callable[..., object]] = {"cells": partial(plot.cells, self.model)}
         pictures["convergence"] = partial(plot.convergence, self.model)
-        if getattr(self.model, "detection_curve_", None):
-            pictures["detection"] = partial(plot.detection, self.model)
         return pictures | ({"estimates": estimates} if "lower" in self.tables() else {})
 
     def _describe_blanks(self, facts: dict[str, Any]) -> list[str]:

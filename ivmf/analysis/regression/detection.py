@@ -39,7 +39,9 @@ class Detection:
     without_effects: Floats
 
     @classmethod
-    def of(cls, outcomes: Outcomes, alike: Mask, basis: Floats, units: Iterable[str]) -> Self | None:
+    def of(
+        cls, outcomes: Outcomes, alike: Mask, basis: Floats, units: Iterable[str]
+    ) -> Self | None:
         """Return the curve of the columns that are `alike`, if their blanks mean "too faint"."""
         used = alike & outcomes.two_sided.any(axis=1)
         if used.sum() < MANY_COLUMNS or not _are_faint(own := outcomes[used], units):
