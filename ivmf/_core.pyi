@@ -286,7 +286,7 @@ def route(
     ranks: int,
 ) -> list[NDArray[Any]]: ...
 def assign_folds(
-    rows: _Positions, cols: _Positions, folds: int, seed: int
+    rows: _Positions, cols: _Positions, folds: int, seed: int, threads: int = 1
 ) -> NDArray[np.uint8]: ...
 def read_plain(
     text: NDArray[np.uint8],

@@ -17,12 +17,13 @@ namespace {
 
 // A byte for each cell that depends on its place and the seed, but not on its order or its rank.
 py::array_t<std::uint8_t> assign_folds(Array rows, Array cols, std::uint8_t folds,
-                                       std::uint64_t seed) {
+                                       std::uint64_t seed, int threads) {
   const Cells cells = cells_of(rows, cols, {}, {}, 0, INT32_MAX, INT32_MAX);
   return fill<std::uint8_t>(cells.size, [&](std::uint8_t* out) {
-    for (Index c = 0; c < cells.size; ++c) {
-      out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(folds);
-    }
+    share_out(cells.size, team_size(threads, cells.size), [=](Index c, Index end) {
+      for (; c < end; ++c)
+        out[c] = Random(seed, Index{cells.rows[c]} << 32 | cells.cols[c]).below(folds);
+    });
   });
 }
 
@@ -153,7 +154,8 @@ void bind_cells(py::module_& module) {
   module.def("gram_times_dense", gram_times_dense, "starts"_a, "places"_a, "values"_a, "dense"_a,
              "threads"_a);
   module.def("count_repeats", count_repeated_cells, "rows"_a, "cols"_a, "threads"_a);
-  module.def("assign_folds", assign_folds, "rows"_a, "cols"_a, "folds"_a, "seed"_a);
+  module.def("assign_folds", assign_folds, "rows"_a, "cols"_a, "folds"_a, "seed"_a,
+             "threads"_a = 1);
   module.def("route", route_cells, "lines"_a, "others"_a, "lo"_a, "hi"_a, "owners"_a, "ranks"_a);
 }
 

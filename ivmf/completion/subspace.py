@@ -11,6 +11,8 @@ from ivmf._runtime.communicator import SERIAL, Communicator
 from ivmf._typing import Floats
 
 ITERATIONS = 5
+# A direction with under this share of a basis's sum of squares is rounding error.
+NEGLIGIBLE = 1e-13
 
 
 def times(matrix: Any, dense: Floats, threads: int) -> Floats:
@@ -42,11 +44,26 @@ def qr(lines: Floats, group: Communicator) -> tuple[Floats, Floats]:
     return np.vstack([own[: len(top)], inner @ own[len(top) :]]), r
 
 
-def unit_rows(pattern: sparse.csr_array, over_cols: Communicator = SERIAL) -> sparse.csr_array:
-    """Divide each row by the root of its count, so that the fullest rows do not decide all."""
-    counts = np.diff(pattern.indptr)
-    values = np.repeat(np.maximum(over_cols.sum(counts), 1) ** -0.5, counts)
-    return sparse.csr_array((values, pattern.indices, pattern.indptr), pattern.shape)
+def orthonormal(lines: Floats, group: Communicator) -> Floats:
+    """Return ``Q`` by Cholesky QR, which is quick but leaves the negligible directions near 0."""
+    gram = group.sum(lines.T @ lines)
+    gram += (NEGLIGIBLE * np.trace(gram) or 1) * np.eye(len(gram))
+    basis: Floats = lines @ np.linalg.inv(np.linalg.cholesky(gram)).T
+    return basis
+
+
+def unit_rows(pattern: Any, over_cols: Communicator = SERIAL) -> Any:
+    """Divide each row of a CSR or CSC matrix of ones by the root of its count.
+
+    The fullest rows then do not decide all.
+    """
+    is_csr = pattern.format == "csr"
+    own = (
+        np.diff(pattern.indptr) if is_csr else np.bincount(pattern.indices, None, pattern.shape[0])
+    )
+    scales = np.maximum(over_cols.sum(own), 1) ** -0.5
+    values = np.repeat(scales, own) if is_csr else scales.take(pattern.indices)
+    return type(pattern)((values, pattern.indices, pattern.indptr), pattern.shape)
 
 
 def leading_subspace(
@@ -55,16 +72,17 @@ def leading_subspace(
     threads: int,
     over_rows: Communicator = SERIAL,
     over_cols: Communicator = SERIAL,
+    iterations: int = ITERATIONS,
 ) -> Floats:
     """Return orthonormal columns that nearly span a sparse matrix's first right singular vectors.
 
     This is subspace iteration from a given `basis`. Unlike singular vectors, whose signs and ties
     are arbitrary, its result moves little when rounding does, as on another number of processes.
     """
-    for _ in range(ITERATIONS):
+    for _ in range(iterations):
         image = over_cols.sum(times(matrix, basis, threads))
-        basis, _ = qr(over_rows.sum(times(matrix.T, image, threads)), over_cols)
-    return np.ascontiguousarray(basis)
+        basis = orthonormal(over_rows.sum(times(matrix.T, image, threads)), over_cols)
+    return basis
 
 
 def principal_axes(

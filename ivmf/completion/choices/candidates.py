@@ -105,6 +105,8 @@ def _standardise(
 ) -> tuple[Transform, str]:
     if is_plain:
         return uniform(cells, log), "uniform, which leaves the given objective as it is"
+    if layout.is_ratings and not log.any():
+        return uniform(cells, log), "uniform, as the columns share a rating scale"
     if layout.is_narrow and biases and is_factored:
         return by_column(cells, log), "by column, as the columns are few"
     return uniform_if_alike(cells, log, centred=biases), "uniform, unless columns clearly differ"

@@ -74,8 +74,7 @@ def decide_factor_model(
     plausible = 0.0
     if outliers and is_one_quantity and not layout.is_narrow:
         plausible, why["outliers"] = choose_plausible(data.cells, common)
-    by_row, why["the rows' pattern"] = choose_pattern(problem, 0, pattern, layout.is_narrow)
-    by_col, why["the columns' pattern"] = choose_pattern(problem, 1, pattern, layout.is_narrow)
+    vectors, why["pattern"] = choose_pattern(problem, pattern, layout.is_narrow)
     lengths, why["sweeps"] = choose_run_lengths(max_iter, RUN_LENGTHS, cells.size)
     terms = sum(each.terms.shape[1] for each in data.features if each)
     ladder = choose_ladder(
@@ -107,7 +106,7 @@ def decide_factor_model(
         tails=tails,
         outliers=outliers,
         plausible=plausible,
-        pattern_vectors=(by_row, by_col),
+        pattern_vectors=vectors,
         run_lengths=lengths,
         mixed_share=0.9,
         burn_in=burn_in,

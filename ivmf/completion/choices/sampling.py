@@ -22,7 +22,7 @@ from ivmf.completion.data.covariates import Design
 from ivmf.completion.data.dataset import Dataset, Problem
 from ivmf.completion.data.distributed import whole_frame
 from ivmf.completion.data.evidence import Interpretation
-from ivmf.completion.data.features import pattern_strength
+from ivmf.completion.data.pattern import Pattern
 
 # A matrix with fewer known cells than this share holds ratings or the like, and no outlier.
 LEAST_DENSITY_FOR_OUTLIERS = 0.1
@@ -182,23 +182,24 @@ def choose_outliers(cells: Cells, allowed: bool) -> tuple[bool, str]:
 
 
 def choose_pattern(
-    problem: Problem, axis: int, use: bool | Literal["auto"], is_narrow: bool
-) -> tuple[int, str]:
-    """Return how many vectors of the pattern inform the rows' (axis 0) or columns' priors."""
+    problem: Problem, use: bool | Literal["auto"], is_narrow: bool
+) -> tuple[tuple[int, int], str]:
+    """Return how many vectors of the pattern inform the rows' and the columns' priors, and why."""
     occupied = problem.cells.occupied()
     wanted = BASE_VECTORS + VECTORS_PER_CELL * problem.cells.size / sum(occupied)
     count = int(min(wanted, MOST_VECTORS, min(occupied) // LINES_PER_VECTOR))
     if use != "auto":
-        return count * use, f"{count * use} vectors, as pattern={use}"
+        return (count * use, count * use), f"{count * use} vectors, as pattern={use}"
     if is_narrow or not count:
-        return 0, "not used in a narrow table or a tiny matrix"
-    strength = pattern_strength(problem, axis, count, MOST_PATTERN_DENSITY)
-    if strength < LEAST_STRUCTURE:
-        return 0, "not used, as most cells are known, or they look missing at random"
-    return (
-        count,
-        f"{count} vectors, as it is {strength:.1f} times as strong as chance would make it",
-    )
+        return (0, 0), "not used in a narrow table or a tiny matrix"
+    if (pattern := Pattern(problem)).density > MOST_PATTERN_DENSITY:
+        return (0, 0), "not used, as most cells are known"
+    strengths = [pattern.strength(axis, count) for axis in (0, 1)]
+    by_row, by_col = (count * (each >= LEAST_STRUCTURE) for each in strengths)
+    if not (by_row or by_col):
+        return (0, 0), "not used, as the cells look missing at random"
+    why = "as it is {:.1f} and {:.1f} times as strong as chance would make it".format(*strengths)
+    return (by_row, by_col), f"{by_row} vectors for the rows and {by_col} for the columns, {why}"
 
 
 def choose_run_lengths(

@@ -121,7 +121,9 @@ def choose_support(setting: Any, data: Dataset, layout: Layout) -> Support:
         ends[cols.named([label], "support")] = check_support(pair, f"the support of {label!r}")
     lowest, highest = ends.T.copy()
     attained = np.zeros(len(ends), bool)
-    if np.isfinite(ends).any():
+    if layout.is_ratings and cells.all_exact():  # as below, without a pass over the cells
+        attained |= np.isfinite(ends).any()
+    elif np.isfinite(ends).any():
         attained = _has(cells, (cells.hi <= lowest[cells.cols]) | (cells.lo >= highest[cells.cols]))
         if layout.is_ratings:  # Their values stay the model's own, short of the support's ends.
             attained |= ~_has(cells, np.isinf(cells.lo)) | np.isinf(lowest)

@@ -196,11 +196,18 @@ class Cells(Evidence):
         """Return how many two-sided cells determine a row (axis 0) or a column."""
         return max(1, min(rank, self.shape[1 - axis] // 2))
 
+    @cached_property
+    def _tallies(self) -> dict[tuple[float, float], Floats]:
+        """The tallies of this process that have been needed, by centre and unit."""
+        return {}
+
     def _tally(self, centre: float = 0.0, unit: float = 1.0) -> _Tally:
-        parts = np.zeros((1 + len(self) // CHUNK, len(_Tally._fields)))
-        for part, start in zip(parts, range(0, len(self), CHUNK), strict=False):
-            run = self[start : start + CHUNK].as_doubles()
-            part[:] = len(run), *_core.tally(run.lo, run.hi, centre, unit)
+        if (parts := self._tallies.get((centre, unit))) is None:
+            parts = np.zeros((1 + len(self) // CHUNK, len(_Tally._fields)))
+            for part, start in zip(parts, range(0, len(self), CHUNK), strict=False):
+                run = self[start : start + CHUNK].as_doubles()
+                part[:] = len(run), *_core.tally(run.lo, run.hi, centre, unit)
+            self._tallies[centre, unit] = parts
         sums = self._group.sum(parts[:, :-1].sum(axis=0))
         return _Tally._make(np.append(sums, self._group.max(parts[:, -1].max())).tolist())
 

@@ -1,4 +1,4 @@
-"""Side information as the terms of a regression: users' features, and the pattern of cells."""
+"""Users' features of rows and columns, matched to the data's ids."""
 
 import warnings
 from copy import copy
@@ -16,14 +16,10 @@ from ivmf._runtime import communicator
 from ivmf._runtime.advice import worded
 from ivmf._runtime.checkpoint import digest
 from ivmf._runtime.threads import blas_threads
-from ivmf._typing import Floats, Integers, Labels
-from ivmf.completion.data.dataset import Axis, Features, Problem
+from ivmf._typing import Integers, Labels
+from ivmf.completion.data.dataset import Axis, Features
 from ivmf.completion.data.encoding import Encoder
-from ivmf.completion.subspace import leading_subspace, principal_axes, times, unit_rows
 from ivmf.observations import Observations
-
-# So many vectors find a pattern's largest eigenvalue, at a small share of the cost of all.
-TRIAL_VECTORS = 6
 
 
 @dataclass(frozen=True)
@@ -196,41 +192,3 @@ def with_empty_columns(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
     """Return a frame with these columns after its own."""
     empty = pd.DataFrame(np.nan, frame.index, labels)
     return pd.concat([frame, empty], axis=1) if len(labels) else frame
-
-
-def _pattern(problem: Problem, axis: int) -> sparse.csr_array:
-    pattern = problem.partition.local(problem.cells).pattern(axis)
-    return unit_rows(pattern, problem.partition.over_lines(1 - axis))
-
-
-def _summarise(pattern: Any, problem: Problem, axis: int, count: int) -> tuple[Floats, Floats]:
-    partition, random = problem.partition, np.random.default_rng(0)
-    along, across = partition.over_lines(axis), partition.over_lines(1 - axis)
-    start = partition.draw(1 - axis, lambda size: random.standard_normal((size, count)))
-    vectors = leading_subspace(pattern, start, problem.threads, along, across)
-    return vectors, across.reduce_scatter(times(pattern, vectors, problem.threads))
-
-
-def pattern_scores(problem: Problem, axis: int, count: int) -> tuple[Floats, Floats]:
-    """Summarise which cells each row (axis 0) or column has, by leading singular vectors.
-
-    Return those, with a row for each of this process's other lines, and its share of the scores.
-    """
-    return _summarise(_pattern(problem, axis), problem, axis, count)
-
-
-def pattern_strength(problem: Problem, axis: int, count: int, most_density: float) -> float:
-    """Return the pattern's largest eigenvalue over that of random cells, or 0 if it is too full."""
-    pattern, group, occupied = (
-        _pattern(problem, axis),
-        communicator.current(),
-        problem.cells.occupied(),
-    )
-    lines, length = occupied[axis], occupied[1 - axis]
-    if (density := group.sum(pattern.nnz) / (lines * length)) > most_density:
-        return 0.0
-    _, scores = _summarise(pattern, problem, axis, min(count, TRIAL_VECTORS))
-    centre = group.sum(scores.sum(axis=0)) / lines
-    largest = principal_axes(scores, None, centre, lines, group)[0].max(initial=0)
-    # The upper edge of the Marchenko-Pastur law.
-    return float(largest / ((1 - density) * (1 + np.sqrt(lines / length)) ** 2))

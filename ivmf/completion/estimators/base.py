@@ -42,6 +42,7 @@ class Solution(NamedTuple):
     losses: Floats
     advice: Advice | None
     calibration: Calibration | None = None
+    in_use: int | None = None  # How many components, if fewer than the rank.
 
 
 class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -75,11 +76,12 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
 
     def _keep(self, data: Dataset, problem: Problem, choices: Choices, solution: Solution) -> None:
         """End a fit."""
-        rank, (model, losses, advice, calibration) = choices.rank, solution
+        rank, (model, losses, advice, calibration, in_use) = choices.rank, solution
         self.n_components_, self.converged_ = rank, advice is None
         self.n_iter_, self.loss_history_ = len(losses), losses
-        self.undetermined_rows_ = data.rows.names[problem.cells.undetermined(0, rank)]
-        self.undetermined_cols_ = data.cols.names[problem.cells.undetermined(1, rank)]
+        needed = rank if in_use is None else in_use
+        self.undetermined_rows_ = data.rows.names[problem.cells.undetermined(0, needed)]
+        self.undetermined_cols_ = data.cols.names[problem.cells.undetermined(1, needed)]
         rows, training = data.kept_rows()
         self._fit = Fit(
             model=model,

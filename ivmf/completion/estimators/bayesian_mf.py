@@ -25,7 +25,7 @@ from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.factor_model.matrix import Earlier, Settled, continue_matrix, sample_matrix
 from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.new_ids import Pairs
-from ivmf.completion.posterior import LEAST_EFFECTIVE_SIZE
+from ivmf.completion.posterior import LEAST_EFFECTIVE_SIZE, Convergence
 from ivmf.completion.predictions import Fit
 from ivmf.observations import Observations
 
@@ -44,8 +44,8 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
     ----------
     n_components : int or "auto", default="auto"
         The rank, which is at most the matrix's smaller side. "auto" doubles it from 10 while
-        held-out cells gain, within about 300 seconds on one core and `draw_memory`. If either
-        budget stops it, `fit` warns.
+        all components are in use and held-out cells gain, within about 300 seconds on one core and
+        `draw_memory`. If either budget stops it, `fit` warns.
     floor, ceiling : float, array_like or mapping, optional
         A cell that reaches a limit is censored there. Give one limit, one for each column (in
         order, or by label) or one for each cell, with NaN for none.
@@ -124,7 +124,8 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         By column: its role, scale and support, and how many cells of each kind it has.
     row_labels_, col_labels_ : ndarray or None
     undetermined_rows_, undetermined_cols_ : ndarray
-        Those with fewer measured or ranged cells than the rank, whose estimates rest on the prior.
+        Those with fewer measured or ranged cells than the rank, or than the components in use if
+        the rank was chosen. Their estimates rest on the prior.
 
     Examples
     --------
@@ -207,10 +208,10 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
     def partial_fit(
         self, X: Any, y: Any = None, *, row_features: Any = None, col_features: Any = None
     ) -> Self:
-        """Add cells, rows and columns to the training data, and go on from the last draw.
+        """Add cells, rows and columns to the training data, and go on from the fitted draws.
 
         The run is a seventh as long as a fit. It keeps that fit's rank, calibration and
-        `converged_`, until the cells have grown by half: then the model is fitted afresh.
+        figures of convergence, until the cells have grown by half: then the model is fitted afresh.
 
         Parameters
         ----------
@@ -257,15 +258,15 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         if (count := choices.draws_per_chain) < 2.5 * LEAST_EFFECTIVE_SIZE:
             holds = f", which holds only {count} draws, or "
             remedy = worded("raise ", {"draw_memory": None}, holds, remedy)
-        advice = self._report(data, run, remedy)
-        if last and continued:  # So short a run cannot show that it has mixed.
-            advice = None if self.converged_ else advice
+        if last and continued:  # Such short chains have mixed as well as the draws they start from.
+            figures = self.r_hat_, self.effective_size_, self.r_hat_percentile_, self.max_r_hat_
+            run = run._replace(mixing=Convergence(*figures))
             choices = with_reasons_of(choices, last.reasons)
         else:
             self._settled_cells = data.cells.size
-        self._keep(
-            data, problem, choices, Solution(found.draws, run.losses, advice, found.calibration)
-        )
+        advice = self._report(data, run, remedy)
+        solved = Solution(found.draws, run.losses, advice, found.calibration, found.settled.in_use)
+        self._keep(data, problem, choices, solved)
         if found.is_capped:
             what = f"the rank is {choices.reasons['rank']}, and a higher one might fit better"
             warn(Advice(what, "to try one, pass {}", {"n_components": 2 * choices.rank}))

@@ -15,7 +15,7 @@ from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Integers
 from ivmf.completion.choices.sampling import FactorChoices
 from ivmf.completion.data.dataset import Problem
-from ivmf.completion.data.features import pattern_scores
+from ivmf.completion.data.pattern import Pattern
 from ivmf.completion.detection import Curve
 from ivmf.completion.factor_model.blanks import TrainingBlanks
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
@@ -65,12 +65,10 @@ class FactorModel:
     ) -> None:
         partition, cells = problem.partition.with_unseen(), choices.tails.evidence(problem.cells)
         problem = replace(problem, cells=replace(cells, shape=partition.shape), partition=partition)
-        by_row, self.vectors = _prior(problem, choices, 0)
+        self.problem, self.pinned = problem, pinned
+        self.priors, self.vectors = _priors(problem, choices)
         if pinned is not None and pinned.size:
-            by_col: Prior = EffectsPrior(partition, pinned.shape[1])
-        else:
-            by_col = _prior(problem, choices, 1)[0]
-        self.problem, self.priors, self.pinned = problem, [by_row, by_col], pinned
+            self.priors[1] = EffectsPrior(partition, pinned.shape[1])
         self.blanks = TrainingBlanks(problem, choices.curve) if choices.curve else None
         # The regressions that serve lines after the fit, by axis and kind, and their sizes.
         self.regressions = {
@@ -182,13 +180,16 @@ class FactorModel:
             kept[:, at] = prior.of_new_line(chain.prior_parameters[axis], kind)
 
 
-def _prior(problem: Problem, choices: FactorChoices, axis: int) -> tuple[Prior, Floats | None]:
-    """Return the prior of the rows (axis 0) or columns, and the vectors of their pattern."""
-    count = choices.pattern_vectors[axis]
-    if not count and problem.features[axis] is None:
-        return Prior(), None
-    vectors, scores = pattern_scores(problem, axis, count) if count else (None, None)
-    return SideInformation(problem, axis, scores), vectors
+def _priors(problem: Problem, choices: FactorChoices) -> tuple[list[Prior], Floats | None]:
+    """Return the priors of the rows and the columns, and any vectors of the rows' pattern."""
+    counts = choices.pattern_vectors
+    found = Pattern(problem).scores(max(counts)) if any(counts) else None
+    scores = [found[axis] if found and counts[axis] else None for axis in (0, 1)]
+    priors = [
+        Prior() if own is None and features is None else SideInformation(problem, axis, own)
+        for axis, (own, features) in enumerate(zip(scores, problem.features, strict=True))
+    ]
+    return priors, found.vectors if found and counts[0] else None
 
 
 def _mixing(run: FactorRun, problem: Problem, share: float) -> Convergence:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ivmf import _core
 from ivmf._runtime import communicator
-from ivmf._runtime.iteration import State, iterate
+from ivmf._runtime.iteration import State, iterate, tell
 from ivmf._typing import Floats
 from ivmf.completion.choices.pilot_plan import MatrixChoices, PilotPlan, at_rank
 from ivmf.completion.choices.rank import Ladder
@@ -44,6 +44,7 @@ class Piloted(NamedTuple):
     chain: Chain
     held_out: HeldOut | None
     sweeps: int
+    in_use: int  # How many components the data show, or the rank if that was given.
     is_capped: bool  # Whether the rank might have grown further, but for its budget.
 
 
@@ -83,6 +84,7 @@ class _Pilot:
         self.problem, self.priors, self.n_folds = model.problem, model.priors, n_folds
         self.seeds, self.sweeps = np.random.default_rng([self.problem.seed, n_folds]), 0
         self.folds, self.blanks = self.folds_of(self.problem.cells), model.blanks
+        self.stage = ""
 
     def folds_of(self, cells: Cells) -> Any:
         return _core.assign_folds(cells.rows, cells.cols, self.n_folds, self.problem.seed)
@@ -104,7 +106,10 @@ class _Pilot:
         sums = np.zeros((3, len(held)))
         trial = Trial(chain=vars(chain), halves=sums[:2], squares=sums[2], seed=seed)
         held = problem.partition.local(held)
-        for step in iterate(name, trial, unwatched + WATCHED, verbose=problem.verbose):
+        if problem.verbose and name != self.stage:
+            tell(name)
+        self.stage = name
+        for step in iterate(name, trial, unwatched + WATCHED):
             chain = Chain(**trial.chain)
             trial.losses.append(sampler.sweep(chain, first + step))
             trial.chain = vars(chain)
@@ -127,16 +132,16 @@ def _gain(before: Trial, after: Trial, held: Cells) -> float:
     return float(fall / total) if fall > max(LEAST_GAIN * total, np.sqrt(squares)) else 0.0
 
 
-def _uses_all_components(trial: Trial, problem: Problem) -> bool:
-    """Say whether even the weakest component is strong enough to be told from noise."""
+def _components_in_use(trial: Trial, problem: Problem) -> int:
+    """Count the components that are strong enough to be told from noise."""
     chain, covariances = Chain(**trial.chain), []
     for axis, factor in enumerate(chain.factors):
         counts, lines = problem.cells.count(axis)[problem.partition.span(axis)], factor[:, :-1]
         squares = problem.partition.over_lines(axis).sum((lines.T * counts) @ lines)
         covariances.append(squares / problem.cells.size)
-    weakest = np.linalg.eigvals(covariances[0] @ covariances[1]).real.min()
+    variances = np.linalg.eigvals(covariances[0] @ covariances[1]).real
     in_a_line = problem.cells.size / math.sqrt(math.prod(problem.cells.occupied()))
-    return bool(weakest * in_a_line > IN_USE * trial.losses[-1])
+    return int(np.sum(variances * in_a_line > IN_USE * trial.losses[-1]))
 
 
 def _grow(
@@ -144,7 +149,7 @@ def _grow(
 ) -> tuple[Trial, MatrixChoices, str, bool]:
     """Climb the ladder. Return the best trial, its choices, why, and whether the budget binds."""
     higher, budget = iter(list(ladder.draws.items())[1:]), f"the budget is {ladder.budget}"
-    while _uses_all_components(best, pilot.problem):
+    while (in_use := _components_in_use(best, pilot.problem)) == choices.rank:
         if (rung := next(higher, None)) is None:
             within = f"the budget of {ladder.budget}" if ladder.binds else "the number of cells"
             return best, choices, f"{choices.rank}, the most that {within} allows", ladder.binds
@@ -154,7 +159,7 @@ def _grow(
             why = f"{choices.rank}, as {larger.rank} did no better on held-out cells; {budget}"
             return best, choices, why, False
         best, choices = trial, larger
-    return best, choices, f"{choices.rank}, as some components are idle; {budget}", False
+    return best, choices, f"{choices.rank}, of which {in_use} are in use; {budget}", False
 
 
 def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Piloted:
@@ -171,9 +176,10 @@ def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Pi
             best, choices = trial, even
             why["noise"] = f"one level for all {side}s, which cuts the held-out error by {gain:.0%}"
 
-    is_capped = False
+    in_use, is_capped = choices.rank, False
     if plan.ladder:
         best, choices, why["rank"], is_capped = _grow(pilot, best, choices, plan.ladder, held)
+        in_use = _components_in_use(best, model.problem)
 
     folds, parts, last = pilot.folds_of(plan.recorded), [], best
     for fold in range(1, plan.calibrating_folds + 1):
@@ -181,5 +187,5 @@ def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Pi
         last = pilot.run("calibrating", choices, last, fold % plan.n_folds, cells)
         parts.append(HeldOut.of(cells, *last.moments(), choices.transform))
     held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
-    chain = Chain(**last.chain)
-    return Piloted(replace(choices, reasons=why), chain, held_out, pilot.sweeps, is_capped)
+    choices = replace(choices, reasons=why)
+    return Piloted(choices, Chain(**last.chain), held_out, pilot.sweeps, in_use, is_capped)

@@ -138,7 +138,9 @@ class Path:
 
     def search(self, name: str, make: MakeSolver, top: float, bottom: float) -> Search:
         """Lower the weight from `top` toward `bottom` until held-out cells stop gaining."""
-        folds = _core.assign_folds(self.cells.rows, self.cells.cols, FOLDS, self.problem.seed)
+        folds = _core.assign_folds(
+            self.cells.rows, self.cells.cols, FOLDS, self.problem.seed, self.problem.threads
+        )
         parts = ((fold, self.cells[np.flatnonzero(folds == fold)]) for fold in range(FOLDS))
         held = dict(islice(((fold, part) for fold, part in parts if part.size), self.held_folds))
         solvers, n_held = [make(folds != fold) for fold in held], sum(c.size for c in held.values())
