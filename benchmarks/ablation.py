@@ -241,6 +241,8 @@ HEURISTICS: dict[str, tuple[list[str], dict[str, Any]]] = {
     "mixture": ([*USUAL, "40 rows"], {"choices.sampling.MOST_MIXTURE_COLUMNS": 0}),
     "rank by row length": (USUAL, {"choices.sampling.MOST_IMPUTER_RANK": 10}),
     "outliers": (["MF, mistyped"], {"choices.sampling.LEAST_DENSITY_FOR_OUTLIERS": 2}),
+    "growing rank": (["MF, ratings"], {"factor_model.pilot.IN_USE": np.inf}),
+    "plausible hits": (["MF, ratings"], {"choices.pilot_plan.IMPLAUSIBLE": 0}),
     "pattern": (["MF, ratings"], {"choices.sampling.LEAST_STRUCTURE": np.inf}),
     "pull to the median": (
         TAILS,

@@ -287,11 +287,12 @@ class CompletionJob(Job):
                 lines.append(f"with only features: {fitted - read:,} {what}, for `ivmf predict`")
 
         sides = {"rows": model.undetermined_rows_, "columns": model.undetermined_cols_}
-        for what, labels in sides.items():
+        for (what, labels), features in zip(sides.items(), FEATURES, strict=True):
             first = labels[:_MOST_RECORDED].tolist()
             facts[f"undetermined_{what}"] = {"count": len(labels), "labels": first}
-            names = first_few(first, _MOST_SHOWN)
-            lines.append(f"undetermined {what}: {len(labels):,}" + f" ({names})" * bool(first))
+            if features not in self.features:  # which stand in for the cells that a line lacks
+                names = first_few(first, _MOST_SHOWN)
+                lines.append(f"undetermined {what}: {len(labels):,}" + f" ({names})" * bool(first))
         if "lower" in self.tables():
             facts["level"] = self.level
             lines.append(f"intervals: {100 * self.level:g}%")

@@ -164,12 +164,7 @@ def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any])
         rows, cols = (fit["model"].fields[side][:, :, -1] for side in ("rows", "cols"))
         noise = (cols * np.median(rows, axis=0)).mean(axis=1)
         fitted["noise_"] = (noise * fit["transform"].fields["spread"])[:-1]
-        fitted["_settled"] = _record(
-            "Settled",
-            noise_levels=(True, True),
-            in_use=fitted["n_components_"],
-            sweeps=fitted["n_iter_"],
-        )
+        fitted["_settled"] = _record("Settled", noise_levels=(True, True), sweeps=fitted["n_iter_"])
         fitted["_feature_priors"] = [None, None]
 
 

@@ -480,7 +480,6 @@ MODELS: dict[str, dict[str, Spec]] = {
         "_settled": record(
             Settled,
             noise_levels=such_that(instance(tuple), lambda pair: len(pair) == 2, "is no pair"),
-            in_use=count(),
             sweeps=count(),
         ),
         "_feature_priors": _by_side(list, _FEATURE_PRIOR),

@@ -42,7 +42,7 @@ class Solution(NamedTuple):
     losses: Floats
     advice: Advice | None
     calibration: Calibration | None = None
-    in_use: int | None = None  # How many components, if fewer than the rank.
+    needed: int | None = None  # How many cells determine a line, if not as many as the rank.
 
 
 class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -76,12 +76,11 @@ class CompletionModel(EstimatorMixin, OneToOneFeatureMixin, TransformerMixin, Ba
 
     def _keep(self, data: Dataset, problem: Problem, choices: Choices, solution: Solution) -> None:
         """End a fit."""
-        rank, (model, losses, advice, calibration, in_use) = choices.rank, solution
+        rank, (model, losses, advice, calibration, needed) = choices.rank, solution
         self.n_components_, self.converged_ = rank, advice is None
         self.n_iter_, self.loss_history_ = len(losses), losses
-        needed = rank if in_use is None else in_use
-        self.undetermined_rows_ = data.rows.names[problem.cells.undetermined(0, needed)]
-        self.undetermined_cols_ = data.cols.names[problem.cells.undetermined(1, needed)]
+        self.undetermined_rows_ = data.rows.names[problem.cells.undetermined(0, needed or rank)]
+        self.undetermined_cols_ = data.cols.names[problem.cells.undetermined(1, needed or rank)]
         rows, training = data.kept_rows()
         self._fit = Fit(
             model=model,

@@ -12,6 +12,7 @@ from ivmf._runtime.advice import Advice, worded
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats
 from ivmf.completion.chances import Window, of_steps
+from ivmf.completion.choices import DEFAULT_RANK
 from ivmf.completion.choices.continuation import with_reasons_of
 from ivmf.completion.choices.pilot_plan import decide_factor_model
 from ivmf.completion.choices.sampling import RUN_LENGTHS
@@ -44,8 +45,8 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
     ----------
     n_components : int or "auto", default="auto"
         The rank, which is at most the matrix's smaller side. "auto" doubles it from 10 while
-        all components are in use and held-out cells gain, within about 300 seconds on one core and
-        `draw_memory`. If either budget stops it, `fit` warns.
+        all components are in use, unless they are weak and held-out cells do not gain. The budget
+        is about 300 seconds on one core, and `draw_memory`. If either stops the rank, `fit` warns.
     floor, ceiling : float, array_like or mapping, optional
         A cell that reaches a limit is censored there. Give one limit, one for each column (in
         order, or by label) or one for each cell, with NaN for none.
@@ -124,8 +125,8 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         By column: its role, scale and support, and how many cells of each kind it has.
     row_labels_, col_labels_ : ndarray or None
     undetermined_rows_, undetermined_cols_ : ndarray
-        Those with fewer measured or ranged cells than the rank, or than the components in use if
-        the rank was chosen. Their estimates rest on the prior.
+        Those with fewer measured or ranged cells than the rank, or than 10 if a higher rank was
+        chosen. Their estimates rest on the prior.
 
     Examples
     --------
@@ -265,7 +266,9 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         else:
             self._settled_cells = data.cells.size
         advice = self._report(data, run, remedy)
-        solved = Solution(found.draws, run.losses, advice, found.calibration, found.settled.in_use)
+        # The further components of a chosen rank are weak, so a line does well without them.
+        needed = min(choices.rank, DEFAULT_RANK) if self.n_components in ("auto", None) else None
+        solved = Solution(found.draws, run.losses, advice, found.calibration, needed)
         self._keep(data, problem, choices, solved)
         if found.is_capped:
             what = f"the rank is {choices.reasons['rank']}, and a higher one might fit better"

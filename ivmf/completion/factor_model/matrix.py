@@ -35,7 +35,6 @@ class Settled:
     """What the last whole fit found, beside its rank, and how many sweeps that took."""
 
     noise_levels: tuple[bool, bool]
-    in_use: int  # How many components.
     sweeps: int
 
 
@@ -63,14 +62,13 @@ class SampledMatrix(NamedTuple):
 def sample_matrix(problem: Problem, choices: MatrixChoices) -> SampledMatrix:
     """Settle the choices that are left, and sample."""
     model, starts, held_out = FactorModel(problem, choices), [], None
-    sweeps, in_use, is_capped = 0, choices.rank, False
+    sweeps, is_capped = 0, False
     if choices.pilot:
-        piloted = run_pilot(model, choices, choices.pilot)
-        choices, chain, held_out, sweeps, in_use, is_capped = piloted
+        choices, chain, held_out, sweeps, is_capped = run_pilot(model, choices, choices.pilot)
         starts = [chain]
     calibration, choices.reasons["calibration"] = _calibration(held_out, choices)
     draws, run, feature_priors = model.sample(choices, [problem.seed], starts)
-    settled = Settled(choices.noise_levels, in_use, sweeps + len(run.losses))
+    settled = Settled(choices.noise_levels, sweeps + len(run.losses))
     return SampledMatrix(draws, run, choices, feature_priors, calibration, settled, is_capped)
 
 

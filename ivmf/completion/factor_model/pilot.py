@@ -28,9 +28,9 @@ from ivmf.completion.least_squares import product
 FORGETTING, WATCHED = 10, 20
 # A change is kept if it lowers the squared error by this share, and by its standard error.
 LEAST_GAIN = 0.01
-# A component's variance, times a line's cells, is up to about that of the noise if the data do not
-# show it (Baik, Ben Arous and Péché, Ann. Probab. 33, 2005). At this many times that, it is in use.
-IN_USE = 1.25
+# `_weakest_component` is about 1 if it is idle. Over the first figure the rank may grow. Over the
+# second it does, as a few held-out cells with heavy tails can miss a real gain.
+IN_USE, CLEARLY_IN_USE = 1.25, 3.0
 # An error counts as at most this many standard deviations of the data, so no outlier decides.
 LARGEST_ERROR = 5.0
 # The levels of noise start this uneven. From even ones, their shape can take 100 sweeps to move.
@@ -44,7 +44,6 @@ class Piloted(NamedTuple):
     chain: Chain
     held_out: HeldOut | None
     sweeps: int
-    in_use: int  # How many components the data show, or the rank if that was given.
     is_capped: bool  # Whether the rank might have grown further, but for its budget.
 
 
@@ -132,16 +131,16 @@ def _gain(before: Trial, after: Trial, held: Cells) -> float:
     return float(fall / total) if fall > max(LEAST_GAIN * total, np.sqrt(squares)) else 0.0
 
 
-def _components_in_use(trial: Trial, problem: Problem) -> int:
-    """Count the components that are strong enough to be told from noise."""
+def _weakest_component(trial: Trial, problem: Problem) -> float:
+    """Return its variance, times the cells of a line, over the variance of the noise."""
     chain, covariances = Chain(**trial.chain), []
     for axis, factor in enumerate(chain.factors):
         counts, lines = problem.cells.count(axis)[problem.partition.span(axis)], factor[:, :-1]
         squares = problem.partition.over_lines(axis).sum((lines.T * counts) @ lines)
         covariances.append(squares / problem.cells.size)
-    variances = np.linalg.eigvals(covariances[0] @ covariances[1]).real
+    weakest = np.linalg.eigvals(covariances[0] @ covariances[1]).real.min()
     in_a_line = problem.cells.size / math.sqrt(math.prod(problem.cells.occupied()))
-    return int(np.sum(variances * in_a_line > IN_USE * trial.losses[-1]))
+    return float(weakest * in_a_line / max(trial.losses[-1], np.finfo(float).eps))
 
 
 def _grow(
@@ -149,17 +148,17 @@ def _grow(
 ) -> tuple[Trial, MatrixChoices, str, bool]:
     """Climb the ladder. Return the best trial, its choices, why, and whether the budget binds."""
     higher, budget = iter(list(ladder.draws.items())[1:]), f"the budget is {ladder.budget}"
-    while (in_use := _components_in_use(best, pilot.problem)) == choices.rank:
+    while (weakest := _weakest_component(best, pilot.problem)) > IN_USE:
         if (rung := next(higher, None)) is None:
             within = f"the budget of {ladder.budget}" if ladder.binds else "the number of cells"
             return best, choices, f"{choices.rank}, the most that {within} allows", ladder.binds
         larger = at_rank(choices, pilot.problem.cells, *rung)
         trial = pilot.run(f"trying rank {larger.rank}", larger, best, 0, held)
-        if not _gain(best, trial, held):
+        if weakest < CLEARLY_IN_USE and not _gain(best, trial, held):
             why = f"{choices.rank}, as {larger.rank} did no better on held-out cells; {budget}"
             return best, choices, why, False
         best, choices = trial, larger
-    return best, choices, f"{choices.rank}, of which {in_use} are in use; {budget}", False
+    return best, choices, f"{choices.rank}, as some components are idle; {budget}", False
 
 
 def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Piloted:
@@ -176,10 +175,9 @@ def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Pi
             best, choices = trial, even
             why["noise"] = f"one level for all {side}s, which cuts the held-out error by {gain:.0%}"
 
-    in_use, is_capped = choices.rank, False
+    is_capped = False
     if plan.ladder:
         best, choices, why["rank"], is_capped = _grow(pilot, best, choices, plan.ladder, held)
-        in_use = _components_in_use(best, model.problem)
 
     folds, parts, last = pilot.folds_of(plan.recorded), [], best
     for fold in range(1, plan.calibrating_folds + 1):
@@ -188,4 +186,4 @@ def run_pilot(model: FactorModel, choices: MatrixChoices, plan: PilotPlan) -> Pi
         parts.append(HeldOut.of(cells, *last.moments(), choices.transform))
     held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
     choices = replace(choices, reasons=why)
-    return Piloted(choices, Chain(**last.chain), held_out, pilot.sweeps, in_use, is_capped)
+    return Piloted(choices, Chain(**last.chain), held_out, pilot.sweeps, is_capped)

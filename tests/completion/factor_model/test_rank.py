@@ -48,10 +48,7 @@ def test_the_rank_grows_past_the_true_one_and_does_as_well(grown):
 
 
 def test_a_low_rank_matrix_stays_at_the_first_rank():
-    cells = matrix(3)[1]
-    model = bayes().fit(cells[(cells.rows > 1) | (cells.cols < np.where(cells.rows, 14, 2))])
-    assert model.reasons_["rank"].startswith("10, of which 3 are in use")
-    assert model.undetermined_rows_.tolist() == [0]
+    assert bayes().fit(matrix(3)[1]).reasons_["rank"].startswith("10, as some components are idle")
 
 
 def test_the_fit_says_when_its_memory_stops_the_rank():
