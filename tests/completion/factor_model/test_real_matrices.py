@@ -1,0 +1,35 @@
+"""KIBA's hits and MovieLens's stars, on their published test folds."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+
+from benchmarks.assays import KIBA_HIT, kiba_split
+from benchmarks.ratings import movielens_u1
+from ivmf import BayesianMF
+from tests.convergence import cut_short
+
+
+@cut_short
+def test_kibas_hits_are_expected_and_inform_the_fit(data):
+    train, test = kiba_split(data)
+    model = BayesianMF(max_iter=100, random_state=0, n_jobs=1).fit(train)
+    assert model.n_components_ > 20
+    assert np.mean((model.predict(test) - test.lo) ** 2) < 0.17
+    expected = model.predict_proba(test, above=KIBA_HIT).sum()
+    assert expected == pytest.approx(np.sum(test.lo > KIBA_HIT), rel=0.05)
+    assert model.wild_cells_.empty
+
+
+def test_movielens_stays_on_its_scale_and_gets_lists_that_beat_popularity(data):
+    train, test = movielens_u1(data)
+    model = BayesianMF(random_state=0, n_jobs=1).fit(train)
+    assert -model.score(test) < 0.883
+    assert log_loss(test.lo, model.predict_levels(test)) < 1.192
+    assert not model.predict_proba(test, above=5).any()
+    assert model.predict_interval(test.rows, test.cols).hi.max() == 5
+
+    liked = test[test.lo >= 4]
+    lists = model.recommend(np.unique(liked.rows))
+    hits = set(zip(liked.rows, liked.cols, strict=True))
+    assert np.mean([pair in hits for pair in zip(lists.row, lists.col, strict=True)]) >= 0.4
