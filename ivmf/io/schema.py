@@ -41,8 +41,8 @@ from ivmf.completion.data.evidence import Interpretation
 from ivmf.completion.detection import Curve
 from ivmf.completion.factor_model.calibration import NORMAL, Calibration
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
+from ivmf.completion.factor_model.feature_prior import FeaturePrior
 from ivmf.completion.factor_model.matrix import Settled
-from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.mixture_model.imputation import (
     COMPONENTS,
     LARGEST,

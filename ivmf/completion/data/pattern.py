@@ -16,7 +16,7 @@ from ivmf.completion.subspace import (
 )
 
 # So many vectors find a pattern's largest eigenvalue, at a small share of the cost of all.
-TRIAL_VECTORS = 6
+TRIAL_VECTORS, TRIAL_ITERATIONS = 6, 5
 # The terms need only span most of the structure, which takes so many subspace iterations.
 ITERATIONS = 2
 
@@ -38,11 +38,11 @@ class Pattern:
         ones = partition.local(problem.cells).pattern()
         self.sides = unit_rows(ones, self.groups[1]), unit_rows(ones.T, self.groups[0])
 
-    def _leading(self, axis: int, count: int, **how: int) -> Floats:
+    def _leading(self, axis: int, count: int, iterations: int) -> Floats:
         random, problem = np.random.default_rng(0), self.problem
         start = problem.partition.draw(1 - axis, lambda size: random.uniform(-1, 1, (size, count)))
-        groups = self.groups[axis], self.groups[1 - axis]
-        return leading_subspace(self.sides[axis], start, problem.threads, *groups, **how)
+        along, across = self.groups[axis], self.groups[1 - axis]
+        return leading_subspace(self.sides[axis], start, problem.threads, along, across, iterations)
 
     def _scores(self, axis: int, vectors: Floats) -> Floats:
         own = times(self.sides[axis], vectors, self.problem.threads)
@@ -53,7 +53,7 @@ class Pattern:
 
         The rows' scores span the left singular vectors, so they are the columns' vectors too.
         """
-        vectors = self._leading(0, count, iterations=ITERATIONS)
+        vectors = self._leading(0, count, ITERATIONS)
         by_row = self._scores(0, vectors)
         left = orthonormal(self.groups[1].concatenate(by_row), self.groups[0])
         return Scores(by_row, self._scores(1, left), vectors)
@@ -68,7 +68,9 @@ class Pattern:
         """Return the largest eigenvalue of the rows (axis 0) or columns, over that of chance."""
         group, occupied = communicator.current(), self.problem.cells.occupied()
         lines, length = occupied[axis], occupied[1 - axis]
-        scores = self._scores(axis, self._leading(axis, min(count, TRIAL_VECTORS)))
+        scores = self._scores(
+            axis, self._leading(axis, min(count, TRIAL_VECTORS), TRIAL_ITERATIONS)
+        )
         centre = group.sum(scores.sum(axis=0)) / lines
         largest = principal_axes(scores, None, centre, lines, group)[0].max(initial=0)
         # The upper edge of the Marchenko-Pastur law.

@@ -22,7 +22,6 @@ from ivmf._runtime.iteration import tell
 from ivmf._runtime.threads import blas_threads, thread_count
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Labels
-from ivmf.completion.chances import Window
 from ivmf.completion.choices import Choices, Settings
 from ivmf.completion.data import Reading, read_new
 from ivmf.completion.data.cells import Cells
@@ -31,6 +30,7 @@ from ivmf.completion.data.dataset import Axis, DataRows, Dataset, Problem
 from ivmf.completion.estimators.saving import save
 from ivmf.completion.factor_model.calibration import Calibration
 from ivmf.completion.predictions import Fit, Model, Predictor, Table
+from ivmf.completion.probabilities import Window
 from ivmf.completion.recommending import recommend
 from ivmf.observations import Observations
 

@@ -12,13 +12,13 @@ from ivmf._runtime.advice import Advice, worded
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers
-from ivmf.completion.chances import Window, exceeds_own_value
 from ivmf.completion.choices import Settings
 from ivmf.completion.data.dataset import Axis, Dataset
 from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.detection_curve import DetectionCurve
 from ivmf.completion.posterior import Posterior, Sampled
 from ivmf.completion.predictions import Statistic
+from ivmf.completion.probabilities import Window, exceeds_own_value
 from ivmf.observations import Observations
 
 if TYPE_CHECKING:  # At run time, a mixin adds no level to an estimator's classes.

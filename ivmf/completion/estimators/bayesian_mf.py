@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from ivmf._runtime.advice import Advice, worded
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats
-from ivmf.completion.chances import Window, of_steps
 from ivmf.completion.choices import DEFAULT_RANK
-from ivmf.completion.choices.continuation import with_reasons_of
 from ivmf.completion.choices.pilot_plan import decide_factor_model
 from ivmf.completion.choices.sampling import RUN_LENGTHS
+from ivmf.completion.choices.warm_start import with_reasons_of
+from ivmf.completion.cold_start import Pairs
 from ivmf.completion.data import Reading, read
 from ivmf.completion.data.dataset import Dataset
 from ivmf.completion.data.evidence import Interpretation
@@ -23,11 +23,11 @@ from ivmf.completion.estimators.base import CompletionModel, Solution
 from ivmf.completion.estimators.bayesian import BayesianMixin, Ends, equal_tailed
 from ivmf.completion.estimators.factorization import FactorsMixin
 from ivmf.completion.factor_model.draws import FactorDraws
+from ivmf.completion.factor_model.feature_prior import FeaturePrior
 from ivmf.completion.factor_model.matrix import Earlier, Settled, continue_matrix, sample_matrix
-from ivmf.completion.factor_model.new_lines import FeaturePrior
-from ivmf.completion.new_ids import Pairs
 from ivmf.completion.posterior import LEAST_EFFECTIVE_SIZE, Convergence
 from ivmf.completion.predictions import Fit
+from ivmf.completion.probabilities import Window, of_steps
 from ivmf.observations import Observations
 
 

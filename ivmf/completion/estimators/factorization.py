@@ -17,9 +17,9 @@ from ivmf._runtime.threads import within_quota
 from ivmf._runtime.units import units_of
 from ivmf._typing import Floats
 from ivmf.completion.choices.candidates import PenalisedChoices
-from ivmf.completion.choices.continuation import MOST_GROWTH, with_reasons_of
+from ivmf.completion.choices.warm_start import MOST_GROWTH, with_reasons_of
+from ivmf.completion.data.batch import is_array, read_batch
 from ivmf.completion.data.dataset import AxisPart, DataRows, Dataset, Problem
-from ivmf.completion.data.more import is_array, read_more
 from ivmf.completion.estimators.base import CompletionModel, Solution
 from ivmf.completion.factor_model.draws import FactorDraws
 from ivmf.completion.penalised import Earlier, Method, Minimum, minimise, minimise_further
@@ -54,7 +54,7 @@ class FactorsMixin(_Host):
         if is_array(X) and (shape := np.shape(X))[1:2] < (self.n_features_in_,) and len(shape) > 1:
             self._check_features(X, shape, reset=False)
         fitted = fit.rows, fit.cols, fit.columns, training
-        data = read_more(X, self._reading, fitted, features, in_bands=in_bands)
+        data = read_batch(X, self._reading, fitted, features, in_bands=in_bands)
         if hasattr(self, "feature_names_in_"):
             new = data.cols.names[fit.cols.size :]
             data = replace(data, source=pd.DataFrame(columns=[*self.feature_names_in_, *new]))

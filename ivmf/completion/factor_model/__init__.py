@@ -19,8 +19,8 @@ from ivmf.completion.data.pattern import Pattern
 from ivmf.completion.detection import Curve
 from ivmf.completion.factor_model.blanks import TrainingBlanks
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
+from ivmf.completion.factor_model.feature_prior import FeaturePrior
 from ivmf.completion.factor_model.gibbs import WARM_UP, Chain, EffectsPrior, Prior, Sampler
-from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.factor_model.side_information import SideInformation
 from ivmf.completion.posterior import (
     MONITORED,

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ivmf._typing import Floats
-from ivmf.completion.choices.continuation import carry_over, have_like_scales
 from ivmf.completion.choices.pilot_plan import MatrixChoices, at_rank
 from ivmf.completion.choices.transform import Transform
+from ivmf.completion.choices.warm_start import carry_over, have_like_scales
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.factor_model import FactorModel
 from ivmf.completion.factor_model.calibration import (
@@ -18,8 +18,8 @@ from ivmf.completion.factor_model.calibration import (
     calibrate_steps,
 )
 from ivmf.completion.factor_model.draws import FactorDraws
+from ivmf.completion.factor_model.feature_prior import FeaturePrior
 from ivmf.completion.factor_model.gibbs import Chain, Sampler
-from ivmf.completion.factor_model.new_lines import FeaturePrior
 from ivmf.completion.factor_model.pilot import run_pilot
 from ivmf.completion.posterior import Sampled
 

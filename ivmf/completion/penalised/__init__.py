@@ -11,8 +11,8 @@ import numpy as np
 
 from ivmf._typing import Floats, Mask
 from ivmf.completion.choices.candidates import Candidate, PenalisedChoices
-from ivmf.completion.choices.continuation import carry_over, have_like_scales
 from ivmf.completion.choices.transform import Transform
+from ivmf.completion.choices.warm_start import carry_over, have_like_scales
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.least_squares import ALS, Form, Solver
 from ivmf.completion.penalised.annealed_sgd import AnnealedSGD

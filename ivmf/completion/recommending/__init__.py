@@ -15,11 +15,11 @@ from ivmf._runtime import communicator
 from ivmf._runtime.advice import Advice
 from ivmf._runtime.warn import warn
 from ivmf._typing import Integers, Labels
-from ivmf.completion.chances import Window
 from ivmf.completion.data import Reading, warn_of_new_columns
 from ivmf.completion.data.dataset import Axis, DataRows
 from ivmf.completion.posterior import Posterior
 from ivmf.completion.predictions import Fit, Predictor
+from ivmf.completion.probabilities import Window
 from ivmf.completion.recommending.implicit_feedback import History
 from ivmf.completion.recommending.ranking import Lists, Ranking
 from ivmf.observations import Observations

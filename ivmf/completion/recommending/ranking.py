@@ -9,9 +9,9 @@ from scipy.special import ndtr
 
 from ivmf._runtime.threads import blas_threads
 from ivmf._typing import Floats, Integers
-from ivmf.completion.chances import Window
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.predictions import Predictor
+from ivmf.completion.probabilities import Window
 from ivmf.completion.recommending.implicit_feedback import History, best
 
 # A block has enough rows for an efficient product, unless that takes more cells than this.

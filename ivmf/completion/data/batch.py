@@ -24,7 +24,7 @@ def is_array(X: Any) -> bool:
     return not isinstance(X, pd.DataFrame | Observations) and not sparse.issparse(X)
 
 
-def read_more(
+def read_batch(
     X: Any,
     reading: Reading,
     fitted: tuple[Axis, Axis, Columns, DataRows],

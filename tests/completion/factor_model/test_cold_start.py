@@ -60,7 +60,7 @@ def test_no_answer_depends_on_its_batch(model, monkeypatch):
     assert model.predict_interval("c9", 3, row_features=TRAITS[9:10]).hi == pytest.approx(
         whole.hi[9, 3], abs=1e-4
     )
-    monkeypatch.setattr("ivmf.completion.factor_model.new_lines.NUMBERS_AT_ONCE", 2000)
+    monkeypatch.setattr("ivmf.completion.factor_model.feature_prior.NUMBERS_AT_ONCE", 2000)
     in_runs = model.predict_interval(NAMES[:, None], np.arange(M), row_features=TRAITS[::-1])
     assert_allclose(in_runs, whole, atol=1e-4)
 

@@ -18,7 +18,7 @@ from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Axis
 from ivmf.completion.data.features import FeatureTable
 from ivmf.completion.factor_model.draws import FactorDraws
-from ivmf.completion.factor_model.new_lines import FeaturePrior, Side, in_runs
+from ivmf.completion.factor_model.feature_prior import FeaturePrior, Side, in_runs
 from ivmf.completion.predictions import Predictor
 
 
