@@ -23,6 +23,7 @@ import pandas as pd
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
+from benchmarks.blanks import hide_along_curve, read_cohort
 from benchmarks.ratings import filmtrust, genres, movielens_u1
 from benchmarks.realdata import data_folder
 from benchmarks.tables import TABLES, Task, known_covariates
@@ -136,6 +137,17 @@ def assays(data: Path, kind: type) -> Trials:
         yield f"{table} in dilutions", partial(_on_assay, kind, steps, steps.lo < steps.hi, values)
 
 
+def _on_cohort(truth: np.ndarray, seen: np.ndarray, hidden: np.ndarray, seed: int) -> Score:
+    model = BayesianImputer(random_state=seed, max_iter=300).fit(seen)
+    return score(*np.array([truth, model.complete(), *model.complete_interval()])[:, hidden])
+
+
+def cohorts(data: Path) -> Trials:
+    """Hide the faint values of intensity tables."""
+    for name in ("plasma", "plaque", "degraaf", "gianetto"):
+        yield name, partial(_on_cohort, *hide_along_curve(read_cohort(data, name), 0))
+
+
 def _on_ratings(
     make: Callable, train: Observations, test: Observations, seed: int, **features: Any
 ) -> Score:
@@ -197,6 +209,7 @@ SUITES: dict[str, Callable[[Path], Trials]] = {
         for fault in ("mistyped", "zeros", "loose")
     },
     "rare class": rare_class,
+    "faint": cohorts,
     "assays": partial(assays, kind=BayesianImputer),
     "MF, mistyped": partial(tables, kind=BayesianMF, names=MISSING, change="mistyped", rows=200),
     "MF, new rows": partial(
@@ -263,6 +276,9 @@ HEURISTICS: dict[str, tuple[list[str], dict[str, Any]]] = {
     "rows carried over": (["MF, new rows"], {"factor_model.draws._carry_overs": _not_carried}),
     "broad priors at first": (["MF, ratings"], {"factor_model.gibbs.WARM_UP": 0}),
     "early outliers": (["MF, mistyped"], {"factor_model.gibbs.EARLY_SUSPECT": SUSPECT}),
+    "detection curve": (["faint"], {"choices.blanks.EVIDENCE": np.inf}),
+    "trend of the noise": (["faint"], {"factor_model.gibbs.LONGEST_TREND_STEP": 0}),
+    "doubt about blanks": (["faint"], {"detection.DOUBT": 0}),
     "Cauchy effects": (
         ["covariates", "rare class"],
         {"factor_model.gibbs.EffectsPrior.by_line": lambda *_: None},

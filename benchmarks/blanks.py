@@ -22,7 +22,7 @@ from scipy.special import ndtr
 from sklearn.impute import KNNImputer
 
 from benchmarks.realdata import data_folder
-from ivmf import BayesianImputer, BayesianMF, read_table
+from ivmf import BayesianImputer, BayesianMF, IntervalArray, read_table
 from ivmf.datasets import make_intensities
 
 EXPORTS = {
@@ -48,7 +48,8 @@ def read_cohort(data: Path, name: str) -> np.ndarray:
     if name in EXPORTS:
         file, options = EXPORTS[name]
         table = read_table(data / "exports" / file, layout="transposed", **options)
-        return np.log2(table.select_dtypes("number").to_numpy())
+        cells = IntervalArray.from_frame(table.select_dtypes("interval"))
+        return np.log2(np.where(cells.lo == cells.hi, cells.lo, np.nan))
     return np.log2(pd.read_csv(data / f"cohorts/{name}.csv.gz", index_col=0).T.to_numpy())
 
 
