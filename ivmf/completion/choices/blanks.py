@@ -14,7 +14,7 @@ import pandas as pd
 
 from ivmf._runtime.advice import Advice
 from ivmf._runtime.warn import warn
-from ivmf._typing import Floats, Integers, Mask
+from ivmf._typing import Floats, Mask
 from ivmf.completion.choices import Choices, Settings, decide
 from ivmf.completion.choices.columns import Standardiser
 from ivmf.completion.choices.layout import Layout
@@ -25,9 +25,9 @@ from ivmf.completion.detection import Curve
 
 # Fainter columns must have more blanks by this many standard errors, with the column as the unit.
 EVIDENCE = 4.0
-# The fainter half must have this many times the blanks of the brightest fifth. In an assay, where
-# blanks are cells that nobody tested, a slight trend can pass the first test.
-CONTRAST = 2.0
+# The brightest fifth of the columns show how many blanks have other causes, which may be at most
+# this share of all. In an assay, whose blanks nobody tested, a slight trend passes the test above.
+MOST_AT_RANDOM = 0.5
 # A table in which more of the known cells are censored states its limits, so its blanks mean more.
 MOST_CENSORED = 0.01
 # Columns are on no common scale if the brightest are this many times as wide as the fainter, and
@@ -57,27 +57,19 @@ class Profile(NamedTuple):
         spreads = column_means(replace(cells, lo=deviations, hi=deviations))
         return cls(cells.extreme(np.minimum, values, np.inf)[:-1], means, spreads, blank)
 
-    def only(self, columns: Mask | Integers) -> "Profile":
+    def only(self, columns: Mask) -> "Profile":
         """Return the profile of these columns."""
         return Profile(*(each[columns] for each in self))
-
-    @property
-    def levels(self) -> Floats:
-        """A column that one group lacks has a high mean, but its least value gives it away."""
-        return (self.least + self.means) / 2
-
-    def extremes(self) -> tuple["Profile", "Profile"]:
-        """Return the fainter half of the columns, and the brightest fifth."""
-        order = np.argsort(self.levels, kind="stable")
-        return self.only(order[: len(order) // 2]), self.only(order[-(len(order) // 5) :])
 
     def spreads_follow_sizes(self) -> bool:
         """Say whether the columns are like intensities of which no logs were taken."""
         varied = self.only(self.spreads > 0)
         if len(varied.spreads) < 2:
             return False
-        fainter, brightest = varied.extremes()
-        return bool(np.median(brightest.spreads) > UNLIKE * np.median(fainter.spreads))
+        spreads = varied.spreads[np.argsort(varied.means, kind="stable")]
+        return bool(
+            np.median(_last_fifth(spreads)) > UNLIKE * np.median(spreads[: len(spreads) // 2])
+        )
 
 
 def column_means(cells: Cells) -> Floats:
@@ -102,13 +94,20 @@ def judge_blanks(columns: Profile, censored: float, units: Iterable[str]) -> tup
         return False, "the table states its limits"
     if len(columns.blank) <= EVIDENCE**2:
         return False, "the columns are too few to show a detection curve"
-    shares = [each.blank.mean() for each in columns.extremes()]
-    found = "{:.0%} of the fainter half of the columns is blank, and {:.0%} of the brightest fifth"
-    if shares[0] <= CONTRAST * shares[1] or _trend(columns.levels, columns.blank) > -EVIDENCE:
-        return False, found.format(*shares)
+    # A column that one group lacks can pass for bright by its mean, or by its least value.
+    orders = (np.argsort(each, kind="stable") for each in (columns.means, columns.least))
+    bright = min(_last_fifth(columns.blank[order]).mean() for order in orders)
+    overall, levels = columns.blank.mean(), columns.means + columns.least
+    found = f"{overall:.0%} of the cells are blank, and {bright:.0%} in the brightest columns"
+    if bright >= MOST_AT_RANDOM * overall or _trend(levels, columns.blank) > -EVIDENCE:
+        return False, found
     if columns.spreads_follow_sizes():
         return False, "the columns' spreads follow their sizes, so they share no scale"
-    return True, found.format(*shares)
+    return True, found
+
+
+def _last_fifth(values: Floats) -> Floats:
+    return values[len(values) * 4 // 5 :]
 
 
 def _trend(levels: Floats, shares: Floats) -> float:

@@ -165,6 +165,10 @@ def at_random():
     return truth.mask(np.random.default_rng(0).random(truth.shape) < 0.15)
 
 
+def mostly_at_random():
+    return intensities(random_share=0.4)[0]
+
+
 def in_unlike_units():
     table = intensities()[0]
     table.attrs["units"] = dict(zip(table.columns, ["mg/l", "µg/l"] * 100, strict=False))
@@ -190,7 +194,9 @@ def an_assay():
 
 @short_run
 @both
-@pytest.mark.parametrize("make", [at_random, in_unlike_units, with_stated_limits, an_assay])
+@pytest.mark.parametrize(
+    "make", [at_random, mostly_at_random, in_unlike_units, with_stated_limits, an_assay]
+)
 def test_where_no_curve_belongs_the_default_changes_nothing(kind, make):
     model = kind(max_iter=12, random_state=0).fit(make())
     assert model.detection_curve_ is None
