@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 
 import ivmf
@@ -103,6 +104,15 @@ def test_batches_of_a_plain_array_are_new_rows(model):
         model.partial_fit(batch)
     assert_array_equal(model.complete()[KNOWN], VALUES[KNOWN])
     assert np.std(model.complete() - TRUTH, where=~KNOWN) < 0.5 * NOISE
+
+
+def test_a_sparse_batch_needs_all_the_fitted_rows(model):
+    table = sparse.csr_array(VALUES * KNOWN)
+    model.fit(table[:190])
+    with pytest.raises(ValueError, match="new rows or the first ones"):
+        model.partial_fit(table[190:])
+    model.partial_fit(sparse.vstack([sparse.csr_array((190, M)), table[190:]]))
+    assert_array_equal(model.complete()[KNOWN], VALUES[KNOWN])
 
 
 def test_a_ceiling_censors_the_batch_too():
