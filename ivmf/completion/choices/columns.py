@@ -51,6 +51,8 @@ def choose_transform(
     support = choose_support(kinds.support, data, layout)
     if merges_repeats:
         cells = cells.merged(support.lowest, support.highest)
+    if _is_assay(cells, layout):  # Its columns get one scale, as those of a sparse matrix do.
+        layout = replace(layout, is_full=False)
     discrete, none = _choose_discrete(cells, kinds, layout), np.zeros(m, bool)
     curves = support.curves(cells) if kinds.latent and layout.is_table else Curves.logs(m)
     if kinds.log is None:
@@ -89,6 +91,15 @@ def choose_transform(
         transform = replace(transform, lowest=lowest, highest=highest)
         why["empty columns"] = "left empty, as the other columns are of unlike sizes"
     return transform, evidence, why
+
+
+def _is_assay(cells: Cells, layout: Layout) -> bool:
+    """Say whether most columns of a wide table pile up at one limit, written as a plain number."""
+    if not layout.is_table or layout.is_narrow:
+        return False
+    limits = cells.least(cells.hi), -cells.least(-cells.lo)
+    piles = (cells.count(1, cells.exact() & (cells.lo == limit)) for limit in limits if limit)
+    return any(np.median(counts) > 1 for counts in piles)
 
 
 def _choose_discrete(cells: Cells, kinds: Kinds, layout: Layout) -> Mask:

@@ -1,10 +1,10 @@
-"""KIBA's hits and MovieLens's stars, on their published test folds."""
+"""The hits of two kinase assays, and MovieLens's stars, on held-out cells."""
 
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 
-from benchmarks.assays import KIBA_HIT, kiba_split
+from benchmarks.assays import DAVIS_HIT, KIBA_HIT, davis_cells, kiba_split
 from benchmarks.ratings import movielens_u1
 from ivmf import BayesianMF
 from tests.convergence import cut_short
@@ -19,6 +19,16 @@ def test_kibas_hits_are_expected_and_inform_the_fit(data):
     expected = model.predict_proba(test, above=KIBA_HIT).sum()
     assert expected == pytest.approx(np.sum(test.lo > KIBA_HIT), rel=0.05)
     assert model.wild_cells_.empty
+
+
+@cut_short
+def test_davis_stays_one_quantity_although_most_of_it_is_at_its_limit(data):
+    train, test = davis_cells(data).split(1 / 6, random_state=0)
+    model = BayesianMF(max_iter=100, random_state=0, n_jobs=1).fit(train)
+    assert set(model.columns_["scale"]) == {"linear"}
+    assert np.mean((model.predict(test) - test.lo) ** 2) < 0.23
+    expected = model.predict_proba(test, above=DAVIS_HIT).sum()
+    assert expected == pytest.approx(np.sum(test.lo > DAVIS_HIT), rel=0.1)
 
 
 def test_movielens_stays_on_its_scale_and_gets_lists_that_beat_popularity(data):
