@@ -43,9 +43,9 @@ def read_batch(
     batch = as_observations(X if frame is None else frame.drop(columns=others, errors="ignore"))
     if is_array(X) and (axes[0].labels is not None or axes[1].labels is not None):
         raise ValueError("the model was fitted on labels: give a DataFrame or Observations")
-    if sparse.issparse(X) and X.shape[0] < axes[0].size:
+    if sparse.issparse(X) and (height := batch.matrix_shape[0]) < axes[0].size:
         raise ValueError(
-            f"this sparse matrix has {X.shape[0]:,} rows and the model {axes[0].size:,}, so they "
+            f"this sparse matrix has {height:,} rows and the model {axes[0].size:,}, so they "
             "could be new rows or the first ones: stack new rows under that many empty ones, or "
             "give Observations"
         )
