@@ -6,7 +6,7 @@ The names, which __init__.pyi lists, load on first use, so a script that needs o
 
 from importlib.util import find_spec
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if find_spec("ivmf._core") is None:
     raise ImportError(
