@@ -240,9 +240,13 @@ def _no_piles(cells: Any, *_: Any) -> np.ndarray:
     return np.zeros((2, cells.shape[1] + 1), int)
 
 
+def _no_curves(evidence: np.ndarray, *_: Any) -> np.ndarray:
+    return np.zeros((2, len(evidence)), bool)
+
+
 # By name: the suites, and the names in ivmf.completion to replace.
 HEURISTICS: dict[str, tuple[list[str], dict[str, Any]]] = {
-    "logs": (USUAL, {"choices.scale.NARROW": np.inf}),
+    "logs": (USUAL, {"choices.scale._favoured": _no_curves}),
     "trial of logs": ([*USUAL, "assays"], {"choices.scale._trials": lambda *_: ()}),
     "benefit of the doubt": (["mostly censored", "40 rows"], {"choices.scale.DOUBT": 0}),
     "piles of zeros": (["zeros"], {"choices.columns._count_piles": _no_piles}),

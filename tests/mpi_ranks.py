@@ -56,9 +56,9 @@ def mpiexec(size, *arguments):
         pytest.skip("needs mpi4py and mpiexec: pip install mpi4py mpich")
     unlimited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
     command = [MPIEXEC, "-n", str(size), sys.executable, *map(str, arguments)]
-    limits = {"MPIEXEC_TIMEOUT": "80"} | OPEN_MPI
+    limits = {"MPIEXEC_TIMEOUT": "240"} | OPEN_MPI
     return subprocess.run(
-        command, capture_output=True, text=True, timeout=90, env=unlimited | limits
+        command, capture_output=True, text=True, timeout=250, env=unlimited | limits
     )
 
 

@@ -147,7 +147,8 @@ def outliers(model: Any, *, threshold: float = 0.001) -> pd.DataFrame:
     >>> import ivmf
     >>> _, table = ivmf.datasets.make_laboratory(random_state=0)
     >>> table.loc["S007", "Zn"] *= 10
-    >>> outliers(ivmf.BayesianImputer(random_state=0).fit(table)).loc[0, ["row", "col"]].tolist()
+    >>> model = ivmf.BayesianImputer(outliers=False, random_state=0).fit(table)
+    >>> outliers(model).loc[0, ["row", "col"]].tolist()
     ['S007', 'Zn']
     """
     if not 0 < threshold < 1:

@@ -149,7 +149,7 @@ def test_a_decimal_comma_comes_back_and_an_estimate_loses_its_flag():
 
 def test_a_column_with_no_value_stays_empty(capsys):
     assert main(["complete", save("id,a,b,c / A,1,,2 / B,2,,4 / C,3,,"), *QUICK]) == 0
-    assert written()["b"].tolist() == [""] * 3 and "['b']" in capsys.readouterr().err
+    assert written()["b"].tolist() == [""] * 3 and ": 'b'" in capsys.readouterr().err
 
 
 def test_one_refusal_lists_every_problem_and_a_command_that_settles_them(twice):
