@@ -168,12 +168,10 @@ class Imputations:
             for _, column in self.covariates.items()
         )
 
-    def refit(
-        self, lo: Floats, hi: Floats, rows: Any = slice(None), *, brief: bool = False
-    ) -> Self:
+    def refit(self, lo: Floats, hi: Floats, rows: Any = slice(None)) -> Self:
         """Fit a model with the same settings and covariates to some `rows` of these cells instead.
 
-        An imputer runs half of its chains. If `brief`, the run is a third as long.
+        It runs half of the chains, for a third as long, which is as accurate on real tables.
         """
         frame = self.whole(map(interval_column, lo.T, hi.T)).iloc[rows]
         frame.attrs["roles"] = self.model.columns_["role"].to_dict()
@@ -183,9 +181,8 @@ class Imputations:
         model.set_params(blanks="auto" if self.under_curve.any() else "random")
         if chains := model.get_params().get("n_chains"):
             model.set_params(n_chains=(chains + 1) // 2)
-        if brief:
-            sweeps = self.model.n_iter_
-            model.set_params(max_iter=max(sweeps // 3, min(sweeps, _FEWEST_SWEEPS)))
+        if self.model.n_iter_ > 2 * _FEWEST_SWEEPS:
+            model.set_params(max_iter=max(self.model.n_iter_ // 3, _FEWEST_SWEEPS))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The first fit has given them.
             return type(self)(model.fit(frame))

@@ -110,7 +110,7 @@ def _judge(table: Imputations, suspects: Mask, left_out: Mask) -> tuple[Floats, 
     wanted = max(ENOUGH_ROWS, 10 * len(table.columns), 3 * int(used.sum()))
     used[np.random.default_rng(table.seed).permutation(len(used))[:wanted]] = True
     lo, hi = np.where(gone, -np.inf, table.lo), np.where(gone, np.inf, table.hi)
-    refit, places = table.refit(lo, hi, used, brief=True), np.cumsum(used) - 1
+    refit, places = table.refit(lo, hi, used), np.cumsum(used) - 1
     chances, expected = refit.surprise(places[rows], cols, table.lo[suspects], table.hi[suspects])
     return chances, expected
 

@@ -124,17 +124,29 @@ def round_ticks() -> MaxNLocator:
     return MaxNLocator(5, steps=[1, 2, 5, 10])
 
 
+def round_values(
+    low: float, high: float, log: bool, room: float, width: int = 0
+) -> dict[float, str]:
+    """Return places for ticks, and their texts, on an axis that may be of natural logarithms.
+
+    The axis has `room` for so many signs, of which a tick takes `width`, or the longest text's.
+    """
+    ends = np.exp(np.clip([low, high], -700, 700)) if log else (low, high)
+    decades = (high - low) / np.log(10) * log
+    steps = (1, 2, 5) if 14 * decades < room else (1, 3) if 10 * decades < room else (1,)
+    locator = LogLocator(subs=steps, numticks=20) if decades > 0.8 else round_ticks()
+    ticks = {x: f"{x:zg}" for x in locator.tick_values(*ends) if ends[0] <= x <= ends[1]}
+    width = width or max(map(len, ticks.values()), default=0)
+    shown = list(ticks)[:: -(int(np.ceil(len(ticks) * width / room)) or 1)]
+    return {np.log(x) if log else x: ticks[x] for x in shown}
+
+
 def log_ticks(axis: Axis, low: float, high: float) -> None:
     """Mark round values on an axis of natural logarithms, which runs from `low` to `high`."""
     ax, is_across = axis.axes, axis is axis.axes.xaxis
-    ends, decades = np.exp(np.clip([low, high], -700, 700)), (high - low) / np.log(10)
     room = (ax.bbox.width if is_across else 2 * ax.bbox.height) / ax.figure.dpi * _SIGNS_AN_INCH
-    steps = (1, 2, 5) if 14 * decades < room else (1, 3) if 10 * decades < room else (1,)
-    locator = LogLocator(subs=steps, numticks=20) if decades > 0.8 else round_ticks()
-    ticks = {x: f"{x:g}" for x in locator.tick_values(*ends) if ends[0] <= x <= ends[1]}
-    length = max(map(len, ticks.values()), default=0) if is_across else 4
-    shown = list(ticks)[:: -(int(np.ceil(len(ticks) * length / room)) or 1)]
-    axis.set_ticks(np.log(shown), [ticks[x] for x in shown])
+    ticks = round_values(low, high, True, room, 0 if is_across else 4)
+    axis.set_ticks(list(ticks), list(ticks.values()))
     (ax.set_xlim if is_across else ax.set_ylim)(low, high)
 
 

@@ -17,10 +17,11 @@ from ivmf.analysis import Components, Estimate
 from ivmf.analysis.imputations import Imputations
 from ivmf.plot import canvas
 from ivmf.plot.canvas import BLUE, GREY, INK, MOST_LISTED, RED
+from ivmf.plot.histogram import Histogram
 
 MOST_RAYS = 16
 ESTIMATED = "#f0a868"
-_MOST_LIMITS, _MOST_ROWS, _MOST_WRITTEN = 4, 1500, 14
+_MOST_ROWS, _MOST_WRITTEN = 1500, 14
 
 
 def distribution(model: Any, column: Any, *, ax: Axes | None = None) -> Axes:
@@ -45,21 +46,7 @@ def distribution(model: Any, column: Any, *, ax: Axes | None = None) -> Axes:
     col = table.position(column)
     if not table.seen[col]:
         raise ValueError(f"column {column!r} has too few measured values to show its shape")
-    values, measured = table.scaled[:, :, col], table.measured[:, col]
-    ends = np.append(table.hi[table.below[:, col], col], table.lo[table.above[:, col], col])
-    limits, uses = np.unique(table.to_scale(ends, col), return_counts=True)
-    limits = limits[np.argsort(-uses, kind="stable")[:_MOST_LIMITS]]
-
-    span = np.concatenate([values[0, measured], limits, np.quantile(values, [0.005, 0.995])])
-    step = np.ptp(span) / np.clip(2 * len(measured) ** 0.5, 8, 28) or abs(span[0]) / 10 or 1
-    # The commonest limit is the edge of a bar. A measured value on it counts on the measured side.
-    nudge = 1e-6 * step * (1 if table.above[:, col].sum() > table.below[:, col].sum() else -1)
-    origin = limits[0] + nudge if len(limits) else span.min() - step / 2
-    first, last = np.floor((np.array([span.min(), span.max()]) - origin) / step)
-    edges = origin + step * np.arange(first, last + 2)
-    known = np.histogram(values[0, measured], edges)[0]
-    total = known + np.histogram(values[:, ~measured], edges)[0] / len(values)
-
+    edges, known, total, limits = histogram = Histogram.of(table, col)
     name = canvas.shorten(table.columns[col]) + " (log scale)" * bool(table.log[col])
     ax = canvas.prepare(ax, name, "Samples")
     # As artists, since the Axes would otherwise trace each outline to find limits that we know.
@@ -67,7 +54,7 @@ def distribution(model: Any, column: Any, *, ax: Axes | None = None) -> Axes:
     ax.add_artist(StepPatch(known, edges, color=BLUE, linewidth=0, label="measured"))
     for limit in limits:
         ax.axvline(limit, color=INK, linestyle=(0, (3, 2)), linewidth=1)
-    ax.set(xlim=(edges[0] - step / 2, edges[-1] + step / 2), ylim=(0, 1.05 * total.max()))
+    ax.set(xlim=histogram.span, ylim=(0, 1.05 * total.max()))
     ax.yaxis.set_major_locator(MaxNLocator(3, integer=True))
     if table.log[col]:
         canvas.log_ticks(ax.xaxis, *ax.get_xlim())

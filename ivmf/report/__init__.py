@@ -125,15 +125,8 @@ def _write(
     units: Mapping[Any, str],
     level: float,
 ) -> None:
-    pages = Environment(
-        loader=PackageLoader(__name__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= wording.FILTERS
-    pages.filters["with_unit"] = partial(wording.with_unit, units)
+    pages = wording.TEMPLATES.overlay()
+    pages.filters = pages.filters | {"with_unit": partial(wording.with_unit, units)}
     page = pages.get_template(template).render(facts, version=__version__, sure=f"{100 * level:g}%")
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))

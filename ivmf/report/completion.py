@@ -18,6 +18,7 @@ from ivmf.completion.estimators.base import CompletionModel
 from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.plot.canvas import default_classes
 from ivmf.plot.findings import MOST_RAYS
+from ivmf.plot.histogram import Histogram
 from ivmf.report import findings
 from ivmf.report.figures import listing, picture, thumbnail
 
@@ -36,14 +37,14 @@ def _analytes(table: Imputations, summary: pd.DataFrame) -> list[dict[Any, Any]]
     lines = summary.reset_index(names="name").to_dict("records")
     pictured = np.argsort(table.measured.sum(axis=0), kind="stable")[:MOST_PICTURED]
     for col, line in enumerate(lines):
-        draw = partial(plot.distribution, table, line["name"])
+        is_pictured = table.seen[col] and col in pictured
         line |= {
             "log": table.log[col],
             "hidden": line["bounded"] + line["missing"],
             "seen": table.seen[col],
             "floors": _limits(table.hi[table.below[:, col], col]),
             "ceilings": _limits(table.lo[table.above[:, col], col]),
-            "picture": thumbnail(draw) if table.seen[col] and col in pictured else None,
+            "picture": thumbnail(Histogram.of(table, col), table.log[col]) if is_pictured else None,
         }
     return lines
 

@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
+
+from ivmf.plot import canvas
+from ivmf.plot.findings import ESTIMATED
+from ivmf.plot.histogram import Histogram
+from ivmf.report.wording import TEMPLATES
 
 _MOST_LINES = 60
 _STYLE: dict[str, Any] = {
@@ -33,13 +39,18 @@ def style() -> Iterator[None]:
         yield
 
 
+def _data_url(svg: bytes) -> str:
+    """An SVG that is shown as an image can run and load nothing."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
 def address(figure: Figure) -> str:
-    """Return a data URL. An SVG that is shown as an image can run and load nothing."""
+    """Return a figure as a data URL."""
     file = io.BytesIO()
     figure.savefig(
         file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
     )
-    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    return _data_url(file.getvalue())
 
 
 def picture(draw: Callable[..., object], width: float, height: float) -> str:
@@ -55,12 +66,19 @@ def listing(draw: Callable[..., object], count: int) -> str | None:
     return picture(draw, 6.4, height) if 0 < count <= _MOST_LINES else None
 
 
-def thumbnail(draw: Callable[..., object]) -> str:
-    """Likewise, for a small plot that the page itself names. Fixed margins halve the time."""
-    figure = Figure((2.3, 1.2))
-    ax = figure.add_axes((0.08, 0.2, 0.84, 0.78))
-    draw(ax=ax)
-    ax.set_xlabel("")
-    ax.yaxis.set_visible(False)
-    ax.spines["left"].set_visible(False)
-    return address(figure)
+def thumbnail(histogram: Histogram, log: bool) -> str:
+    """Return a small histogram. A page has up to 120, and matplotlib would take 10 ms for each."""
+    low, high = histogram.span
+
+    def across(places: Any) -> list[float]:
+        return [round(140 * float((x - low) / (high - low)), 1) for x in places]
+
+    ticks = canvas.round_values(low, high, log, room=19)
+    heights = 66 / histogram.total.max() * np.array([histogram.total, histogram.measured])
+    drawing = TEMPLATES.get_template("thumbnail.svg").render(
+        edges=across(histogram.edges),
+        bars=zip((ESTIMATED, canvas.BLUE), heights.round(1).tolist(), strict=True),
+        limits=across(histogram.limits),
+        ticks=list(zip(across(ticks), ticks.values(), strict=True)),
+    )
+    return _data_url(drawing.encode())

@@ -1,10 +1,11 @@
-"""Numbers and names as the page shows them."""
+"""Numbers and names as the page shows them, and the templates that use them."""
 
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ivmf._runtime.units import split_unit
 
@@ -97,7 +98,14 @@ def listed(names: Iterable[Any]) -> str:
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
-FILTERS: dict[str, Any] = {
+TEMPLATES = Environment(
+    loader=PackageLoader("ivmf.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {
     each.__name__: each
     for each in (number, exact, fixed, percent, chance, counted, label, listed, effect, size)
 }
