@@ -21,7 +21,7 @@ from ivmf.completion.data.cells import Cells
 from ivmf.completion.estimators.bayesian import BayesianMixin
 
 # A larger table gets fewer draws: about this many cells in all.
-DRAWN_CELLS, FEWEST_DRAWS, MOST_DRAWS = 2e6, 20, 100
+DRAWN_CELLS, FEWEST_DRAWS, MOST_DRAWS = 1e6, 20, 100
 FEWEST_ALIKE = 5
 # While a model of up to this many cells lives, its analyses share one set of draws.
 _MOST_SHARED = 500_000
@@ -115,14 +115,16 @@ class Imputations:
     def draws(self) -> Floats:
         """The sample that the analyses share, with NaN in a column that is not `seen`."""
         if self.measured.all():
-            return np.stack([self.lo, self.lo])
+            return long_axis_first(np.stack([self.lo, self.lo]))
         count = int(np.clip(DRAWN_CELLS / self.lo.size, FEWEST_DRAWS, MOST_DRAWS))
-        return np.where(self.seen, self.sample(count), np.nan)
+        draws = long_axis_first(self.sample(count))
+        draws[..., ~self.seen] = np.nan
+        return draws
 
     @cached_property
     def scaled(self) -> Floats:
         """The draws, with each column on its scale."""
-        return self.to_scale(long_axis_first(self.draws))
+        return self.to_scale(self.draws)
 
     def of_varying(self) -> Floats:
         """Return the `scaled` draws of the `varying` columns, which the caller must not change."""
@@ -181,8 +183,8 @@ class Imputations:
         model.set_params(blanks="auto" if self.under_curve.any() else "random")
         if chains := model.get_params().get("n_chains"):
             model.set_params(n_chains=(chains + 1) // 2)
-        if self.model.n_iter_ > 2 * _FEWEST_SWEEPS:
-            model.set_params(max_iter=max(self.model.n_iter_ // 3, _FEWEST_SWEEPS))
+        sweeps = self.model.n_iter_
+        model.set_params(max_iter=max(sweeps // 3, min(sweeps, _FEWEST_SWEEPS)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The first fit has given them.
             return type(self)(model.fit(frame))

@@ -34,7 +34,6 @@ class Quantities:
         """Return a table's columns, and then each of the `totals`."""
         arrays = [field.name for field in fields(cls)[1:]]
         own = cls(table.columns, *(getattr(table, name) for name in arrays))
-        own = replace(own, draws=long_axis_first(own.draws))
         if not totals:
             return own
         units = table.model.units_

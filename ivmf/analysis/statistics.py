@@ -1,6 +1,6 @@
 """Each column's mean, geometric mean and quartiles, and its share above a standard."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,22 +43,27 @@ class _Sample:
         """NaN for a single row or subject, which shows no variance."""
         return (self.subjects.count if self.subjects else self.n) - 1 or np.nan
 
-    def design_effect(self, draws: Floats) -> Floats:
-        """Return the variance of each column's mean, as a multiple of that of independent rows.
+    def moments(self, draws: Iterable[Floats]) -> tuple[Floats, Floats, Floats]:
+        """Return each draw's column means, their variances, and each column's design effect.
 
-        It comes from the scatter of the subjects' totals. If nothing varies, it is the worst case.
+        That is the variance of a mean, as a multiple of that of independent rows. It comes from the
+        scatter of the subjects' totals. If nothing varies, it is the worst case.
         """
-        if not self.subjects:
-            return np.ones(draws.shape[2])
-        sizes = np.bincount(self.subjects.codes)
-        centred = draws - draws.mean(axis=1, keepdims=True)
-        centred /= np.abs(centred).max(axis=(0, 1), initial=1e-300)
-        totals = self.subjects.totals(centred, axis=1)
+        sizes = np.bincount(self.subjects.codes) if self.subjects else np.ones(self.n)
+        found = []
         with np.errstate(divide="ignore", invalid="ignore"):
-            # A large subject pulls the mean toward itself, and so hides some of its own distance.
-            between = np.sum(totals**2 / (1 - sizes / self.n)[:, None], axis=(0, 1))
-            effect = between / np.sum(centred**2, axis=(0, 1)) * (self.n - 1) / self.n
-        return np.where(np.isfinite(effect), np.maximum(effect, 1), sizes @ sizes / self.n)
+            for draw in draws:  # One at a time stays in the cache.
+                centred = draw - (mean := draw.mean(axis=0))
+                between = squares = np.einsum("ij,ij->j", centred, centred)
+                if self.subjects:
+                    # A large subject pulls the mean toward itself, which hides some distance.
+                    weights = (self.n - 1) / (self.n - sizes)
+                    between = weights @ self.subjects.totals(centred, axis=0) ** 2
+                found.append([mean, squares, between])
+            means, squares, between = np.swapaxes(found, 0, 1)
+            effect = between.sum(axis=0) / squares.sum(axis=0)
+            effect = np.where(np.isfinite(effect), np.maximum(effect, 1), sizes @ sizes / self.n)
+            return means, effect * squares / self.n / (self.n - 1), effect
 
     def pooled(
         self, values: Floats, variances: Floats, back: Callable[[Floats], Floats]
@@ -69,17 +74,11 @@ class _Sample:
         with np.errstate(over="ignore"):
             return Estimate(*map(back, (result.estimate[0], result.lower[0], result.upper[-1])))
 
-    def mean_and_variance(self, draws: Floats) -> tuple[Floats, Floats]:
-        """Return each draw's column means, and their variances."""
-        with np.errstate(invalid="ignore"):
-            variances = np.array([draw.var(axis=0) for draw in draws]) / (self.n - 1)
-        return draws.mean(axis=1), variances * self.design_effect(draws)
-
     def mean(self) -> Estimate:
         # A mean of skewed values is nearer to normal in logs, where its variance is relative.
         of = self.of
         means = of.draws.mean(axis=1)
-        variances = self.mean_and_variance(of.draws / np.where(of.log, means, of.unit)[:, None])[1]
+        variances = self.moments(map(np.divide, of.draws, np.where(of.log, means, of.unit)))[1]
         found = self.pooled(of.to_scale(means), variances, of.from_scale)
         if self.about == "samples" or not of.log.any() or np.isnan(self.df):
             return found
@@ -108,11 +107,8 @@ class _Sample:
         return limit
 
     def geometric_mean(self) -> Estimate:
-        draws = self.of.draws
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.log(draws)
-        logs[..., ~(draws.min(axis=(0, 1)) > 0)] = np.nan
-        return self.pooled(*self.mean_and_variance(logs), np.exp)
+        sign = np.where(self.of.draws.min(axis=(0, 1)) > 0, 1, np.nan)
+        return self.pooled(*self.moments(np.log(sign * each) for each in self.of.draws)[:2], np.exp)
 
     def quantile(self, share: float, ordered: Floats) -> Estimate:
         """Each side's variance comes from the ranks two standard errors out (Woodruff, 1952)."""
@@ -125,7 +121,7 @@ class _Sample:
         slopes = np.stack([(value - below) / (share - low), (above - value) / (high - share)], 1)
         variances = (error * slopes) ** 2
         if self.subjects:
-            variances *= self.design_effect(1.0 * (self.of.draws > values[:, 1:2]))
+            variances *= self.moments(self.of.draws > values[:, 1:2])[2]
         return self.pooled(value, variances, self.of.from_scale)
 
     def exceeding(self, standards: Floats) -> Estimate:
@@ -140,7 +136,7 @@ class _Sample:
             lower, upper = np.quantile(shares, [tail, 1 - tail], axis=0)
         else:
             hidden = shares.var(axis=0, ddof=1) / np.maximum(share * (1 - share), 1e-300)
-            n = 1 / (self.design_effect(above) / self.n + hidden)
+            n = 1 / (self.moments(above)[2] / self.n + hidden)
             n *= (stdtrit(self.n - 1, tail) / stdtrit(self.df, tail)) ** 2
             lower = np.where(share > 0, betaincinv(n * share, n * (1 - share) + 1, tail), 0)
             upper = np.where(share < 1, betaincinv(n * share + 1, n * (1 - share), 1 - tail), 1)

@@ -17,6 +17,8 @@ REFITS = 3
 # The share of a column's measured cells that its moved limit hides, and that each refit leaves out.
 LIMIT_SHARE, GAP_SHARE = 1 / 3, 0.1
 FEWEST_CELLS = 5
+# Of a long table, the refits take enough rows to hold this many known cells of each column.
+ENOUGH_CELLS, CELLS_PER_COLUMN = 3000, 100
 # A faint blank's substitute is this quantile of its row's values.
 LOW_QUANTILE = 0.01
 # Under this share of substitution's error, the model counts as better.
@@ -146,8 +148,17 @@ def _plan(table: Imputations, check: str) -> list[list[_Trial]]:
     return plan
 
 
-def _run(table: Imputations, trials: list[_Trial]) -> list[Floats]:
-    """Refit, and return the draws of each trial's cells."""
+def _enough_rows(table: Imputations) -> Mask:
+    """Choose rows at random, without regard to their values. A curve's thresholds need all."""
+    order = np.random.default_rng(table.seed).permutation(len(table.rows))
+    known, enough = ~table.missing[order], max(ENOUGH_CELLS, CELLS_PER_COLUMN * len(table.columns))
+    chosen = np.full(len(order), len(order) <= enough or table.under_curve.any())
+    chosen[order] |= np.any(known & (np.cumsum(known, axis=0) <= enough), axis=1)
+    return chosen
+
+
+def _run(table: Imputations, trials: list[_Trial], rows: Mask) -> list[Floats]:
+    """Refit these rows, and return the draws of each trial's cells."""
     lo, hi = table.lo.copy(), table.hi.copy()
     for trial in trials:
         at = trial.rows, trial.col
@@ -156,10 +167,10 @@ def _run(table: Imputations, trials: list[_Trial]) -> list[Floats]:
             (hi if trial.sign > 0 else lo)[at] = table.from_scale(
                 trial.sign * trial.limit, trial.col
             )
-    draws = table.to_scale(table.refit(lo, hi).draws)
+    draws = table.to_scale(table.refit(lo, hi, rows).draws)
     if any(trial.along_curve for trial in trials):
         draws = _if_detected(table, draws, trials[0].refit)
-    return [np.maximum(each.sign * draws[:, each.rows, each.col], each.floor) for each in trials]
+    return [np.maximum(each.sign * draws[:, each.rows[rows], each.col], each.floor) for each in trials]
 
 
 def _if_detected(table: Imputations, draws: Floats, refit: int) -> Floats:
@@ -236,6 +247,7 @@ def validate(
     scored. The *gaps* check leaves out a tenth of the cells at a time, and substitutes their mean.
     The *curve* check hides a tenth of the cells along the model's detection curve, so mostly faint
     ones, and substitutes their row's 1% quantile. It allows for their having been detected.
+    The refits are shorter than the fit and, of a long table, take a few thousand of its rows.
 
     Parameters
     ----------
@@ -267,11 +279,12 @@ def validate(
     table = Imputations.of(model)
     if check == "curve" and not table.under_curve.any():
         raise ValueError("this model has no detection curve: use check='auto'")
-    plan = _plan(table, check)
+    rows = _enough_rows(table)
+    plan = [[replace(t, rows=t.rows & rows) for t in column] for column in _plan(table, check)]
     drawn: list[list[Floats]] = [[] for _ in plan]
     for refit in range(REFITS):
         if trials := [trial for column in plan for trial in column if trial.refit == refit]:
-            for trial, draws in zip(trials, _run(table, trials), strict=True):
+            for trial, draws in zip(trials, _run(table, trials, rows), strict=True):
                 drawn[trial.col].append(draws)
     blank = dict.fromkeys(("rmse", "substitution_rmse", "bias", "coverage"), np.nan)
     unchecked = {"check": "none", "cells": 0} | blank | {"flagged": False, "verdict": UNCHECKED}

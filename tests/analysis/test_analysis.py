@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 import ivmf
 from benchmarks.conclusions import SHIFT, fit, kaplan_meier, odd_tail, ros, two_sites, with_slips
 from ivmf import analysis
-from ivmf.analysis import components, correlations
+from ivmf.analysis import components, validation, correlations
 from ivmf.analysis.imputations import Imputations
 from ivmf.analysis.precision import Precision
 
@@ -337,3 +337,14 @@ def test_a_group_in_which_a_column_was_never_measured_gets_no_figures():
     lines, found = analysis.summary(model, by="site"), analysis.compare(model, "site")
     assert lines.index[lines["mean"].isna()].tolist() == [("upstream", "Pb")]
     assert found.index[found["p_value"].isna()].tolist() == ["Pb"]
+
+
+def test_a_long_table_is_checked_on_some_rows_but_on_all_of_a_rare_column(monkeypatch):
+    monkeypatch.setattr(validation, "ENOUGH_CELLS", 300)
+    random = np.random.default_rng(0)
+    values = random.normal(random.normal(size=(2000, 1)), 0.3, (2000, 3))
+    values[100:, 2] = values[::7, 1] = np.nan
+    found = analysis.validate(ivmf.BayesianImputer(random_state=0).fit(values))
+    assert 80 < found.loc[0, "cells"] < 170
+    assert found.loc[2, "cells"] == 30
+    assert (found["rmse"] < 0.7 * found["substitution_rmse"]).all()
