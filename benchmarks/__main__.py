@@ -51,6 +51,8 @@ JOBS = {
     "reading": reading.reading,
     "ids": reading.string_ids,
     "analysis": analysis.analyses,
+    "after": analysis.after_the_fit,
+    "report": commands.reports,
     "regression": regression.regressions,
     "commands": commands.commands,
     "shapes": linalg.awkward_products,

@@ -1,13 +1,11 @@
 """How right the conclusions of ivmf.analysis are, beside substitution and the usual estimators.
 
-python -m benchmarks.conclusions [pca coverage means slips tails report] [--repeats N]
+python -m benchmarks.conclusions [pca coverage means slips tails] [--repeats N]
 
 All models are BayesianImputer with default settings. benchmarks/tables.py defines the tasks.
 """
 
 import argparse
-import tempfile
-import time
 import warnings
 
 import numpy as np
@@ -184,24 +182,9 @@ def tails(repeats: int) -> None:
         print(f"depth times {stretch:.2f}: b {flags['b']:.0%}, others {flags.drop('b').mean():.0%}")
 
 
-def report(_: int) -> None:
-    """Time the report on 700 x 50, half of whose columns are 30% censored, beside the fit."""
-    random = np.random.default_rng(0)
-    logs = random.normal(random.normal(size=(700, 5)) @ random.normal(0, 0.4, (5, 50)), 0.4)
-    task = Task(pd.DataFrame(np.exp(logs)).add_prefix("analyte "), "cens30")
-    start = time.perf_counter()
-    model = fit(task.seen.assign(site=random.choice(["A", "B"], 700)), task.floor).model
-    fitted = time.perf_counter()
-    with tempfile.TemporaryDirectory() as folder:
-        ivmf.write_report(model, f"{folder}/report.html", self_check=False)
-    print(
-        f"fit {fitted - start:.1f} s, report and its imports {time.perf_counter() - fitted:.1f} s"
-    )
-
-
 def main() -> None:
     """Run the parts that are named."""
-    parts = {part.__name__: part for part in (pca, coverage, means, slips, tails, report)}
+    parts = {part.__name__: part for part in (pca, coverage, means, slips, tails)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--repeats", type=int, default=200, help="of the simulations")

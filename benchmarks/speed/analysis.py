@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
+from benchmarks.calibration import names, table_of
 from benchmarks.speed.harness import Contest
 from ivmf import BayesianImputer, analysis
 from ivmf.analysis.imputations import Imputations
@@ -93,6 +95,49 @@ def _outliers(n: int, m: int) -> Contest:
         {"a fit, and one LedoitWolf": most_strained},
         same_slip,
     )
+
+
+def laboratory(n: int, m: int) -> pd.DataFrame:
+    """Two sites and four factors. Half of the columns are 30% censored, and 3% of cells missing."""
+    rng, site = np.random.default_rng(1), np.arange(n) % 2
+    logs = rng.normal(size=(n, 4)) @ rng.normal(0, 0.4, (4, m)) + rng.normal(0, 0.45, (n, m))
+    logs += np.outer(site, rng.normal(0, 0.2, m))
+    floor = np.where(np.arange(m) % 2, np.quantile(logs, 0.3, axis=0), -np.inf)
+    return table_of(np.where(rng.random((n, m)) < 0.03, np.nan, logs), floor, site=names(site))
+
+
+def _after_the_fit(n: int, m: int) -> Iterator[Contest]:
+    table = laboratory(n, m)
+
+    def fit(_: int = 0) -> BayesianImputer:
+        with warnings.catch_warnings(action="ignore"):
+            return BayesianImputer(random_state=0).fit(table)
+
+    fitted = cache(fit)
+
+    def together(_: int) -> pd.DataFrame:
+        model = copy(fitted())  # It has no draws from an earlier turn.
+        model.sample(20), analysis.correlation(model), analysis.pca(model), analysis.outliers(model)
+        return analysis.summary(model)
+
+    def same_medians(ours: pd.DataFrame, model: BayesianImputer) -> tuple[bool, str]:
+        gap = np.abs(ours["median"] / model.complete()[ours.index].median() - 1).max()
+        return gap < 0.1, f"medians within {gap:.1%} of the completed table's"
+
+    def covers(ours: pd.DataFrame, _: BayesianImputer) -> tuple[bool, str]:
+        share = ours["coverage"].mean()
+        return abs(share - 0.9) < 0.06, f"90% intervals hold {share:.0%}"
+
+    name = f"20 draws, summary, correlation, pca and outliers of {n:,} x {m:,} cells"
+    yield Contest(name, together, {"the fit": fit}, same_medians)
+    name = f"validate, {n:,} x {m:,} cells"
+    yield Contest(name, lambda _: analysis.validate(copy(fitted())), {"the fit": fit}, covers)
+
+
+def after_the_fit(quick: bool) -> Iterator[Contest]:
+    """Default calls, against the fit that they follow."""
+    for shape in [(120, 10)] if quick else [(120, 10), (2000, 20), (1000, 100), (20_000, 10)]:
+        yield from _after_the_fit(*shape)
 
 
 def analyses(quick: bool) -> Iterator[Contest]:

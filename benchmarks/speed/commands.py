@@ -13,8 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed.harness import Contest
+from benchmarks.speed.analysis import laboratory
+from benchmarks.speed.harness import Contest, Entrant
 from benchmarks.speed.reading import write_tables
+from ivmf import write_table
 
 IMPORT = "import numpy, pandas"
 COPY = f"{IMPORT}, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.stdout)"
@@ -69,3 +71,32 @@ def commands(quick: bool) -> Iterator[Contest]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _contests(Path(folder), (100, 10), copying=False)
         yield from _contests(Path(folder), (1_000 if quick else 10_000, 30), copying=True)
+
+
+def _report(folder: Path, n: int, m: int) -> Contest:
+    write_table(laboratory(n, m), source := folder / f"{n}x{m}.csv", index=False)
+
+    def complete(output: Path, *options: str) -> Entrant:
+        def run(threads: int) -> Path:
+            _python(folder, threads, "-m", "ivmf", "complete", source, "-o", output, *options)
+            return output
+
+        return run
+
+    def same_tables(*outputs: Path) -> tuple[bool, str]:
+        first, second = ((each / "completed.csv").read_bytes() for each in outputs)
+        return first == second and (outputs[0] / "report.html").exists(), "the same estimates"
+
+    return Contest(
+        f"ivmf complete --report, {n:,} x {m}",
+        complete(folder / "reported", "--report"),
+        {"the command without it": complete(folder / "plain")},
+        same_tables,
+    )
+
+
+def reports(quick: bool) -> Iterator[Contest]:
+    """The whole command with a report, fits and all."""
+    with tempfile.TemporaryDirectory() as folder:
+        for shape in [(60, 5)] if quick else [(120, 10), (200, 100), (2000, 20), (20_000, 10)]:
+            yield _report(Path(folder), *shape)

@@ -170,7 +170,9 @@ def _run(table: Imputations, trials: list[_Trial], rows: Mask) -> list[Floats]:
     draws = table.to_scale(table.refit(lo, hi, rows).draws)
     if any(trial.along_curve for trial in trials):
         draws = _if_detected(table, draws, trials[0].refit)
-    return [np.maximum(each.sign * draws[:, each.rows[rows], each.col], each.floor) for each in trials]
+    return [
+        np.maximum(each.sign * draws[:, each.rows[rows], each.col], each.floor) for each in trials
+    ]
 
 
 def _if_detected(table: Imputations, draws: Floats, refit: int) -> Floats:

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ivmf.plot import canvas
 from ivmf.plot.findings import ESTIMATED
@@ -55,8 +56,10 @@ def address(figure: Figure) -> str:
 
 def picture(draw: Callable[..., object], width: float, height: float) -> str:
     """Return what ``draw(ax=...)`` draws, at this size in inches."""
-    figure = Figure((width, height), layout="constrained")
+    figure = Figure((width, height), layout=(layout := ConstrainedLayoutEngine()))
     draw(ax=figure.add_subplot())
+    layout.execute(figure)
+    figure.set_layout_engine(None)  # With one, saving draws everything twice.
     return address(figure)
 
 

@@ -20,7 +20,7 @@ from ivmf.report.panels import panel
 # A table of more columns gets a volcano plot, and lists only so many of them, the clearest first.
 MOST_LISTED = 60
 # Pictures are most of the page's time, so there are at most this many panels and volcano plots.
-MOST_PANELS, MOST_VOLCANOES = 12, 3
+MOST_PANELS, MOST_VOLCANOES = 8, 3
 MOST_COEFFICIENTS = MOST_CLASSES
 _TIMES = {"year", "yr", "month", "week", "day", "hour", "time"}
 
@@ -67,7 +67,7 @@ def describe(found: Analysis) -> dict[str, Any]:
     """Return what findings.html needs."""
     terms, subjects = found.design.terms, found.fit.subjects
     tables = found.by_term()
-    panels = max(MOST_PANELS // max(sum(len(term.variables) == 1 for term in terms), 1), 2)
+    panels = max(MOST_PANELS // max(sum(len(term.variables) == 1 for term in terms), 1), 4)
     described = [_term(found, tables, term, panels) for term in terms]
     limited = found.changing_limits.sum(axis=1) > 0
     return found.facts | {

@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 import ivmf
 from benchmarks.conclusions import SHIFT, fit, kaplan_meier, odd_tail, ros, two_sites, with_slips
 from ivmf import analysis
-from ivmf.analysis import components, validation, correlations
+from ivmf.analysis import components, correlations, validation
 from ivmf.analysis.imputations import Imputations
 from ivmf.analysis.precision import Precision
 
