@@ -183,6 +183,9 @@ class Imputations:
         model.set_params(blanks="auto" if self.under_curve.any() else "random")
         if chains := model.get_params().get("n_chains"):
             model.set_params(n_chains=(chains + 1) // 2)
+        # The fit's scales stand, unless `log=` cannot ask for them: it allows no logits or zeros.
+        if not self._fit.transform.logit.any() and (hi[:, self.log] > 0).all():
+            model.set_params(log=self.columns[self.log].tolist())
         sweeps = self.model.n_iter_
         model.set_params(max_iter=max(sweeps // 3, min(sweeps, _FEWEST_SWEEPS)))
         with warnings.catch_warnings():

@@ -52,7 +52,7 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
         own = replace(outcomes[columns], prior_df=np.zeros(len(columns)))
         given = Regression(own, basis, None, hypotheses, covariate).effects(level)
         slope = given[:, -1:]
-        added = np.abs(slope.estimate) / seen[:, None] * units / np.sqrt(df)
+        added = np.hypot(slope.estimate, slope.std_error) / seen[:, None] * units / np.sqrt(df)
         # Both the helpers' variance and their slope are estimates.
         added_df = 1 / (1 / df + 2 * (slope.std_error / slope.estimate) ** 2)
         found, kept = _with_added_error(given[:, :-1], added, added_df, level), effects[columns]
