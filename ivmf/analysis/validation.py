@@ -150,7 +150,7 @@ def _plan(table: Imputations, check: str) -> list[list[_Trial]]:
 
 def _enough_rows(table: Imputations) -> Mask:
     """Choose rows at random, without regard to their values. A curve's thresholds need all."""
-    order = np.random.default_rng(table.seed).permutation(len(table.rows))
+    order = np.random.default_rng([table.seed, REFITS]).permutation(len(table.rows))
     known, enough = ~table.missing[order], max(ENOUGH_CELLS, CELLS_PER_COLUMN * len(table.columns))
     chosen = np.full(len(order), len(order) <= enough or table.under_curve.any())
     chosen[order] |= np.any(known & (np.cumsum(known, axis=0) <= enough), axis=1)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.utils.validation import check_is_fitted
 
 from ivmf import __version__
