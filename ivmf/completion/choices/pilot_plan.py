@@ -25,8 +25,11 @@ from ivmf.completion.choices.transform import logarithms
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Dataset, Problem
 
-# There is no pilot for fewer cells than this, or before a run that is to have fewer sweeps.
-FEWEST_CELLS, FEWEST_SWEEPS = 2000, 100
+# There is no pilot for fewer cells than this, or before a run that is to have fewer sweeps. With
+# no rank to choose, it must not double the run.
+FEWEST_CELLS, FEWEST_SWEEPS, FEWEST_SWEEPS_TO_CALIBRATE = 2000, 100, 300
+# A table with no more rows than this holds a few samples, and is no screen.
+FEW_SAMPLES = 20
 # A fold is a tenth of the cells, or less if that is more than the calibration needs in all.
 FOLDS, MOST_FOLDS, CALIBRATING_CELLS = 10, 250, 50_000
 # A chain that has converged takes this many sweeps to absorb some more cells.
@@ -83,7 +86,8 @@ def decide_factor_model(
     grows = n_components is None and common.rank < min(cells.occupied())
 
     pilot, burn_in = None, None
-    if cells.size >= FEWEST_CELLS and lengths[0] >= FEWEST_SWEEPS and (grows or is_one_quantity):
+    fewest = FEWEST_SWEEPS if grows else FEWEST_SWEEPS_TO_CALIBRATE
+    if cells.size >= FEWEST_CELLS and lengths[0] >= fewest and (grows or is_one_quantity):
         n_folds = int(np.clip(cells.size // CALIBRATING_CELLS, FOLDS, MOST_FOLDS))
         needed = int(np.clip(round(CALIBRATING_CELLS * n_folds / cells.size), 1, n_folds))
         # An active compound looks noisy, and a level of its own would discount its hits.
@@ -127,6 +131,8 @@ def _is_one_quantity(recorded: Cells, choices: Choices) -> bool:
     """Say whether one threshold means the same in every column, as in ratings or an assay."""
     transform, log = choices.transform, choices.transform.log
     if (transform.logit | transform.stepped).any():
+        return False
+    if choices.layout.is_table and recorded.occupied()[0] <= FEW_SAMPLES:
         return False
     return log.all() == log.any() and (not choices.layout.is_table or are_of_one_size(recorded))
 

@@ -75,9 +75,10 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
         Let the prior of each row and column depend on which cells it has. "auto" does so unless
         most cells are known, they look missing at random, or the data are a narrow table.
     max_iter : int, optional
-        The sweeps of the run whose draws are kept, of which the first third is burn-in. By default
+        The sweeps of the run whose draws are kept, of which about a third is burn-in. By default
         400 follow the burn-in, and the run is tripled up to three times until it has mixed, as long
-        as cells times sweeps stay under 5e8. Under 100, no cells are held out.
+        as cells times sweeps stay under 5e8. Under 100, or under 300 with a given rank,
+        there is no pilot run, and so no calibration.
     draw_memory : float, optional
         Megabytes for the kept draws: by default 256, or for a table of up to 64 columns 32 or the
         size of 64 draws. They are thinned to fit, to between 20 and 250 draws of

@@ -125,7 +125,7 @@ class FactorModel:
         problem, lengths = self.problem, choices.run_lengths
         sampler = Sampler(problem, choices, self.priors, self.blanks, self.pinned)
         partition = problem.partition
-        burn_in = lengths[0] // 3 if choices.burn_in is None else choices.burn_in
+        burn_in = _burn_in(lengths[0]) if choices.burn_in is None else choices.burn_in
         count = min(choices.draws_per_chain, lengths[0] - burn_in)
         total, width = count * len(seeds), sampler.rank + 2
         sizes = [span.stop - span.start for span in map(partition.span, (0, 1))]
@@ -178,6 +178,12 @@ class FactorModel:
         for (axis, kind), kept in zip(self.regressions, run.new_lines, strict=True):
             prior = cast("SideInformation", self.priors[axis])
             kept[:, at] = prior.of_new_line(chain.prior_parameters[axis], kind)
+
+
+def _burn_in(length: int) -> int:
+    """Return a third of a run or, if half of it allows, enough to get past the broad priors."""
+    settled = WARM_UP + WARM_UP // 4
+    return max(length // 3, settled if length >= 2 * settled else 0)
 
 
 def _priors(problem: Problem, choices: FactorChoices) -> tuple[list[Prior], Floats | None]:

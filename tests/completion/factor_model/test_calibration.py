@@ -28,7 +28,7 @@ def cells(values):
 
 
 def bayes(**settings):
-    return BayesianMF(2, **{"max_iter": 100, "random_state": 0, "n_jobs": 1} | settings)
+    return BayesianMF(2, **{"max_iter": 300, "random_state": 0, "n_jobs": 1} | settings)
 
 
 @pytest.fixture(scope="module")
