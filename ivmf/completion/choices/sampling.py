@@ -112,11 +112,12 @@ def decide_imputer(
     problem = replace(problem, covariates=whole_frame(data.covariates))
     cells, why, design = problem.cells, common.reasons, Design.of(problem.covariates)
     tails, why["tails"] = choose_tails(cells, common.transform, common.layout, common.curve)
-    weight, why["models"] = choose_mixture_weight(cells, tails)
+    censored = tails.are_censored(cells)
+    weight, why["models"] = choose_mixture_weight(cells, censored)
     if common.curve:
         weight, why["models"] = 0.0, "the factor model alone, which has the detection curve"
     total, why["draws"] = choose_pooled_draws(cells.shape, weight)
-    schedule, why["the mixture's sweeps"] = choose_schedule(cells.shape, max_iter, weight)
+    schedule, why["the mixture's sweeps"] = choose_schedule(cells, censored, max_iter, weight)
     pulls, why["estimates beyond a limit"] = choose_pulls(cells, tails, weight > 0)
 
     rank, why["rank"] = choose_imputer_rank(cells)
@@ -212,13 +213,13 @@ def choose_run_lengths(
     return affordable, f"{lengths[0]}, and up to {affordable[-1]} until the chains have mixed"
 
 
-def choose_mixture_weight(cells: Cells, tails: Tails) -> tuple[float, str]:
+def choose_mixture_weight(cells: Cells, censored: Mask) -> tuple[float, str]:
     """Return the mixture's weight, in quarters, from the rows that two columns typically share.
 
     Beyond a limit the two models err in different ways, so there the weight is nearly rounded down.
     That keeps some factor draws in all but a long table.
     """
-    m, censored = cells.shape[1], tails.are_censored(cells)
+    m = cells.shape[1]
     shared = float(((cells.count(0, ~censored) / m) ** 2).sum())
     weight = 0.0
     if m <= MOST_MIXTURE_COLUMNS and shared >= m + 2:  # Fewer rows show no covariance.
@@ -243,10 +244,10 @@ def choose_pooled_draws(shape: tuple[int, int], weight: float) -> tuple[int, str
 
 
 def choose_schedule(
-    shape: tuple[int, int], max_iter: int | None, weight: float
+    cells: Cells, censored: Mask, max_iter: int | None, weight: float
 ) -> tuple[Schedule, str]:
     """Return the schedule of the mixture's chains, and the reason."""
-    n, m = shape
+    n, m = cells.shape
     sampled = max(SAMPLED_ROWS, ROWS_PER_COLUMN * m)
     if max_iter is None and n > 2 * sampled:
         split, grow = FEWEST_SWEEPS // 4, FEWEST_SWEEPS * 3 // 4
@@ -254,8 +255,11 @@ def choose_schedule(
         end = keep + FEWEST_KEPT
         reason = f"{end}, the first {grow} on {sampled:,} rows of this long table"
     else:
-        # The time that a smaller weight saves is the factor model's.
-        affordable = weight**2 * min(VISITS / (n * (m + ROW_COST)), MOST_SWEEPS)
+        # The time that a smaller weight saves is the factor model's. Censored cells mix slowly.
+        usual = min(VISITS / (n * (m + ROW_COST)), MOST_SWEEPS)
+        affordable = (
+            usual * weight**2 * min(1 + 5 * cells.count(1, censored).sum() / cells.size, 2.5)
+        )
         end = max_iter or max(int(affordable), FEWEST_SWEEPS)
         split, grow, keep, sampled = max(end // 4, 1), 0, end // 2, n
         reason = f"{end}, as given" if max_iter else f"{end}, by the table's size"

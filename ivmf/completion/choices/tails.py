@@ -223,15 +223,11 @@ def _with_extremes(tails: Tails, cells: Cells, transform: Transform) -> Tails:
 def choose_pulls(cells: Cells, tails: Tails, has_mixture: bool) -> tuple[Floats, str]:
     """Return, by column, how far estimates beyond a limit move from the mean to the median.
 
-    Where much of a cell's row or column is censored, a few draws of the mixture put a component
-    very deep, and would drag the mean. The mean of a dilution series can fall between two modes.
+    The more of a column is censored, the more would a few very deep draws of the mixture drag the
+    mean. The mean of a dilution series can fall between two modes.
     """
-    usual = ~(tails.fully_censored | tails.dilution_series)
-    beyond = tails.are_censored(cells) & usual[cells.cols] & has_mixture
-    by_row, by_col = (cells.count(at, beyond) / np.maximum(cells.count(at), 1) for at in (0, 1))
-    m = cells.shape[1]
-    of_rows = cells[beyond].total(lambda part: np.bincount(part.cols, by_row[part.rows], m) * 1.0)
-    shares = np.maximum(of_rows / np.maximum(cells.count(1, beyond), 1), by_col)
-    pulls = np.where(tails.dilution_series, 1, np.clip(3 * np.append(shares, 0) - 1, 0, 1))
-    moved = f", moved toward the medians in {np.count_nonzero(pulls)} heavily censored columns"
+    shares = cells.count(1, tails.are_censored(cells)) / np.maximum(cells.count(1), 1)
+    pulls = np.minimum(2 * np.append(shares, 0), 1) * (has_mixture & ~tails.fully_censored)
+    pulls[tails.dilution_series] = 1
+    moved = f", moved toward the medians in {np.count_nonzero(pulls)} censored columns"
     return pulls, "posterior means on each column's scale" + moved * bool(pulls.any())
