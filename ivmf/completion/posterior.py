@@ -108,11 +108,20 @@ class Posterior(ABC):
         assured: Floats = _means(centres, spreads, cells, threads) - OUTWARD * margins
         return assured.clip(cells.lo, cells.hi)
 
-    def pulled(self, values: Floats, cells: Cells, threads: int, *, undo: bool = False) -> Floats:
-        """Pull in the values of cells that are cut, in place. Cells are their last axis."""
-        if (far := self.tails.are_extreme(cells, values)).any():
-            posterior, own = self.about(cells[far])
-            assured = posterior.summarise(partial(self._assured, threads=threads), own, threads)
+    def pulled(
+        self, values: Floats, cells: Cells, threads: int, *, undo: bool = False, least: float = 0.0
+    ) -> Floats:
+        """Pull in the values of cells that are cut, in place. Cells are their last axis.
+
+        Nothing is assured of a cell unless more than the `least` share of its values are extreme.
+        """
+        shares = self.tails.are_extreme(cells, values).mean(axis=0)
+        if len(far := np.flatnonzero(shares)):
+            assured = np.array([cells.hi[far], cells.lo[far]])
+            if (often := shares[far] > least).any():
+                posterior, own = self.about(cells[far[often]])
+                find = partial(self._assured, threads=threads)
+                assured[:, often] = posterior.summarise(find, own, threads)
             values[..., far] = self.tails.pull(cells[far], values[..., far], assured, undo=undo)
         return values
 
@@ -153,7 +162,8 @@ class Posterior(ABC):
         values = self.draw_jointly(cells, slots, random, threads)
         if np.isfinite(self.tails.edges).any():
             values = self.tails.stretch(cells, values, self._stretches.T[slots][:, cells.cols])
-        return self.pulled(values, cells, threads)
+        # A cell whose mean is extreme has about half its draws there, or more.
+        return self.pulled(values, cells, threads, least=0.2)
 
     def deviations(self, measured: Cells, threads: int) -> Floats:
         """Return how many standard deviations each value lies from its prediction."""

@@ -236,11 +236,16 @@ class Predictor:
                 for parts, matrix in product(self.fit.sums, () if are_ends else out):
                     parts.close(matrix[top : top + table.shape[0]], table, transform.discrete)
 
-    def _frame(self, matrix: Floats, labels: Labels | None, rows: DataRows) -> pd.DataFrame:
-        frame = pd.DataFrame(matrix, index=labels, columns=self.fit.cols.labels, copy=False)
-        for at, other in rows.others.items():
-            frame.insert(at, other.name, other.array, allow_duplicates=True)
-        return frame
+    def _frames(
+        self, matrices: Floats, labels: Labels | None, rows: DataRows
+    ) -> list[pd.DataFrame]:
+        frames, axes = list[pd.DataFrame](), list[Any]([labels, self.fit.cols.labels])
+        for matrix in matrices:
+            frames.append(frame := pd.DataFrame(matrix, *axes, copy=False))
+            axes = [axis.copy() for axis in frame.axes]  # Labels are slow to convert.
+            for at, other in rows.others.items():
+                frame.insert(at, other.name, other.array, allow_duplicates=True)
+        return frames
 
     def matrices(
         self, statistic: Statistic | None = None, count: int = 1, *, are_ends: bool = False
@@ -259,7 +264,7 @@ class Predictor:
         if labels is None and self.fit.cols.labels is None:
             return matrices
         labels = None if labels is None else labels[rows.first : rows.last]
-        return [self._frame(each, labels, rows) for each in matrices]
+        return self._frames(matrices, labels, rows)
 
     def complete(self, ends: Statistic | None = None) -> list[Table]:
         """Return the table of estimates, or those of an interval's two `ends`."""
@@ -292,7 +297,7 @@ class Predictor:
         matrices = _allocate(2 if ends else 1, *rows.cells.shape)
         for span, block, folded in self.folded(rows):
             folded._fill(block, ends, matrices[:, span], 0, are_ends=bool(ends))
-        return [each if labels is None else self._frame(each, labels, rows) for each in matrices]
+        return list(matrices if labels is None else self._frames(matrices, labels, rows))
 
     def predict_new(
         self, predict: Callable[["Predictor", Cells], Floats], rows: DataRows

@@ -112,9 +112,9 @@ class Tails:
         return stretched
 
     def are_extreme(self, cells: Cells, values: Floats) -> Mask:
-        """Say which cells have any of their `values` beyond the column's extremes."""
+        """Say which values lie beyond their columns' extremes, with the cells as a last axis."""
         low, high = self.extremes[:, cells.cols]
-        extreme: Mask = np.atleast_2d((values < low) | (values > high)).sum(axis=0) > 0
+        extreme: Mask = np.atleast_2d((values < low) | (values > high))
         return extreme
 
     def pull(self, cells: Cells, values: Floats, assured: Floats, *, undo: bool = False) -> Floats:

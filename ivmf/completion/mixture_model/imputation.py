@@ -1,7 +1,7 @@
 """The imputer's posterior, which holds parameters and predicts for a row from that row's cells."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +77,7 @@ def shapes(n_cols: int, n_terms: int) -> dict[str, tuple[int, ...]]:
     }
 
 
+@cache
 def diagonal(n_cols: int) -> Any:
     """Return where the diagonal lies in a precision matrix, whose lower triangle is packed."""
     return np.cumsum(np.arange(1, n_cols + 1)) - 1

@@ -176,9 +176,9 @@ def sample_mixtures(
         return {name: group.concatenate(draws) for name, draws in run.draws.items()}
 
     mixing, single, witnesses = None, n < FEWEST_TO_SPLIT, _witnesses(choices)
+    sample = rows[: plan.sampled]
     for step in iterate("sampling", run, plan.longest, verbose=problem.verbose):
-        size = plan.sampled if step < plan.grow else n
-        used = rows[:size]
+        size = len(used := sample if step < plan.grow else rows)
         for chain, seed in zip(run.chains, own, strict=True):
             if step == plan.split and not single:
                 _split(chain, used.terms, np.random.default_rng(seed))
