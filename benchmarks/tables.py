@@ -1,15 +1,13 @@
 """BayesianImputer on complete laboratory tables with some cells hidden, beside the alternatives.
 
-python -m benchmarks.tables [accuracy covariates speed] [--tables jura olive] [--no-forest]
+python -m benchmarks.tables [accuracy covariates] [--tables jura olive] [--no-forest]
 
 In cens30 and cens60, half the columns get a limit at their 30% or 60% quantile. In mcar20, a fifth
 of all cells are missing. The error is the RMSE of the logs, in standard deviations of each column.
 """
 
 import argparse
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,6 @@ from scipy.stats import gmean
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
-from threadpoolctl import threadpool_limits
 
 from benchmarks.realdata import data_folder
 from ivmf import BayesianImputer, BayesianMF
@@ -121,38 +118,12 @@ def covariates(data: Path, options: argparse.Namespace) -> None:
     _show(rows)
 
 
-def _seconds(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
-def speed(data: Path, options: argparse.Namespace) -> None:
-    """Time fit, estimates and intervals at one thread, on kola_moss and jittered copies of it."""
-    moss, random = pd.read_csv(data / "tables/kola_moss.csv"), np.random.default_rng(0)
-    for n in options.rows:
-        table = moss.iloc[np.arange(n) % len(moss)].reset_index(drop=True)
-        table *= np.exp(0.2 * (n > 2 * len(moss)) * random.normal(size=table.shape))
-        for name in ("cens30", "mcar20"):
-            task = Task(table, name)
-            logs = np.where(task.hidden, np.nan, np.log(task.truth))
-            jobs = (
-                lambda task=task: task.judge(BayesianImputer, n_jobs=1),
-                lambda logs=logs: IterativeImputer().fit_transform(logs),
-            )
-            with threadpool_limits(1):
-                turns = [[_seconds(job) for job in jobs] for _ in range(3 if n < 5000 else 1)]
-            ours, peer = np.min(turns, axis=0)
-            print(f"{n:,} x 30 {name}: {ours:.2f} s, {ours / peer:.2f} of IterativeImputer's")
-
-
 def main() -> None:
     """Run the parts that are named."""
-    parts = {part.__name__: part for part in (accuracy, covariates, speed)}
+    parts = {part.__name__: part for part in (accuracy, covariates)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--rows", nargs="+", type=int, default=[600, 10_000])
     parser.add_argument("--no-forest", action="store_true", help="skip the slowest alternative")
     options, data = parser.parse_args(), data_folder()
     if data is None:
