@@ -239,10 +239,12 @@ class Predictor:
     def _frames(
         self, matrices: Floats, labels: Labels | None, rows: DataRows
     ) -> list[pd.DataFrame]:
-        frames, axes = list[pd.DataFrame](), list[Any]([labels, self.fit.cols.labels])
+        frames = list[pd.DataFrame]()
+        index: Any = labels
+        columns: Any = self.fit.cols.labels
         for matrix in matrices:
-            frames.append(frame := pd.DataFrame(matrix, *axes, copy=False))
-            axes = [axis.copy() for axis in frame.axes]  # Labels are slow to convert.
+            frames.append(frame := pd.DataFrame(matrix, index=index, columns=columns, copy=False))
+            index, columns = frame.index.copy(), frame.columns.copy()  # Labels are slow to convert.
             for at, other in rows.others.items():
                 frame.insert(at, other.name, other.array, allow_duplicates=True)
         return frames
