@@ -9,4 +9,4 @@ leave_checkout
 touch benchmarks/__init__.py # Or the "benchmarks" that old pyarrow installs would shadow ours.
 
 # Old releases call what their own newer dependencies have since deprecated.
-pytest -q -W ignore::DeprecationWarning tests
+pytest -q -n auto -W ignore::DeprecationWarning tests
