@@ -285,7 +285,7 @@ def upper_limits(
         table = table_of(logs, sigma * stats.norm.ppf(share), well=names(subject))
         with warnings.catch_warnings(action="ignore"):
             model = ivmf.BayesianImputer(log=log, random_state=0).fit(table)
-        found.append(analysis.summary(model))
+            found.append(analysis.summary(model))
     lines, mean = pd.concat(found), np.exp(sigma**2 / 2)
     return {
         "upper limit holds": np.mean(lines["mean_upper"] >= mean),

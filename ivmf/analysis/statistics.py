@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, chdtri, stdtrit
 
+from ivmf._inputs.labels import first_few
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.analysis.imputations import Imputations
@@ -86,7 +87,14 @@ class _Sample:
         skewed = np.full(len(of.log), np.nan)
         skewed[of.log] = self._lognormal_limit()
         most = _FARTHEST_MEAN * of.draws.max(axis=1).mean(axis=0)
-        return found._replace(upper=np.fmax(found.upper, np.minimum(of.from_scale(skewed), most)))
+        limit = of.from_scale(skewed)
+        if (is_cut := (limit > most) & (found.upper < most)).any():
+            warn(
+                f"the values of {first_few(of.names[is_cut].tolist())} are too few for their skew "
+                f"to bound their mean, so mean_upper is only {_FARTHEST_MEAN} times the largest: "
+                "report the geometric mean or a quantile instead"
+            )
+        return found._replace(upper=np.fmax(found.upper, np.minimum(limit, most)))
 
     def _lognormal_limit(self) -> Floats:
         """Return the upper confidence limit of μ + σ² / 2, which is the log of a lognormal mean.

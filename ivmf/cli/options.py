@@ -174,7 +174,7 @@ def _add_reading(parser: ArgumentParser, main: Callable[..., Any] | None) -> Non
     add("--lines", metavar="A-B", help="read only these lines")
     add("--skip", action="append", metavar="N,A-B", help="lines to leave out")
 
-    about = "COLS is names, positions from 0, runs or patterns, such as Au:Zr,pH or 'LFQ *'."
+    about = "COLS is names, positions from 0, spans or patterns, such as Au:Zr,pH or 'LFQ *'."
     add = group("the roles of columns", f"{about} These options can repeat.")
     add("--covariates", action="append", metavar="COLS", help="inform the fit, and are not imputed")
     add("--ignore", action="append", metavar="COLS", help="only copy these to the results")
@@ -398,7 +398,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     _add_transform(command("transform", "impute new rows by a saved model", " MODEL FILE -o DIR"))
     _add_predict(command("predict", "print a model's values for some cells", " MODEL PAIRS [...]"))
     _add_recommend(command("recommend", "print each row's best columns", " MODEL [ROWS] [...]"))
-    command("info", "show versions, the kernel path and threads", "")
+    command("info", "show versions, processor features and threads", "")
     words = _unambiguous(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["recommend"]:  # Its optional ROWS may come after an option.
         options = commands.choices["recommend"].parse_intermixed_args(words[1:])

@@ -26,6 +26,9 @@ class Problem:
         is_proposed = choices and not ask and ... not in choices[0].values()
         self.options = dict(choices[0]) if is_proposed else {}
 
+    def __repr__(self) -> str:
+        return repr(self.spelled(as_arguments))
+
     def spelled(self, spell: Spelling) -> str:
         """Return one line, with options as `spell` writes them."""
         more = f" (and {self.count - 1:,} more)" * (self.count > 1)

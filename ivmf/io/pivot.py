@@ -91,7 +91,7 @@ def _covariates(lines: Lines, samples: Integers) -> list[Column]:
         role, values = covariate(about, field.lo, "covariate" if is_wanted else "ignored")
         if field in ids and (dates := as_dates(pd.Series(values))) is not None:
             role = "covariate" if dates.nunique() > 1 else role
-        grouping = pd.factorize(values)[0].tobytes()
+        grouping = pd.Series(values).factorize()[0].tobytes()
         if not is_wanted and (grouping in groupings or field.says(OF_THE_LABORATORY)):
             role = "ignored"
         if role == "covariate":

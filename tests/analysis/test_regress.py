@@ -264,6 +264,22 @@ def test_a_limit_that_coincides_with_the_groups_gives_no_small_p_value():
     assert found["p_value"].isna().all()
 
 
+def test_early_limits_above_every_value_leave_the_trend_of_the_rest():
+    logs = np.random.default_rng(0).normal(0.03 * ROWS, 0.3)[:, None]
+    table = table_of(logs, np.where(ROWS < 6, 4.0, -9)[:, None], year=ROWS)
+    line = regress(table, "year", log=True).iloc[0]
+    rest = linregress(ROWS[6:], logs[6:, 0])
+    assert_allclose(line[["estimate", "p_value"]].tolist(), [rest.slope, rest.pvalue], 0.05)
+
+
+def test_replicates_within_a_named_subject_are_pointed_out():
+    ids = {"donor": names(ROWS // 4), "specimen": names(ROWS // 2), "group": names(ROWS // 2 % 2)}
+    table = table_of(LOGS, **ids)
+    with pytest.warns(UserWarning, match="too small; pass subject='specimen'"):
+        regress(table, "group", subject="donor")
+    assert regress(table, "group + donor").attrs["subject"] == "specimen"
+
+
 def test_one_diluted_sample_costs_no_power():
     floor = np.where(ROWS == 5, 8.0, 0.0)[:, None]
     diluted = numbers(table_of(LOGS, floor, site=TABLE["site"]), "site")

@@ -150,3 +150,11 @@ def test_a_wrong_standard_or_total_is_named(options, message):
     table.attrs["units"] = {"y1": "mg/l", "y2": "ug/l"}
     with pytest.raises(ValueError, match=message):
         analysis.summary(fit(table, max_iter=200), **options)
+
+
+def test_a_mean_that_the_data_cannot_bound_is_named():
+    logs = np.random.default_rng(0).normal(size=(15, 2)) * [5, 0.5]
+    model = ivmf.BayesianImputer(log=True, outliers=False, random_state=0).fit(table_of(logs))
+    with pytest.warns(UserWarning, match="values of 'y0' are too few for their skew"):
+        found = analysis.summary(model)
+    assert found.loc["y0", "mean_upper"] == pytest.approx(10 * np.exp(logs[:, 0].max()))

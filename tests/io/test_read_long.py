@@ -197,3 +197,9 @@ def test_commas_within_fields_are_no_separator(save, sep, header, item, ratings)
 )
 def test_a_file_that_two_separators_split_evenly(save, text, item, ends):
     assert cells(read_observations(save(text))) == [(user, item, *ends) for user in ("ann", "bob")]
+
+
+def test_a_grid_without_names_is_not_taken_for_a_list_of_cells(tmp_path):
+    np.savetxt(tmp_path / "grid.txt", np.arange(240).reshape(12, 20) % 7)
+    with pytest.raises(ivmf.InputError, match="looks like a grid"):
+        ivmf.read_observations(tmp_path / "grid.txt")

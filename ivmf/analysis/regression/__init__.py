@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ivmf._inputs.labels import first_few
+from ivmf._runtime.advice import Advice
 from ivmf._runtime.threads import blas_threads
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Mask
@@ -24,7 +25,7 @@ from ivmf.analysis.regression.limits import confirm
 from ivmf.analysis.regression.moderation import with_shared_variance
 from ivmf.analysis.regression.normalisation import normalised
 from ivmf.analysis.regression.occasions import allow_for_dates
-from ivmf.analysis.regression.subjects import find_subjects
+from ivmf.analysis.regression.subjects import find_subjects, replicates_within
 from ivmf.analysis.samples import Samples
 
 FALSE_DISCOVERIES = 0.05  # The q-value under which a report or a plot shows a discovery.
@@ -47,17 +48,25 @@ class Analysis:
     occasion: Any  # The label of a date whose rows are alike, or None.
 
     def warn(self) -> Self:
-        """Warn of the results that are NaN through the design, and not for want of values."""
+        """Warn of results that the design leaves NaN, or too sure."""
         hypotheses = self.design.hypotheses
         if lost := self.design.collinear:
             warn(f"{_collinear(lost)}, so its results are NaN")
         if (hidden := self.changing_limits & np.isnan(self.effects.p_value)).any():
             names = self.columns[hidden.sum(axis=1) > 0].tolist()
             warn(
-                f"the limits of {first_few(names)} change with "
+                f"the limits of {first_few(names, 20)} change with "
                 f"{hypotheses[hidden.any(axis=0).argmax()].term}, and too few values lie beyond "
                 "the highest limit to tell a real effect from that change, so the results are NaN"
             )
+        subjects = self.fit.subjects
+        if subjects and (units := replicates_within(subjects, self.samples, self.design)):
+            what = (
+                f"each {units.name!r} was measured several times within its {subjects.name!r}, "
+                "and those rows count as independent, so the p-values are too small"
+            )
+            remedy = "pass {}, and put the larger units in the formula as a factor"
+            warn(Advice(what, remedy, {"subject": units.name}))
         return self
 
     @property

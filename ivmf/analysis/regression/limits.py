@@ -4,6 +4,7 @@ The likelihood allows for any limits, but then compares rows by the shape that i
 higher limit. Real columns are not quite lognormal, and with enough rows that alone makes a finding.
 So such a finding must be confirmed with every cell censored at the highest limit, where the rows
 are comparable whatever the shape. One side is enough for that, as the finding names the direction.
+A limit beyond every measured value would leave nothing, so its cells are left out instead.
 """
 
 from dataclasses import replace
@@ -32,6 +33,9 @@ def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
     if not (columns := changing.any(axis=1)).any():
         return changing
 
+    if (is_far := _beyond_all_values(outcomes) & columns[:, None]).any():
+        lo, hi = np.where(is_far, -np.inf, lo), np.where(is_far, np.inf, hi)
+        floors, ceilings = _changing_floors(fit, lo, hi)[1], _changing_floors(fit, -hi, -lo)[1]
     lo, hi, stated = lo[columns], hi[columns], ~blank[columns]
     floor, ceiling = floors[columns, None], -ceilings[columns, None]
     under, over = stated & (hi <= floor) & (lo < floor), stated & (lo >= ceiling) & (hi > ceiling)
@@ -50,6 +54,14 @@ def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
     np.maximum(effects.upper, check.upper, out=effects.upper, where=changing & ~rises)
     effects[changing & np.isnan(check.p_value)] = Effects.unknown()
     return changing
+
+
+def _beyond_all_values(outcomes: Outcomes) -> Mask:
+    """Return the censored cells whose interval holds all their column's measured values."""
+    lo, hi, measured = outcomes.lo, outcomes.hi, outcomes.two_sided
+    least = np.min(lo, axis=1, where=measured, initial=np.inf, keepdims=True)
+    greatest = np.max(hi, axis=1, where=measured, initial=-np.inf, keepdims=True)
+    return ~measured & ~outcomes.blank & (lo < least) & (hi > greatest) & (least <= greatest)
 
 
 def _changing_floors(fit: Regression, lo: Floats, hi: Floats) -> tuple[Mask, Floats]:

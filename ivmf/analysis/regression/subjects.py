@@ -98,6 +98,20 @@ def find_subjects(samples: Samples, design: Design, subject: Any) -> Subjects | 
     return found
 
 
+def replicates_within(subjects: Subjects, samples: Samples, design: Design) -> Subjects | None:
+    """Return any smaller units that were measured repeatedly, and to which a variable belongs.
+
+    One random intercept cannot serve both levels, so these replicates count as independent.
+    """
+    within = [each for _, each in design.variables.items() if not subjects.determine(each)]
+    for units, _ in _candidates(samples, design):
+        are_repeated = subjects.count < units.count <= len(units.codes) / 2
+        are_nested = are_repeated and units.determine(pd.Series(subjects.codes))
+        if are_nested and any(map(units.determine, within)):
+            return units
+    return None
+
+
 def _choose(samples: Samples, design: Design) -> Subjects | None:
     """Prefer ids that are nested in a variable, as to ignore those is to count samples twice.
 

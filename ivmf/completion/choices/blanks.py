@@ -195,7 +195,7 @@ def decide_with_curve(
     if not transform.stepped.any():  # which saves a second search
         settings = replace(settings, discrete=transform.discrete[:-1])
     problem, choices = decide(data, settings, first.rank, _on_one_scale(standardise, columns))
-    why["scale"] = f"{'logs' if log else 'linear'} for the columns under the curve"
+    why["scale"] = f"{'logs' if log else 'linear'} for the columns with faint blanks"
     why["standardisation"] = choices.reasons["standardisation"]
 
     transform, marked = choices.transform, np.append(columns, False)
@@ -212,7 +212,7 @@ def _on_one_scale(standardise: Standardiser, columns: Mask) -> Standardiser:
     """Give these columns one centre and spread, so that their levels have one prior too."""
 
     def shared(cells: Cells, log: Mask, layout: Layout) -> tuple[Transform, str]:
-        reason = "one for the columns under the curve"
+        reason = "one for the columns with faint blanks"
         alike = cells if columns.all() else cells[columns[cells.cols]]
         size = len(columns) + 1
         common = Transform.of(np.full(size, alike.mean()), np.full(size, alike.spread()), log)

@@ -81,7 +81,7 @@ def choose_scale(
         if gain - error > margin:
             return cells, none, "linear, as a trial fit predicts held-out cells better without logs"
         curved = amounts if gain + error < 0 else curved
-    reason = f"logs for {curved.sum()} columns, by their censored likelihoods"
+    reason = f"logs or logits for {curved.sum()} columns, by their censored likelihoods"
     return zeros_as_non_detects(cells, curved & np.isinf(curves.top)), curved, reason
 
 

@@ -26,6 +26,7 @@ from ivmf.io.roles.fields import ROLES, Field, LongFile, not_saying, saying
 _FOUND = (
     "calc|calculated|obs|observed|final"  # Beside such a concentration, a plain one is nominal.
 )
+_MOST_NUMBERS = 8  # columns of them on a line that is one cell
 
 
 class Plan(NamedTuple):
@@ -38,11 +39,22 @@ class Plan(NamedTuple):
 
 def plan(file: LongFile) -> Plan:
     """Give the roles, with as many columns of ids as it takes to keep distinct lines apart."""
+    _refuse_if_grid(file)
     row, col = ids(file)
     value = file.asked["value"][0] if file.asked["value"] else _value(file, row, col)
     if file.source.header:
         row, col = repeats.told_apart(file, row, col, value)
     return Plan(row, col, value)
+
+
+def _refuse_if_grid(file: LongFile) -> None:
+    """Without names, only their order says which columns to read, and a grid has no such order."""
+    if not file.source.header and not file.asked["value"] and len(file.numbers) > _MOST_NUMBERS:
+        what = (
+            f"each line has {len(file.source.names):,} fields, so this looks like a grid of values"
+        )
+        remedy = "read it as a table or, if each line is one cell, name its value with {}"
+        raise refusal(what, remedy, {"value": ...})
 
 
 def ids(file: LongFile) -> tuple[list[Field], list[Field]]:
