@@ -199,7 +199,7 @@ def test_a_file_that_two_separators_split_evenly(save, text, item, ends):
     assert cells(read_observations(save(text))) == [(user, item, *ends) for user in ("ann", "bob")]
 
 
-def test_a_grid_without_names_is_not_taken_for_a_list_of_cells(tmp_path):
-    np.savetxt(tmp_path / "grid.txt", np.arange(240).reshape(12, 20) % 7)
-    with pytest.raises(ivmf.InputError, match="looks like a grid"):
-        ivmf.read_observations(tmp_path / "grid.txt")
+def test_a_grid_without_names_is_not_taken_for_a_list_of_cells(save):
+    grid = "".join(" ".join(str((i + j) % 7) for j in range(20)) + "\n" for i in range(12))
+    with pytest.raises(ValueError, match="looks like a grid"):
+        read_observations(save(grid))
