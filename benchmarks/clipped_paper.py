@@ -304,7 +304,7 @@ def main() -> None:
     parser.add_argument("--datasets", nargs="+", choices=datasets, default=datasets, help="of f1")
     arguments = parser.parse_args()
     real["f1"] = partial(f1_tables, methods=arguments.methods, datasets=arguments.datasets)
-    warnings.filterwarnings("ignore", ".*(nearly all bounds|did not converge)")
+    warnings.filterwarnings("ignore", ".*(nearly all censored|did not converge)")
     for part in [arguments.part] if arguments.part else [*synthetic, *real]:
         if part in synthetic:
             synthetic[part]()

@@ -45,7 +45,7 @@ class Imputations:
     def __init__(self, model: Any) -> None:
         if not isinstance(model, BayesianMixin):
             raise TypeError(
-                "this needs a model with error bars, such as BayesianImputer().fit(table), and not "
+                "this needs a model with credible intervals, such as BayesianImputer().fit(table), and not "
                 f"a {type(model).__name__}"
             )
         predictor = model._predictor()

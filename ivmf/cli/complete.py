@@ -234,7 +234,7 @@ class CompletionJob(Job):
         facts: dict[str, Any] = {}
         if self.limits:
             facts["bounded"] = int(columns["bounded"].sum())
-            lines.append(f"bounded, with the limits: {facts['bounded']:,} cells")
+            lines.append(f"censored, with the limits: {facts['bounded']:,} cells")
         if self.tables():
             facts["columns"] = {
                 str(name): {"role": "measurement", "scale": scale}

@@ -33,7 +33,9 @@ class TransformJob(Job):
         expected = list(self.model.col_labels_) if self.is_named else None
         self.data = read_any(replace(reader_options(self.options), expected=expected), "table")
         if isinstance(self.data.cells, Observations):
-            raise ValueError(f"{self.options.input} is sparse: pass a table, with empty gaps")
+            raise ValueError(
+                f"{self.options.input} is sparse: pass a table, with its missing cells empty"
+            )
 
     @property
     def is_named(self) -> bool:

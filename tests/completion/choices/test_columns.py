@@ -13,7 +13,7 @@ from tests.convergence import cut_short, does_not_converge
 
 pytestmark = [
     cut_short,
-    pytest.mark.filterwarnings("ignore:.*nearly all bounds"),
+    pytest.mark.filterwarnings("ignore:.*nearly all censored"),
 ]
 NAN, INF = np.nan, np.inf
 MODELS = {

@@ -10,7 +10,7 @@ from tests.completion.choices.simulated import gaps, latent
 from tests.convergence import cut_short
 
 NAN = np.nan
-pytestmark = [cut_short, pytest.mark.filterwarnings("ignore:.*nearly all bounds")]
+pytestmark = [cut_short, pytest.mark.filterwarnings("ignore:.*nearly all censored")]
 
 
 def scales(X, model=BayesianImputer, **settings):

@@ -18,7 +18,7 @@ from tests.convergence import cut_short, does_not_converge
 
 pytestmark = [
     cut_short,
-    pytest.mark.filterwarnings("ignore:.*nearly all bounds"),
+    pytest.mark.filterwarnings("ignore:.*nearly all censored"),
     pytest.mark.filterwarnings("ignore:the rest of the table makes"),
     pytest.mark.filterwarnings("ignore:all the data are positive"),
 ]

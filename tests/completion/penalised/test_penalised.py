@@ -107,7 +107,7 @@ def test_the_baselines_take_clipped_cells_as_measured_or_drop_them():
 def test_a_row_of_clipped_cells_is_reported():
     _, X = low_rank(30, 20, 2, missing=0)
     X[4] = 9
-    with pytest.warns(UserWarning, match=r"1 of the rows \(4\) are nearly all bounds"):
+    with pytest.warns(UserWarning, match=r"1 of the rows \(4\) are nearly all censored"):
         model = CMC(2, ceiling=9, random_state=0).fit(X)
     assert model.undetermined_rows_.tolist() == [4]
 

@@ -15,7 +15,7 @@ import ivmf
 from ivmf import CMC, IntervalArray, Observations
 from ivmf._runtime import communicator
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*nearly all bounds")
+pytestmark = pytest.mark.filterwarnings("ignore:.*nearly all censored")
 
 PENALTIES = ["trace", "double_trace", "exact"]
 SLIDES = np.array(
