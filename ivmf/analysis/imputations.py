@@ -45,8 +45,8 @@ class Imputations:
     def __init__(self, model: Any) -> None:
         if not isinstance(model, BayesianMixin):
             raise TypeError(
-                "this needs a model with credible intervals, such as BayesianImputer().fit(table), and not "
-                f"a {type(model).__name__}"
+                "this needs a model with credible intervals, such as BayesianImputer().fit(table), "
+                f"and not a {type(model).__name__}"
             )
         predictor = model._predictor()
         self.model = copy(model)  # The original is free to be fitted again, or deleted.

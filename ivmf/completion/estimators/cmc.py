@@ -230,8 +230,8 @@ def _warn_of_censored_lines(data: Dataset, cells: Cells, rank: int) -> None:
         if len(names := lines.names[enough & cells.undetermined(axis, rank)]):
             warn(
                 Advice(
-                    f"{len(names):,} of the {what} ({first_few(names)}) are nearly all censored, so "
-                    "the data cannot determine their estimates",
+                    f"{len(names):,} of the {what} ({first_few(names)}) are nearly all censored, "
+                    "so the data cannot determine their estimates",
                     "{} says how uncertain they are",
                     {"model": "BayesianMF"},
                 )
