@@ -17,8 +17,9 @@ from ivmf._runtime.units import units_of
 from ivmf._typing import Floats, Mask
 from ivmf.analysis.imputations import Imputations
 from ivmf.completion.choices import DEFAULT_RANK
-from ivmf.completion.choices.layout import choose_layout, open_loose_ends
+from ivmf.completion.choices.layout import FEW_COLUMNS, choose_layout, open_loose_ends
 from ivmf.completion.choices.scale import choose_scale, zeros_as_non_detects
+from ivmf.completion.choices.steps import look_discrete
 from ivmf.completion.choices.transform import logarithms
 from ivmf.completion.data import Reading, as_observations
 from ivmf.completion.data.cells import Cells
@@ -154,6 +155,9 @@ class Samples:
         if logs is None:
             layout, rank = choose_layout(recorded)[0], min(DEFAULT_RANK, *cells.shape)
             cells, logs, _ = choose_scale(cells, recorded, layout, rank, thread_count())
+            if len(logs) > FEW_COLUMNS and logs.mean() > 0.5 and len(set(self.units.values())) < 2:
+                # These are one quantity, also in a column too narrow or too empty to show it.
+                logs = logs | ((cells.count(1, cells.hi <= 0) == 0) & ~look_discrete(cells))
         else:
             cells = zeros_as_non_detects(cells, logs)
         scaled = logarithms(cells, logs)

@@ -1,8 +1,8 @@
 """Each column's mean, geometric mean and quartiles, and its share above a standard."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -75,24 +75,30 @@ class _Sample:
         with np.errstate(over="ignore"):
             return Estimate(*map(back, (result.estimate[0], result.lower[0], result.upper[-1])))
 
+    @cached_property
+    def lognormal(self) -> Mask:
+        """The columns with logs that hold no zero."""
+        found: Mask = self.of.log & ~(self.of.draws.min(axis=(0, 1)) <= 0)
+        return found
+
     def mean(self) -> Estimate:
         # A mean of skewed values is nearer to normal in logs, where its variance is relative.
         of = self.of
         means = of.draws.mean(axis=1)
         variances = self.moments(map(np.divide, of.draws, np.where(of.log, means, of.unit)))[1]
         found = self.pooled(of.to_scale(means), variances, of.from_scale)
-        if self.about == "samples" or not of.log.any() or np.isnan(self.df):
+        if self.about == "samples" or not self.lognormal.any() or np.isnan(self.df):
             return found
         # A small sample of a skewed column seldom holds the high values that make up its mean.
         skewed = np.full(len(of.log), np.nan)
-        skewed[of.log] = self._lognormal_limit()
+        skewed[self.lognormal] = self._lognormal_limit()
         most = _FARTHEST_MEAN * of.draws.max(axis=1).mean(axis=0)
         limit = of.from_scale(skewed)
         if (is_cut := (limit > most) & (found.upper < most)).any():
             warn(
-                f"the values of {first_few(of.names[is_cut].tolist())} are too few for their skew "
-                f"to bound their mean, so mean_upper is only {_FARTHEST_MEAN} times the largest: "
-                "report the geometric mean or a quantile instead"
+                f"{self.df + 1:.0f} independent samples are too few to bound the skewed mean of "
+                f"{first_few(of.names[is_cut].tolist(), 20)}, so mean_upper is only "
+                f"{_FARTHEST_MEAN} times the largest value: report a geometric mean or a quantile"
             )
         return found._replace(upper=np.fmax(found.upper, np.minimum(limit, most)))
 
@@ -103,13 +109,14 @@ class _Sample:
         (2008) recovery of variance estimates. Without censoring that is close to Land's H limit.
         """
         of, n, tail = self.of, self.n, (1 - self.level) / 2
-        outcomes = Outcomes.of(*(of.to_scale(end).T[of.log] for end in (of.lo, of.hi)))
+        outcomes = Outcomes.of(*(of.to_scale(end).T[self.lognormal] for end in (of.lo, of.hi)))
         intercept = Hypothesis("mean", "mean", np.ones((1, 1)), n**-0.5)
         fit = Regression(outcomes, np.full((n, 1), n**-0.5), self.subjects, [intercept])
         mu, df, half_variance = fit.estimates()[:, 0], fit.total_df, fit.total**2 / 2
         by_mu = stdtrit(mu.df, 1 - tail) * mu.std_error
         by_sigma = half_variance * (df / chdtri(df, 1 - tail) - 1)
-        correlation = fit.covariance[:, 0] / mu.std_error * np.sqrt(2 * df)
+        with np.errstate(divide="ignore", invalid="ignore"):  # A column may have no spread.
+            correlation = fit.covariance[:, 0] / mu.std_error * np.sqrt(2 * df)
         reach = np.sqrt(by_mu**2 + by_sigma**2 + 2 * correlation * by_mu * by_sigma)
         limit: Floats = outcomes.means + mu.estimate + half_variance + reach
         return limit
@@ -125,12 +132,13 @@ class _Sample:
         ranks, parts = np.divmod((self.n - 1) * np.array([low, share, high]), 1)
         before, after = (ordered[:, np.minimum(ranks.astype(int) + k, self.n - 1)] for k in (0, 1))
         values = before + parts[:, None] * (after - before)
-        below, value, above = self.of.to_scale(values.swapaxes(0, 1))
+        scales = replace(self.of, log=self.lognormal)
+        below, value, above = scales.to_scale(values.swapaxes(0, 1))
         slopes = np.stack([(value - below) / (share - low), (above - value) / (high - share)], 1)
         variances = (error * slopes) ** 2
         if self.subjects:
             variances *= self.moments(self.of.draws > values[:, 1:2])[2]
-        return self.pooled(value, variances, self.of.from_scale)
+        return self.pooled(value, variances, scales.from_scale)
 
     def exceeding(self, standards: Floats) -> Estimate:
         """Return the share above each standard, with Clopper and Pearson's interval.

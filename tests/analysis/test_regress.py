@@ -280,6 +280,15 @@ def test_replicates_within_a_named_subject_are_pointed_out():
     assert regress(table, "group + donor").attrs["subject"] == "specimen"
 
 
+def test_a_steady_feature_that_one_group_lacks_is_found_among_raw_intensities():
+    table, _ = intensities(12, True, np.random.default_rng(0), 300)
+    raw = (2 ** (1.5 * table.drop(columns="group"))).assign(group=table["group"])
+    raw[0] = np.where(ROWS[:12] % 2, np.nan, 2.0**36 * (1 + ROWS[:12] / 1000))
+    line = regress(raw, "group").iloc[0]
+    assert line["scale"] == "log"
+    assert line["p_value"] < 0.01
+
+
 def test_one_diluted_sample_costs_no_power():
     floor = np.where(ROWS == 5, 8.0, 0.0)[:, None]
     diluted = numbers(table_of(LOGS, floor, site=TABLE["site"]), "site")

@@ -155,6 +155,17 @@ def test_a_wrong_standard_or_total_is_named(options, message):
 def test_a_mean_that_the_data_cannot_bound_is_named():
     logs = np.random.default_rng(0).normal(size=(15, 2)) * [5, 0.5]
     model = ivmf.BayesianImputer(log=True, outliers=False, random_state=0).fit(table_of(logs))
-    with pytest.warns(UserWarning, match="values of 'y0' are too few for their skew"):
+    with pytest.warns(UserWarning, match="15 independent .* skewed mean of 'y0', so"):
         found = analysis.summary(model)
     assert found.loc["y0", "mean_upper"] == pytest.approx(10 * np.exp(logs[:, 0].max()))
+
+
+def test_a_quartile_in_a_pile_of_zeros_has_an_interval():
+    values = np.exp(np.random.default_rng(0).normal(size=(80, 1)) + LOGS[:1]) * [1, 2, 3]
+    values *= np.random.default_rng(1).lognormal(0, 0.5, values.shape)
+    values[:32, 0] = 0
+    model = ivmf.BayesianImputer(outliers=False, random_state=0).fit(pd.DataFrame(values))
+    line = analysis.summary(model).loc[0]
+    assert model.columns_["scale"].iloc[0] == "log"
+    assert line["q25_lower"] == line["q25"] == 0
+    assert line["median_lower"] < np.median(values[:, 0]) < line["median_upper"]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import erfcx, log_ndtr
 
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.completion.choices.standardisation import by_column
@@ -51,13 +51,15 @@ def fit_normals(some: Cells) -> Normals:
     rate, shift = np.ones(m), np.zeros(m)
     for _ in range(30):
         z = deviates()
-        hazard = np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
-        slope, curve = signs * hazard, hazard * (z + hazard)
+        hazard = np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))
+        slope, curve = signs * hazard, np.clip(hazard * (z + hazard), 0, 1)
         by_rate = (n + 1) / rate - rate * (squares + 1) + shift * total + add_up(slope * limits)
         by_shift = rate * total - shift * (n + 0.01) - add_up(slope)
         a = (n + 1) / rate**2 + squares + 1 + add_up(curve * limits**2)
         b, c = total + add_up(curve * limits), n + 0.01 + add_up(curve)
-        steps = np.array([c * by_rate + b * by_shift, b * by_rate + a * by_shift]) / (a * c - b * b)
+        # The determinant is at least c, but cancels where a limit lies far from the values.
+        determinant = np.maximum(a * c - b * b, c)
+        steps = np.array([c * by_rate + b * by_shift, b * by_rate + a * by_shift]) / determinant
         rate, shift = np.maximum(rate + steps[0], rate / 4), shift + steps[1]
         if np.abs(steps).max() < 1e-3:
             break

@@ -148,7 +148,7 @@ def _value(file: LongFile, row: list[Field], col: list[Field]) -> Field:
         return found[int(((lo < hi) & (kind > Kind.MISSING)).sum(1).argmax())]
     raise refusal(
         f"the values could be in column {found[0].name!r} or {found[1].name!r}",
-        "pass {} or another, or {} if every column holds values",
+        "pass {} or another or, if every column holds values, read the file as a table with {}",
         {"value": found[0].name},
         {"layout": "wide"},
         ask=not found[0].says(_FOUND),
