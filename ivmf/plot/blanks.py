@@ -36,9 +36,8 @@ def detection(model: Any, *, ax: Axes | None = None) -> Axes:
         raise ValueError(f"this model has no detection curve: its blanks are {reason}")
     values = table.sample(1)[0][:, table.under_curve]
     missing = table.missing[:, table.under_curve]
-    edges = (np.geomspace if curve.log else np.linspace)(
-        *np.quantile(values, [0.005, 1]), _BINS + 1
-    )
+    least = float(np.quantile(values, 0.005))  # A few blanks are drawn very deep.
+    edges = (np.geomspace if curve.log else np.linspace)(least, values.max(), _BINS + 1)
     detected, blank = (np.histogram(values[each], edges)[0] for each in (~missing, missing))
     height = _TALLEST_BAR / (detected + blank).max()
 

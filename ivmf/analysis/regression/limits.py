@@ -33,7 +33,7 @@ def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
     if not (columns := changing.any(axis=1)).any():
         return changing
 
-    if (is_far := _beyond_all_values(outcomes) & columns[:, None]).any():
+    if (is_far := _beyond_all_values(outcomes) & changing.any(axis=1, keepdims=True)).any():
         lo, hi = np.where(is_far, -np.inf, lo), np.where(is_far, np.inf, hi)
         floors, ceilings = _changing_floors(fit, lo, hi)[1], _changing_floors(fit, -hi, -lo)[1]
     lo, hi, stated = lo[columns], hi[columns], ~blank[columns]
@@ -61,7 +61,8 @@ def _beyond_all_values(outcomes: Outcomes) -> Mask:
     lo, hi, measured = outcomes.lo, outcomes.hi, outcomes.two_sided
     least = np.min(lo, axis=1, where=measured, initial=np.inf, keepdims=True)
     greatest = np.max(hi, axis=1, where=measured, initial=-np.inf, keepdims=True)
-    return ~measured & ~outcomes.blank & (lo < least) & (hi > greatest) & (least <= greatest)
+    holds_all: Mask = (lo < least) & (hi > greatest) & (least <= greatest)
+    return holds_all & ~measured & ~outcomes.blank
 
 
 def _changing_floors(fit: Regression, lo: Floats, hi: Floats) -> tuple[Mask, Floats]:
