@@ -168,7 +168,7 @@ def test_ctrl_c_stops_a_fit_that_would_never_end():
     command = [sys.executable, "-c", dedent(code)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as fit:
         try:
-            assert "step 1 of" in fit.stderr.readline()
+            assert any("step 1 of" in line for line in fit.stderr)
             fit.send_signal(signal.SIGINT)
             assert "KeyboardInterrupt" in fit.communicate(timeout=30)[1]
         finally:

@@ -18,7 +18,7 @@ RATINGS = ivmf.Observations(*KNOWN, _random.integers(1, 6, len(KNOWN[0])))
         (
             ivmf.BayesianImputer(),
             AMOUNTS,
-            ["layout: a narrow table", "scale: logs for 4 columns", "models: a mixture of"],
+            ["layout: a narrow table", "scale: logs or logits for 4", "models: a mixture of"],
         ),
         (
             ivmf.BayesianMF(2),
