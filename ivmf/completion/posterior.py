@@ -32,6 +32,7 @@ class Posterior(ABC):
     # Cells are summarised in runs with this many normals.
     normals_at_once = 1 << 16
     # The pull of the tails may start this many standard deviations short of a cell's mean.
+    # A model with any caution also has its doubtful depths discounted.
     caution = 0.0
 
     @property
@@ -106,15 +107,31 @@ class Posterior(ABC):
         """Return how low, and how high, each cell surely is: its mean, less the `caution`."""
         margins = self.caution * _deviations(centres, spreads)
         assured: Floats = _means(centres, spreads, cells, threads) - OUTWARD * margins
+        if self.caution:
+            assured = self.tails.discount(cells, assured, self.tails.credence(cells, centres))
         return assured.clip(cells.lo, cells.hi)
+
+    def _discount(self, values: Floats, cells: Cells, threads: int, power: int) -> None:
+        """Discount the values in place, or with a `power` of -1 undo that."""
+        if not self.caution or np.isinf(self.tails.edges).all():
+            return
+        untrusted = np.atleast_2d(values != self.tails.trusted(cells, values))
+        if len(far := np.flatnonzero(untrusted.any(axis=0))):
+            posterior, own = self.about(cells[far])
+            credence = posterior.summarise(
+                lambda centres, _, part: self.tails.credence(part, centres), own, threads
+            )
+            values[..., far] = self.tails.discount(cells[far], values[..., far], credence**power)
 
     def pulled(
         self, values: Floats, cells: Cells, threads: int, *, undo: bool = False, least: float = 0.0
     ) -> Floats:
-        """Pull in the values of cells that are cut, in place. Cells are their last axis.
+        """Discount and pull in the values of cut cells, in place. Cells are their last axis.
 
         Nothing is assured of a cell unless more than the `least` share of its values are extreme.
         """
+        if not undo:
+            self._discount(values, cells, threads, 1)
         shares = self.tails.are_extreme(cells, values).mean(axis=0)
         if len(far := np.flatnonzero(shares)):
             assured = np.array([cells.hi[far], cells.lo[far]])
@@ -123,6 +140,8 @@ class Posterior(ABC):
                 find = partial(self._assured, threads=threads)
                 assured[:, often] = posterior.summarise(find, own, threads)
             values[..., far] = self.tails.pull(cells[far], values[..., far], assured, undo=undo)
+        if undo:
+            self._discount(values, cells, threads, -1)
         return values
 
     def quantiles(self, cells: Cells, levels: Floats, threads: int) -> Floats:

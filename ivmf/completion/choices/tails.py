@@ -4,6 +4,8 @@ One rising map takes a model's values to those that users get. Between a column'
 value or limit it changes nothing, so a limit far beyond the data says no more than a blank.
 
 - Beyond a limit, each draw stretches the depths by a factor of its own, for the unseen shape.
+- Far beyond a limit, it discounts depths that the draws disagree on. Nothing holds a component of
+  the mixture whose rows are all censored, and it can drift to any depth.
 - Beyond the extremes, it pulls depths in: the exponential of a t distribution has no mean.
 
 The factors have a median of 1, so they move no estimate. A row that is far out as a whole is still
@@ -32,6 +34,8 @@ LOW_NOISE = 0.07
 # The pull's softness, in a column's standard deviations. The upper tail of logs has at most the
 # second.
 SOFTNESS, SOFTNESS_OF_LOGS = 2.0, 0.5
+# The draws may disagree on a cell by this many of its column's standard deviations at no discount.
+DISAGREEMENT = 1.25
 # A dilution series lies within twice its range, or this many doublings, of its ends.
 LEAST_DOUBLINGS = 4
 # A row of nonsense must not make its missing values nonsense. In the mixture no standard deviation
@@ -110,6 +114,33 @@ class Tails:
         used = np.divide(depths, room, out=np.zeros(depths.shape), where=depths != 0)
         stretched: Floats = inner + depths * factors / (1 + used * (factors - 1))
         return stretched
+
+    @property
+    def deviations(self) -> Floats:
+        """Each column's standard deviation, or infinity if it has no extremes."""
+        return np.where(np.isfinite(self.extremes[1]), self.softness[0] / SOFTNESS, np.inf)
+
+    def trusted(self, cells: Cells, values: Floats) -> Floats:
+        """Hold the cells' values within a standard deviation beyond their edges."""
+        low, high = self.edges_of(cells) + OUTWARD * self.deviations[cells.cols]
+        return values.clip(low, high)
+
+    def credence(self, cells: Cells, centres: Floats) -> Floats:
+        """Return the share that counts of each cell's depth beyond what is `trusted`.
+
+        It is under 1 if the draws' `centres` vary clearly more than the whole column does: the
+        model then knows less of the cell than the column alone tells.
+        """
+        tolerated = (DISAGREEMENT * self.deviations[cells.cols]) ** 2
+        shares: Floats = 1 / np.maximum(centres.var(axis=1) / tolerated, 1)
+        return shares
+
+    def discount(self, cells: Cells, values: Floats, credence: Floats) -> Floats:
+        """Multiply the depths beyond what is `trusted` by each cell's `credence`."""
+        inner = self.trusted(cells, values)
+        depths = np.subtract(values, inner, out=np.zeros(values.shape), where=values != inner)
+        discounted: Floats = inner + credence * depths
+        return discounted
 
     def are_extreme(self, cells: Cells, values: Floats) -> Mask:
         """Say which values lie beyond their columns' extremes, with the cells as a last axis."""

@@ -93,6 +93,23 @@ def test_a_row_that_is_far_out_as_a_whole_is_followed(model):
     assert model.fit(X).transform([[8, 16, 24, NAN]])[0, 3] == pytest.approx(32, rel=0.1)
 
 
+def test_a_component_that_drifts_under_a_limit_takes_no_answer_with_it():
+    X, dim = latent(400, 6), np.arange(400) < 60
+    X[dim, 0], X[:, 1] = X[dim, 0] / 10 - 1.5, dim + X[:, 1] / 100
+    model = BayesianImputer(floor={0: -0.7}, max_iter=100, random_state=0).fit(X)
+    # No measured cell holds the dim rows' components, so chains can end as far apart as this.
+    means = model._fit.model.mixtures.parameters["means"]
+    means[:, 0] -= (means[:, 1] > 1) * np.geomspace(10, 100, len(means))[:, None]
+
+    estimates, lo, hi = (each[dim, 0] for each in (model.complete(), *model.complete_interval()))
+    assert np.median(estimates) == pytest.approx(-1.5, abs=X[:, 0].std())
+    assert (lo > -5).all() and (lo < estimates).all() and (estimates < hi).all()
+    assert (model.sample(400)[:, dim, 0] < lo).mean() == pytest.approx(0.05, abs=0.02)
+    lo = model.predict_interval(rows := np.flatnonzero(dim), 0)[0]
+    assert (lo > -5).all()
+    np.testing.assert_allclose(model.predict_proba(rows, 0, below=lo), 0.05, atol=1e-3)
+
+
 def dilution_series(n=200, m=5):
     """MICs of resistant and susceptible isolates, read on a dilution_series of 2, 4 and 8."""
     rng = np.random.default_rng(0)
