@@ -38,9 +38,9 @@ inline void sparse_product(SparseForm form, SparseRows a, View<const double> in,
   const int team = team_size(threads, 1.0 * entries * kSparsePanel);
   const Buffer<double> panel(gathers ? size : 0), sums(scatters ? runs * size : 0);
   // The kernel only reads this, unless it is `out`.
-  const View<double> by_row =
-      gathers ? out
-              : View{const_cast<double*>(in.data), in.rows, in.cols, in.row_stride, in.col_stride};
+  const View<double> by_row = gathers ? out
+                                      : View<double>{const_cast<double*>(in.data), in.rows, in.cols,
+                                                     in.row_stride, in.col_stride};
 
   for (Index left = 0; left < in.cols; left += kSparsePanel) {
     const Index width = std::min(kSparsePanel, in.cols - left);
