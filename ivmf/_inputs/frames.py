@@ -78,10 +78,11 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
     doubles = np.array([dtype is np.dtype(float) for dtype in dtypes], bool)
     if doubles.any():  # They come at once, as a column at a time takes 20 µs each.
         lo[:, doubles] = hi[:, doubles] = frame.iloc[:, doubles].to_numpy()
-    others = frame.iloc[:, ~doubles]
-    others.attrs = {}  # pandas would give each column a deep copy, of every column's unit.
-    for j, (name, column) in zip(np.flatnonzero(~doubles), others.items(), strict=True):
-        left, right = column_ends(name, column)
+    bare = frame.copy(deep=False)
+    bare.attrs = {}  # pandas would give each column a deep copy, of every column's unit.
+    names = frame.columns.tolist()
+    for j in np.flatnonzero(~doubles).tolist():
+        left, right = column_ends(names[j], bare.iloc[:, j])
         lo[:, j] = round_toward(left, np.float64, -np.inf)
         hi[:, j] = round_toward(right, np.float64, np.inf)
     return checked_ends(lo, hi, place=place)

@@ -9,7 +9,7 @@ date, and k is the number of rows in a date, weighted as the estimate weighs the
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc, fdtri, stdtrit
+from scipy.special import betaincinv, fdtrc, stdtrit
 
 from ivmf._typing import Floats
 from ivmf.analysis.regression.design import Design
@@ -76,7 +76,9 @@ def _inflated(
 ) -> Effects:
     """Multiply the variance of some effects, each of which tests `rank` coefficients."""
     df, share, estimate = np.minimum(effects.df, most_df), (1 + level) / 2, effects.estimate
-    f = 1 / fdtri(effects.df, rank, np.maximum(effects.p_value, 1e-300))
+    # The F statistic that has this p-value, by a route that keeps its digits far out in the tail.
+    unexplained = np.maximum(betaincinv(effects.df / 2, rank / 2, effects.p_value), 1e-100)
+    f = effects.df / rank * (1 / unexplained - 1)
     stretch = np.sqrt(factor) * stdtrit(df, share) / stdtrit(effects.df, share)
     lower, upper = (estimate + stretch * (end - estimate) for end in (effects.lower, effects.upper))
     error = effects.std_error * np.sqrt(factor)
