@@ -1,6 +1,6 @@
 """Whether the tests and intervals of ivmf.analysis hold their levels, on simulated tables.
 
-python -m benchmarks.calibration [groups factors subjects dates limits borrowing blanks means]
+python -m benchmarks.calibration [PART ...] [--repeats N]
 
 Each part gives a line for each design. A test is at the 5% level and an interval at 95%. A table
 has too few columns to share variances unless the part is about that. Results that are NaN count as
@@ -173,6 +173,26 @@ def subjects(repeats: int) -> Iterator[dict]:
         )
 
 
+def unequal_spreads(
+    sizes: tuple[int, int], spread: float, share: float, columns: int, repeats: int
+) -> dict[str, float]:
+    """Compare two groups, of which the second has `spread` times the standard deviation."""
+    random, second = np.random.default_rng(0), np.repeat([0, 1], sizes)
+    shift, found = 3 * np.sqrt(1 / sizes[0] + spread**2 / sizes[1]), []
+    for truth in half_shifted(shift).reshape(-1, columns).tolist() * repeats:
+        logs = random.normal(np.outer(second, truth), np.where(second, spread, 1)[:, None])
+        table = table_of(logs, stats.norm.ppf(share), group=names(second))
+        found.append(regress(table, "group", "group[T.c01]"))
+    return scores([pd.concat(found)], np.tile(half_shifted(shift), repeats))
+
+
+def uneven(repeats: int) -> Iterator[dict]:
+    """A small group that varies more than a large one, in tables of so many columns."""
+    for sizes, spread, share, columns in product([(40, 5), (40, 10)], (1, 2), (0, 0.4), (1, 10)):
+        design = {"rows": sizes, "spread": spread, "censored": share, "columns": columns}
+        yield design | unequal_spreads(sizes, spread, share, columns, repeats)
+
+
 SHAPES = {
     "lognormal": stats.norm(),
     "gamma": stats.loggamma(1),
@@ -199,26 +219,37 @@ def limits(repeats: int) -> Iterator[dict]:
         yield {"rows": n, "columns": shape} | falling_limits(n, shape, repeats)
 
 
-def campaigns(days: int, shared: float, share: float, repeats: int) -> dict[str, float]:
-    """Test a trend in 12 wells that are sampled on the same days."""
+def campaigns(
+    days: int, share: float, repeats: int, shared: float = 0, serial: float = 0, slopes: float = 0
+) -> dict[str, float]:
+    """Test a trend in 12 wells that are sampled on the same days.
+
+    The day has a `shared` part of the variance within a well. The rest has a `serial` correlation
+    from visit to visit. The wells' own trends add a variance of `slopes`.
+    """
     random, (day, well) = np.random.default_rng(0), np.divmod(np.arange(12 * days), 12)
     dates = pd.Timestamp("2015-01-01") + pd.to_timedelta(182.625 * day, "D")
-    years = (day - day.mean()) / 2
-    truth = half_shifted(3 * np.sqrt((shared + (1 - shared) / 12) / days) / years.std())
-    found = []
+    years, found = (day - day.mean()) / 2, []
+    within = (1 - shared) * serial ** np.abs(np.subtract.outer(range(days), range(days)))
+    times = years[::12] / years.std()
+    variance = shared / days + (times @ within @ times / days**2 + slopes) / 12
+    truth = half_shifted(3 * np.sqrt(variance) / years.std())
     for _ in range(repeats):
-        means = np.outer(years, truth) + random.normal(0, 0.7, (12, COLUMNS))[well]
-        means += random.normal(0, shared**0.5, (days, COLUMNS))[day]
-        logs, floor = random.normal(means, (1 - shared) ** 0.5), 1.2 * stats.norm.ppf(share)
+        trends = truth + random.normal(0, slopes**0.5 / years.std(), (12, COLUMNS))[well]
+        logs = years[:, None] * trends + random.normal(0, 0.7, (12, COLUMNS))[well]
+        logs += random.normal(0, shared**0.5, (days, COLUMNS))[day]
+        errors = np.linalg.cholesky(within) @ random.normal(size=(days, 12 * COLUMNS))
+        logs, floor = logs + errors.reshape(logs.shape), 1.2 * stats.norm.ppf(share)
         found.append(regress(table_of(logs, floor, well=names(well), date=dates), "date", "date"))
     return scores(found, truth)
 
 
 def dates(repeats: int) -> Iterator[dict]:
-    """Wells that are sampled together, where the day has this share of the variance in a well."""
-    for days, shared, share in product((8, 24), (0, 0.1, 0.4), (0, 0.5)):
-        design = {"days": days, "the day's share": shared, "censored": share}
-        yield design | campaigns(days, shared, share, repeats)
+    """Wells that share their days, follow their last visit, or have trends of their own."""
+    habits = {}, {"shared": 0.1}, {"shared": 0.4}, {"serial": 0.6}, {"slopes": 0.2}
+    for days, habit, share in product((8, 24), habits, (0, 0.5)):
+        design = {"days": days, "errors": str(habit), "censored": share}
+        yield design | campaigns(days, share, repeats, **habit)
 
 
 def correlated(n: int, r: float, censored: int, repeats: int) -> dict[str, float]:
@@ -306,7 +337,7 @@ def main() -> None:
     """Run the parts that are named."""
     parts = {
         part.__name__: part
-        for part in (groups, factors, subjects, dates, limits, borrowing, blanks, means)
+        for part in (groups, factors, subjects, uneven, dates, limits, borrowing, blanks, means)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

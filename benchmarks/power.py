@@ -1,6 +1,6 @@
 """What ivmf.analysis.regress finds in real tables with known effects, beside the usual tests.
 
-python -m benchmarks.power [planted spike_ins cohort falling shuffled] [--repeats N]
+python -m benchmarks.power [planted spike_ins cohort falling shuffled lopsided] [--repeats N]
 
 Settings are the defaults, so the scales are chosen too, and tests are at the 5% level.
 """
@@ -126,6 +126,14 @@ def falling(data: Path, repeats: int) -> Iterator[dict]:
         yield {"table": f"{name}, {n} rows", "false positives": np.mean(found)}
 
 
+def false_findings(found: list[pd.DataFrame]) -> dict[str, float]:
+    """Score tables of effects of which none is real."""
+    return {
+        "false positives": np.mean(pd.concat(found)["p_value"] < 0.05),
+        "any discovery": np.mean([(each["q_value"] < 0.05).any() for each in found]),
+    }
+
+
 def shuffled(data: Path, repeats: int) -> Iterator[dict]:
     """Real files with their groups or dates shuffled, so that any discovery is false."""
     for name, (options, formula, label) in EXPORTS.items():
@@ -138,16 +146,30 @@ def shuffled(data: Path, repeats: int) -> Iterator[dict]:
             else:
                 shuffle = table.assign(**{label: random.permutation(len(table)) % 2})
             found.append(analysis.regress(shuffle, formula).loc[label].dropna(subset="p_value"))
-        yield {
-            "table": f"{name}, {label}",
-            "false positives": np.mean(pd.concat(found)["p_value"] < 0.05),
-            "any discovery": np.mean([(each["q_value"] < 0.05).any() for each in found]),
-        }
+        yield {"table": f"{name}, {label}"} | false_findings(found)
+
+
+def lopsided(data: Path, repeats: int) -> Iterator[dict]:
+    """Real rows, and an unrelated variable that gives a few of them most of the weight."""
+    tables = {name: pd.read_csv(data / f"tables/{name}.csv") for name in TABLES}
+    tables["plasma"] = pd.read_csv(data / "cohorts/plasma.csv.gz", index_col=0).T
+    blood = pd.read_csv(data / "exports/metaboanalyst-blood.csv", index_col=0, skiprows=[1]).T
+    tables["blood"] = blood.where(blood > 0)
+    for (name, whole), design in product(tables.items(), ("3 against 15", "a skewed dose")):
+        random, found = np.random.default_rng(0), []
+        whole = whole.loc[:, whole.notna().mean() > 0.3].add_prefix("y").reset_index(drop=True)
+        for _ in range(repeats):
+            dose = np.repeat([1, 0], [3, 15]) if design[0] == "3" else random.lognormal(size=24)
+            table = whole.iloc[random.permutation(len(whole))[: len(dose)]].assign(dose=dose)
+            found.append(analysis.regress(table, "dose").dropna(subset="p_value"))
+        yield {"table": f"{name}, {design}"} | false_findings(found)
 
 
 def main() -> None:
     """Run the parts that are named."""
-    parts = {part.__name__: part for part in (planted, spike_ins, cohort, falling, shuffled)}
+    parts = {
+        part.__name__: part for part in (planted, spike_ins, cohort, falling, shuffled, lopsided)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--repeats", type=int, default=200, help="tables of each design")

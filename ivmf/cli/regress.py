@@ -97,8 +97,9 @@ class RegressionJob(Job):
             if subjects
             else "subject: none, so all rows count as independent (see --subject)"
         )
-        if found.occasion is not None:
-            lines.append(f"rows of one day are alike, so the tests of {found.occasion} count days")
+        if found.robust:
+            terms_named = ", ".join(found.robust)
+            lines.append(f"robust tests of {terms_named}: the errors are uneven or correlated")
         lines += ["blanks: taken as too faint to detect"] * (facts["blanks"] == "faint")
         lines.append(f"discoveries, at a false discovery rate of {FALSE_DISCOVERIES:.0%}:")
         terms = list(found.by_term().items())

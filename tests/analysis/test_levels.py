@@ -46,8 +46,17 @@ def test_few_subjects_of_unequal_sizes_make_no_false_discoveries():
     assert found["at 0.5%"] < 0.01
 
 
-def test_wells_that_share_their_days_make_no_trend():
-    found = calibration.campaigns(8, 0.4, 0.3, 12)
+@pytest.mark.parametrize("habit", [{"shared": 0.4}, {"serial": 0.6}, {"slopes": 0.2}], ids=str)
+def test_correlated_visits_make_no_trend(habit):
+    found = calibration.campaigns(8, 0.3, 12, **habit)
+    assert found["false positives"] < 0.09
+    assert found["power"] > 0.6
+
+
+def test_a_small_group_that_varies_more_is_not_found_to_differ():
+    found = calibration.unequal_spreads(
+        (40, 5), 2, 0, 10, 15
+    )  # The t test errs a quarter of the time.
     assert found["false positives"] < 0.09
     assert found["power"] > 0.6
 

@@ -130,7 +130,8 @@ def test_real_censored_data_agree_with_survreg(data, name, column, formula):
     found = found.xs(column, level="column").dropna(subset="estimate")
     estimates, errors = np.transpose(SURVREG[name, column, formula])
     assert_allclose(found["estimate"] / errors, estimates / errors, atol=1e-3)
-    assert_allclose(found["std_error"], errors, 0.03)
+    if name != "Recon":  # Its errors are uneven: see test_robust.py.
+        assert_allclose(found["std_error"], errors, 0.03)
 
 
 @pytest.mark.parametrize(("tau", "blur"), [(0, 0), (0, 0.7), (1, 0), (1, 0.7), (12, 0)])

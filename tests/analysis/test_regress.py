@@ -348,18 +348,6 @@ def test_a_groups_only_value_makes_no_discovery_among_blanks():
     assert regress(table, "group", log=False).loc[("group[T.c01]", "outlier"), "p_value"] > 1e-4
 
 
-def test_a_trend_in_rows_that_share_their_days_is_that_of_the_days_means():
-    random, day = np.random.default_rng(0), ROWS // 6
-    logs = random.normal(random.normal(0.3 * np.arange(8), 1)[day], 0.4)
-    table = table_of(logs[:, None], date=pd.Timestamp("2020") + pd.to_timedelta(day, "D"))
-    found = regress(table, "date", log=True)
-    assert found.attrs["occasion"] == "date"
-    expected = linregress(np.arange(8), logs.reshape(8, 6).mean(axis=1)).pvalue
-    assert found["p_value"].item() == pytest.approx(expected, 0.5)
-    table["y0"] = np.exp(random.normal(0.3 * day))
-    assert regress(table, "date", log=True).attrs["occasion"] is None
-
-
 def test_normalising_removes_the_loading_but_not_effects_that_all_go_one_way():
     random, second = np.random.default_rng(0), ROWS[:12] % 2
     truth = np.where(np.arange(500) < 125, 1.0, 0)

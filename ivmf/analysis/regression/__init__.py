@@ -24,7 +24,7 @@ from ivmf.analysis.regression.likelihood import Effects, Outcomes, Regression
 from ivmf.analysis.regression.limits import confirm
 from ivmf.analysis.regression.moderation import with_shared_variance
 from ivmf.analysis.regression.normalisation import normalised
-from ivmf.analysis.regression.occasions import allow_for_dates
+from ivmf.analysis.regression.sandwich import make_robust
 from ivmf.analysis.regression.subjects import find_subjects, replicates_within
 from ivmf.analysis.samples import Samples
 
@@ -45,7 +45,7 @@ class Analysis:
     normalized: bool
     borrowed: Mask  # by column
     changing_limits: Mask  # by column and hypothesis
-    occasion: Any  # The label of a date whose rows are alike, or None.
+    robust: list[str]  # The terms whose tests allow for errors that contradict the model.
 
     def warn(self) -> Self:
         """Warn of results that the design leaves NaN, or too sure."""
@@ -80,7 +80,7 @@ class Analysis:
         outcomes = self.fit.outcomes
         return {
             "subject": self.subject,
-            "occasion": self.occasion,
+            "robust": self.robust,
             "blanks": "faint" if outcomes.blank.any() else "random",
             "prior_df": float(outcomes.prior_df.max()),
         }
@@ -168,7 +168,7 @@ def analyse(
         changing = confirm(fit, found, level)
         if detection:
             detection.confirm(fit, design.variables, found)
-        occasion = allow_for_dates(samples, design, fit, found, level)
+        robust = compress(fit.hypotheses, make_robust(samples, design, fit, found, level))
     effects = Effects.unknown(len(logs), len(testable))
     changing_limits = np.zeros(effects.df.shape, bool)
     effects[:, testable], changing_limits[:, testable] = found, changing
@@ -183,7 +183,7 @@ def analyse(
         normalize,
         borrowed,
         changing_limits,
-        occasion,
+        list(dict.fromkeys(each.term for each in robust)),
     )
 
 
@@ -256,8 +256,8 @@ def regress(
         with only their joint test. Where a whole group is censored, one end of the interval is
         infinite. Where the data cannot tell, the results are NaN.
 
-        ``attrs["subject"]`` is the subject or None. ``attrs["occasion"]`` is None, or a date in the
-        formula whose rows are so alike that its terms count dates as independent, and not rows.
+        ``attrs["subject"]`` is the subject or None. ``attrs["robust"]`` lists the terms whose
+        residuals are less even or less independent than the model's, and which so got robust tests.
         ``attrs["blanks"]`` is "faint" or "random", and ``attrs["prior_df"]`` is how many degrees of
         freedom the columns lent to each variance.
 

@@ -45,7 +45,7 @@ def borrow(fit: Regression, effects: Effects, level: float) -> Mask:
         replace(each, contrasts=np.pad(each.contrasts, [(0, 0), (0, 1)])) for each in fit.hypotheses
     ]
     hypotheses.append(Hypothesis("slope", "slope", np.eye(basis.shape[1] + 1)[-1:], 1))
-    residuals, units = fit.residuals(), np.array([each.unit for each in fit.hypotheses])
+    residuals, units = fit.errors()[0], np.array([each.unit for each in fit.hypotheses])
     residuals -= residuals @ basis @ basis.T
     for columns, covariate, seen in _helpers(residuals, wanting, able, df):
         # The prior was about all of σ, and not about the part that the helpers leave.

@@ -13,13 +13,12 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from ivmf._typing import Floats, Mask
-from ivmf.analysis.regression.likelihood import Effects, Outcomes, Regression
+from ivmf.analysis.regression.likelihood import OUTLIERS, Effects, Outcomes, Regression
 from ivmf.analysis.regression.moderation import MANY_COLUMNS
 from ivmf.completion.choices.blanks import Profile, judge_blanks
 
 # This quantile of the columns' shifts is taken as one that any column may have by chance.
 _USUAL = 0.8
-_OUTLIERS = 0.01  # The share of values that lie far outside their column's spread.
 _MOST_RISE, _HALVINGS = 16.0, 8  # in widths of the curve
 _BINS, _ROUNDS, _NEWTON_STEPS = 40, 3, 12
 
@@ -90,7 +89,7 @@ class Detection:
         columns = lone.sum(axis=1) > 0
         own, lone = fit.outcomes[columns], lone[columns]
         lo, hi = np.where(lone, -np.inf, own.lo), np.where(lone, np.inf, own.hi)
-        allow_for(columns, _OUTLIERS, replace(own, lo=lo, hi=hi))
+        allow_for(columns, OUTLIERS, replace(own, lo=lo, hi=hi))
 
 
 def _deviations(outcomes: Outcomes) -> Floats:

@@ -26,6 +26,7 @@ _LEAST_SIGMA, _LEAST_SIGMA_WITHIN = 1e-7, 1e-3
 # With fewer degrees of freedom than this, a variance is unknown.
 _LEAST_DF = 0.5
 _STRAIGHTENING = 2 / 3
+OUTLIERS = 0.01  # The share of values, or of columns, that are unlike the rest.
 
 
 @dataclass(frozen=True)
@@ -188,15 +189,20 @@ class Regression:
         outcomes = self.outcomes
         return outcomes.means[:, None] + (gamma / h * outcomes.spreads[:, None]) @ self.basis.T
 
-    def residuals(self) -> Floats:
-        """Return each cell's expected error in units of `total`, or 0 if it is missing or blank."""
+    def errors(self) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of each error given its cell, in units of `total`.
+
+        A missing cell has neither, and a blank is taken to say nothing of its error.
+        """
         outcomes, fitted, total = self.outcomes, self.fitted, self.total[:, None]
-        residuals = np.where(outcomes.two_sided, (outcomes.midpoints - fitted) / total, 0)
+        means = np.where(outcomes.two_sided, (outcomes.midpoints - fitted) / total, 0)
+        variances = 1.0 * outcomes.blank
         for side, end in (-1, outcomes.hi), (1, outcomes.lo):
             censored = np.isfinite(end) & ~outcomes.two_sided & ~outcomes.blank
             z = np.clip((side * (end - fitted) / total)[censored], -30, 30)
-            residuals[censored] = side * np.exp(-(z**2) / 2 - log_ndtr(-z)) / np.sqrt(2 * np.pi)
-        return residuals
+            mills = np.exp(-(z**2) / 2 - log_ndtr(-z)) / np.sqrt(2 * np.pi)
+            means[censored], variances[censored] = side * mills, 1 - mills * (mills - z)
+        return means, variances
 
     def estimates(self) -> Effects:
         """Return the estimates and the tests, without the intervals, which take the longest."""

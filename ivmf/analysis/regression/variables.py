@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ivmf._inputs.roles import words_of
+from ivmf._typing import Integers
 
 _YEAR = pd.Timedelta(days=365.25)
 _YEAR_FIRST = re.compile(r"\d{4}(?:-\d\d|[-/.]\d\d?[-/.]\d\d?(?:[ T].*)?)")
@@ -15,6 +16,8 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _MONTH_NAMED = re.compile(rf"\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}", re.I)
 _SPREADSHEET_DAYS = 10_000, 80_000  # from 1927 to 2119
 _INSPECTED = 100
+# Fewer times than this are the stages of an experiment, and no sample of occasions.
+_FEWEST_TIMES, _MOST_PERIODS = 6, 12
 
 
 def as_variable(column: "pd.Series[Any]", as_classes: bool = False) -> "pd.Series[Any]":
@@ -49,6 +52,16 @@ def _midpoints(column: "pd.Series[Any]") -> "pd.Series[Any]":
             "explain one: use analysis.correlation for that"
         )
     return middles
+
+
+def periods(column: "pd.Series[Any]") -> Integers | None:
+    """Split dates or years into periods that each have as many of them, and return the rows'."""
+    if (dates := read_dates(column)) is not None:
+        column = dates.dt.floor("D")
+    elif words_of(column.name)[-1:] not in (["year"], ["yr"]):
+        return None
+    ranks, times = pd.factorize(column, sort=True)
+    return ranks * _MOST_PERIODS // len(times) if len(times) >= _FEWEST_TIMES else None
 
 
 def is_dates(column: "pd.Series[Any]") -> bool:
