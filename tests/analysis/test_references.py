@@ -126,8 +126,8 @@ def test_many_columns_get_limmas_moderated_t():
 
 @pytest.mark.parametrize(("name", "column", "formula"), SURVREG)
 def test_real_censored_data_agree_with_survreg(data, name, column, formula):
-    found = analysis.regress(ivmf.read_table(data / f"nada/{name}.csv"), formula, log=[column])
-    found = found.xs(column, level="column").dropna(subset="estimate")
+    table = ivmf.read_table(data / f"nada/{name}.csv")[[column, *formula.split(" + ")]]
+    found = analysis.regress(table, formula).dropna(subset="estimate")
     estimates, errors = np.transpose(SURVREG[name, column, formula])
     assert_allclose(found["estimate"] / errors, estimates / errors, atol=1e-3)
     if name != "Recon":  # Its errors are uneven: see test_robust.py.

@@ -65,7 +65,7 @@ def choose_scale(
     some = curves.inside(sample_columns(cells, judged * SAMPLE, counts[1]))
     if not len(some):
         return cells, none, "linear, as no value is positive"
-    some = some[inliers(curves.apply(some, judged))]
+    some = _with_one_low_limit(some[inliers(curves.apply(some, judged))])
     bent = curves.fit(some)
     evidence = bent.log_likelihood - (straight := fit_normals(some)).log_likelihood
     curved, amounts = _favoured(evidence, straight, bent, _varying(some))
@@ -92,6 +92,17 @@ def zeros_as_non_detects(cells: Cells, columns: Mask) -> Cells:
     least = cells.extreme(np.minimum, np.where(cells.hi > 0, cells.hi, np.inf), np.inf)[cells.cols]
     zero = columns[cells.cols] & (cells.hi <= 0)
     return replace(cells, lo=np.where(zero, -np.inf, cells.lo), hi=np.where(zero, least, cells.hi))
+
+
+def _with_one_low_limit(some: Cells) -> Cells:
+    """Raise the limits that lie under all of a column's measured values to the highest of them.
+
+    They may have been set with the values in view, and would then misstate the column's shape.
+    """
+    least = some.extreme(np.minimum, np.where(some.exact(), some.hi, np.inf), np.inf)
+    is_low = np.isinf(some.lo) & (some.hi <= least[some.cols])
+    highest = some.extreme(np.maximum, np.where(is_low, some.hi, -np.inf), -np.inf)
+    return replace(some, hi=np.where(is_low, highest[some.cols], some.hi))
 
 
 def _varying(cells: Cells) -> Mask:
