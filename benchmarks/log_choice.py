@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.realdata import data_folder
 from ivmf import CMC, BayesianMF, IntervalArray, read_table
-from ivmf.completion import choices
+from ivmf.completion.choices import columns
 from ivmf.datasets import make_clipped
 
 
@@ -60,16 +60,16 @@ def tasks(data: Path) -> Iterator[Task]:
 
 def share_of_choosing(model: Any, seen: Any) -> float:
     """Fit the model, and return the share of that time which went to choosing logs."""
-    choose, spent = choices.choose_scale, []
+    choose, spent = columns.choose_scale, []
 
-    def timed(*arguments: Any) -> Any:
+    def timed(*arguments: Any, **options: Any) -> Any:
         start = time.process_time()
-        chosen = choose(*arguments)
+        chosen = choose(*arguments, **options)
         spent.append(time.process_time() - start)
         return chosen
 
     start = time.process_time()
-    with mock.patch.object(choices, "choose_scale", timed):
+    with mock.patch.object(columns, "choose_scale", timed):
         model.fit(seen)
     return sum(spent) / (time.process_time() - start)
 

@@ -54,9 +54,8 @@ def test_correlated_visits_make_no_trend(habit):
 
 
 def test_a_small_group_that_varies_more_is_not_found_to_differ():
-    found = calibration.unequal_spreads(
-        (40, 5), 2, 0, 10, 15
-    )  # The t test errs a quarter of the time.
+    # The t test errs a quarter of the time.
+    found = calibration.unequal_spreads((40, 5), 2, 0, 10, 15)
     assert found["false positives"] < 0.09
     assert found["power"] > 0.6
 
