@@ -272,12 +272,9 @@ def test_early_limits_above_every_value_leave_the_trend_of_the_rest():
     assert_allclose(line[["estimate", "p_value"]].tolist(), [rest.slope, rest.pvalue], 0.05)
 
 
-def test_replicates_within_a_named_subject_are_pointed_out():
+def test_specimens_are_the_subject_where_their_donors_are_in_the_formula():
     ids = {"donor": names(ROWS // 4), "specimen": names(ROWS // 2), "group": names(ROWS // 2 % 2)}
-    table = table_of(LOGS, **ids)
-    with pytest.warns(UserWarning, match="too small; pass subject='specimen'"):
-        regress(table, "group", subject="donor")
-    assert regress(table, "group + donor").attrs["subject"] == "specimen"
+    assert regress(table_of(LOGS, **ids), "group + donor").attrs["subject"] == "specimen"
 
 
 def test_a_steady_feature_that_one_group_lacks_is_found_among_raw_intensities():

@@ -74,6 +74,15 @@ def test_wells_with_trends_of_their_own_get_the_t_test_of_their_slopes():
     assert found["p_value"] == pytest.approx(stats.ttest_1samp(slopes, 0).pvalue, 0.01)
 
 
+def test_replicate_runs_of_each_donors_specimens_get_the_paired_t_test_of_their_means():
+    random, specimen = np.random.default_rng(0), np.arange(32) // 2
+    logs = random.normal(random.normal(random.normal(0, 3, 8).repeat(2), 1)[specimen], 0.7)
+    ids = {"donor": names(specimen // 2), "specimen": names(specimen), "group": names(specimen % 2)}
+    found = regress(table_of(logs[:, None], **ids), "group", subject="donor", log=True)
+    paired = stats.ttest_rel(*logs.reshape(8, 2, 2).mean(axis=2).T)
+    assert found["p_value"].item() == pytest.approx(paired.pvalue, 1e-3)
+
+
 @pytest.mark.parametrize("time", ["date", "year"])
 def test_a_trend_in_rows_that_share_their_days_is_that_of_the_days_means(time):
     random, day = np.random.default_rng(0), np.arange(72) // 6

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from ivmf._inputs.labels import first_few
-from ivmf._runtime.advice import Advice
 from ivmf._runtime.threads import blas_threads
 from ivmf._runtime.warn import warn
 from ivmf._typing import Floats, Mask
@@ -25,7 +24,7 @@ from ivmf.analysis.regression.limits import confirm
 from ivmf.analysis.regression.moderation import with_shared_variance
 from ivmf.analysis.regression.normalisation import normalised
 from ivmf.analysis.regression.sandwich import make_robust
-from ivmf.analysis.regression.subjects import find_subjects, replicates_within
+from ivmf.analysis.regression.subjects import find_subjects
 from ivmf.analysis.samples import Samples
 
 FALSE_DISCOVERIES = 0.05  # The q-value under which a report or a plot shows a discovery.
@@ -48,7 +47,7 @@ class Analysis:
     robust: list[str]  # The terms whose tests allow for errors that contradict the model.
 
     def warn(self) -> Self:
-        """Warn of results that the design leaves NaN, or too sure."""
+        """Warn of results that the design leaves NaN."""
         hypotheses = self.design.hypotheses
         if lost := self.design.collinear:
             warn(f"{_collinear(lost)}, so its results are NaN")
@@ -59,14 +58,6 @@ class Analysis:
                 f"{hypotheses[hidden.any(axis=0).argmax()].term}, and too few values lie beyond "
                 "the highest limit to tell a real effect from that change, so the results are NaN"
             )
-        subjects = self.fit.subjects
-        if subjects and (units := replicates_within(subjects, self.samples, self.design)):
-            what = (
-                f"each {units.name!r} was measured several times within its {subjects.name!r}, "
-                "and those rows count as independent, so the p-values are too small"
-            )
-            remedy = "pass {}, and put the larger units in the formula as a factor"
-            warn(Advice(what, remedy, {"subject": units.name}))
         return self
 
     @property

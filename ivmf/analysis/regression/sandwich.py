@@ -17,7 +17,7 @@ from ivmf._typing import Floats, Mask
 from ivmf.analysis.regression.design import Design
 from ivmf.analysis.regression.influence import Scatter, Whitened
 from ivmf.analysis.regression.likelihood import OUTLIERS, Effects, Regression
-from ivmf.analysis.regression.subjects import Subjects
+from ivmf.analysis.regression.subjects import Subjects, has_replicates
 from ivmf.analysis.regression.variables import periods
 from ivmf.analysis.samples import Samples
 
@@ -66,7 +66,9 @@ def make_robust(
     checks, errors, by_model = list(_checks(samples, design, fit)), fit.errors(), deepcopy(effects)
     terms, is_robust = [each.term for each in fit.hypotheses], np.zeros(len(fit.hypotheses), bool)
     residual_df = np.sum(~fit.outcomes.missing, axis=1) - fit.basis.shape[1]
-    for (k, _), scatter in zip(checks, _scatters(fit, errors, checks), strict=True):
+    # One random intercept cannot serve subjects and the specimens within them.
+    is_nested = fit.subjects and has_replicates(fit.subjects, samples, design)
+    for (k, units), scatter in zip(checks, _scatters(fit, errors, checks), strict=True):
         # Between subjects, the model's variance has fewer degrees of freedom than the residuals.
         own_df = by_model.df[:, k] - fit.outcomes.prior_df if fit.subjects else residual_df
         is_known = np.isfinite(scatter.ratio + by_model.p_value[:, k])
@@ -81,7 +83,7 @@ def make_robust(
         # The columns may scatter too much on average, or one unit may in one of them.
         on_average = chdtrc(ratios.mean_df, ratios.mean * ratios.mean_df)
         p_value = 2 * min(on_average, len(columns) * outlier_p.min(where=ratio > 1, initial=1))
-        if p_value < _FALSE_ALARM / terms.count(terms[k]):
+        if p_value < _FALSE_ALARM / terms.count(terms[k]) or (is_nested and units is fit.subjects):
             narrow, rank = by_model[columns, k], len(fit.hypotheses[k].contrasts)
             found = _inflated(narrow, *ratios.moderated(), rank, level)
             # A column may be an outlier among the columns, of which the others say nothing.

@@ -98,18 +98,15 @@ def find_subjects(samples: Samples, design: Design, subject: Any) -> Subjects | 
     return found
 
 
-def replicates_within(subjects: Subjects, samples: Samples, design: Design) -> Subjects | None:
-    """Return any smaller units that were measured repeatedly, and to which a variable belongs.
-
-    One random intercept cannot serve both levels, so these replicates count as independent.
-    """
+def has_replicates(subjects: Subjects, samples: Samples, design: Design) -> bool:
+    """Say whether a variable belongs to units within the subjects that were measured repeatedly."""
     within = [each for _, each in design.variables.items() if not subjects.determine(each)]
-    for units, _ in _candidates(samples, design):
-        are_repeated = subjects.count < units.count <= len(units.codes) / 2
-        are_nested = are_repeated and units.determine(pd.Series(subjects.codes))
-        if are_nested and any(map(units.determine, within)):
-            return units
-    return None
+    return any(
+        subjects.count < units.count <= len(units.codes) / 2
+        and units.determine(pd.Series(subjects.codes))
+        and any(map(units.determine, within))
+        for units, _ in _candidates(samples, design)
+    )
 
 
 def _choose(samples: Samples, design: Design) -> Subjects | None:
