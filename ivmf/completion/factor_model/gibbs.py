@@ -148,6 +148,7 @@ class Sampler:
         self.seen = [
             np.flatnonzero(cells.count(axis)[self.partition.span(axis)]) for axis in (0, 1)
         ]
+        self.row_shares = cells.count(0)[self.partition.span(0)] / cells.size
         local, self.blanks, self.full = self.partition.local(cells), blanks, [0, 0]
         if blanks:
             local = blanks.after(local)
@@ -287,4 +288,6 @@ class Sampler:
             weighted, plain = self.partition.over_lines(axis).sum(sums)
             rate = NOISE_RATE + float(weighted) / 2
             chain.noise_precision = random.gamma(NOISE_SHAPE + self.n_cells / 2) / rate
-        return float(plain / self.n_cells)
+        # Those squares are weighted by row, and only the prior holds the rows' weights near 1.
+        mean_weight = self.partition.over_lines(0).sum(self.row_shares @ chain.weights[0])
+        return float(plain / self.n_cells / mean_weight)

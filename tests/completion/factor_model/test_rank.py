@@ -81,3 +81,15 @@ def test_processes_settle_the_rank_of_one(grown):
     for model in on_ranks(2, lambda _: bayes().fit(ivmf.mpi.shard(matrix(14)[1]))):
         assert model.reasons_["rank"] == grown.reasons_["rank"]
         assert_allclose(everywhere(model), everywhere(grown), atol=1e-3)
+
+
+def test_columns_at_unlike_levels_leave_the_loss_and_the_rank_true():
+    """The first sweeps blame the rows for those levels, and the rows' weights then stay low."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 2)) @ random.normal(0, 0.3, (2, 800)) + random.normal(0, 2, 800)
+    X += random.normal(0, 0.4, X.shape)
+    model = bayes().fit(X)
+    assert model.reasons_["rank"].startswith("10, as some components are idle")
+    assert model.loss_history_[-1] * model._fit.transform.typical_spread**2 == pytest.approx(
+        0.4**2, rel=0.1
+    )
