@@ -33,6 +33,9 @@ STEEPEST = 25.0
 # No value shows how far a column's noise reaches among its blanks. So each draw multiplies the
 # noise of a blank by exp(DOUBT * z), with a standard normal z.
 DOUBT = 0.5
+# Factors can fit the detected values closely, and still miss how far a value falls when it is lost.
+# So that noise is at least this share of a typical column's variation, times exp(z).
+LEAST_NOISE = 0.5
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
@@ -63,13 +66,15 @@ class Curve:
     share: float
     centre: float  # Of the thresholds' distribution.
     spread: float
+    variation: float  # The standard deviation of a typical column's detected values.
 
     @classmethod
     def mean(cls, curves: list[Self]) -> Self:
         """Return the mean of several chains' curves."""
         thresholds = np.mean([each.thresholds for each in curves], axis=0)
-        shared = np.mean([(c.slope, c.share, c.centre, c.spread) for c in curves], axis=0)
-        return cls(curves[0].columns, thresholds, *shared.tolist())
+        names = "slope", "share", "centre", "spread"
+        shared: Any = {name: float(np.mean([vars(c)[name] for c in curves])) for name in names}
+        return replace(curves[0], thresholds=thresholds, **shared)
 
     def of_new_rows(self, cells: Cells) -> Self:
         """Return the curve for the rows of these cells, each at first with the usual threshold."""
@@ -113,13 +118,13 @@ class Curve:
         thresholds = self._moved(DAMPING * steps - ratios @ step + step[0])
         squares = (weights * ((thresholds - centre) ** 2 + 1 / precisions))[seen]
         total, count = over_rows.sum(np.array([squares.sum(), len(squares)]))
-        slope, share, spread = (
-            min(np.exp(log_slope), STEEPEST),
-            expit(logit_share),
-            np.sqrt(total / count),
-        )
-        return type(self)(
-            self.columns, thresholds, float(slope), float(share), centre, float(spread)
+        return replace(
+            self,
+            thresholds=thresholds,
+            slope=float(min(np.exp(log_slope), STEEPEST)),
+            share=float(expit(logit_share)),
+            centre=centre,
+            spread=float(np.sqrt(total / count)),
         )
 
     def applies(self, cells: Cells) -> Mask:
@@ -128,6 +133,12 @@ class Curve:
             return np.zeros(len(cells), bool)
         return cells.blank & self.columns[cells.cols] & ~np.isnan(self.thresholds[cells.rows])
 
+    def _noise(self, spreads: Floats, z: Floats) -> Floats:
+        """Return the noise of blanks, given the model's and a standard normal `z` for the doubt."""
+        least = LEAST_NOISE * self.variation * np.exp(z)
+        noise: Floats = np.maximum(spreads * np.exp(DOUBT * z), least)
+        return noise
+
     def condition(self, cells: Cells, centres: Floats, spreads: Floats, threads: int) -> None:
         """Give the blanks among the cells their distributions, in place, as (cells, draws).
 
@@ -135,10 +146,10 @@ class Curve:
         and the doubt about the noise from an even lattice, so their mixture is the posterior.
         """
         numbers = np.arange(centres.shape[1]) + 0.5
-        factors, levels = np.exp(DOUBT * ndtri(numbers * _GOLDEN % 1)), numbers / len(numbers)
+        z, levels = ndtri(numbers * _GOLDEN % 1), numbers / len(numbers)
         chosen = self.applies(cells)
         thresholds = self.thresholds[cells.rows[chosen], None]
-        margins, deviations = centres[chosen] - thresholds, spreads[chosen] * factors
+        margins, deviations = centres[chosen] - thresholds, self._noise(spreads[chosen], z)
         _core.given_blank(margins, deviations, levels, self.slope, self.share, threads)
         centres[chosen], spreads[chosen] = margins + thresholds, deviations
 
@@ -147,9 +158,9 @@ class Curve:
     ) -> None:
         """As `condition`, for one joint draw. A column's blanks share their factor of doubt."""
         chosen = self.applies(cells)
-        factors = np.exp(DOUBT * random.standard_normal(len(self.columns)))[cells.cols[chosen]]
+        z = random.standard_normal(len(self.columns))[cells.cols[chosen]]
         thresholds = self.thresholds[cells.rows[chosen]]
-        margins, deviations = centres[chosen] - thresholds, spreads[chosen] * factors
+        margins, deviations = centres[chosen] - thresholds, self._noise(spreads[chosen], z)
         levels = random.random(len(margins))
         _core.given_blank(margins[None], deviations[None], levels, self.slope, self.share, 1)
         centres[chosen], spreads[chosen] = margins + thresholds, deviations

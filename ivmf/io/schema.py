@@ -268,6 +268,7 @@ _CURVE = record(
     centre=such_that(_NUMBER, np.isfinite, "is not finite"),
     spread=_positive(_NUMBER),
 )
+    variation=such_that(_NUMBER, lambda variation: 0 <= variation < np.inf, "is out of range"),
 
 
 def _factor_draws(rows: int | str) -> Spec:

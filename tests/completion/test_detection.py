@@ -32,7 +32,8 @@ def distribution_of_a_blank(centre, spread, slope, share):
 def with_curve(blank, values, thresholds, slope, share):
     rows, cols = (each.astype(np.int32) for each in np.nonzero(~blank))
     cells = Cells(rows, cols, blank.shape, lo=values[~blank], hi=values[~blank])
-    curve = Curve(np.ones(blank.shape[1], bool), thresholds, slope, share, thresholds.mean(), 0.2)
+    columns = np.ones(blank.shape[1], bool)
+    curve = Curve(columns, thresholds, slope, share, thresholds.mean(), 0.2, variation=0)
     return Blanks(cells, curve, (0, 0), 2), curve
 
 

@@ -231,4 +231,5 @@ def _first_curve(cells: Cells, columns: Mask) -> Curve:
     profile = profile.only(columns[:-1] & ~np.isnan(profile.means))
     centre = float(np.average(profile.least, weights=profile.blank))
     thresholds = np.append(np.where(counts > 0, centre, np.nan), np.nan)
-    return Curve(columns, thresholds, FIRST_SLOPE, FIRST_SHARE, centre, FIRST_SPREAD)
+    variation = float(np.sqrt(np.pi / 2 * np.mean(profile.spreads**2)))  # as if they were normal
+    return Curve(columns, thresholds, FIRST_SLOPE, FIRST_SHARE, centre, FIRST_SPREAD, variation)

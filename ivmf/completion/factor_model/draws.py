@@ -127,7 +127,7 @@ class FactorDraws(Posterior):
         values, faint = np.empty(len(cells)), self.curve.applies(cells) if self.curve else False
         known = cells.known() | faint
         values[~known] = self.values(cells.rows[~known], cells.cols[~known], threads)
-        by_median = medians[cells.cols] & np.logical_not(faint)
+        by_median = medians[cells.cols] | faint
         for chosen, find in ((known & by_median, self.median), (known & ~by_median, self.mean)):
             if chosen.any():
                 values[chosen] = find(cells[chosen], threads)

@@ -245,6 +245,8 @@ class Imputation(Posterior):
     def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:
         """Return each cell's mean, pulled toward its median as far as its column's `pulls` say."""
         beyond, values = self.tails.are_censored(cells), self.mean(cells, threads)
+        if self.curve:
+            pulls[self.curve.applies(cells)] = 1
         pulls = self.pulls[cells.cols] * (beyond | self.tails.dilution_series[cells.cols])
         pulled = pulls > 0
         values[pulled] += pulls[pulled] * (self.median(cells[pulled], threads) - values[pulled])

@@ -305,3 +305,11 @@ def test_a_plasma_cohort(kind, data):
     found = (model.complete() - truth)[hidden]
     assert np.abs(found).mean() < 1 and abs(found.mean()) < 0.4
     assert ((lo <= truth) & (truth <= hi))[hidden].mean() > 0.85
+
+
+def test_intervals_reach_metabolites_that_a_whole_group_lacks(data):
+    """Replicates agree closely there, and a lost value lies far under the threshold."""
+    truth, seen, hidden = hide_along_curve(read_cohort(data, "blood"), 1)
+    with pytest.warns(UserWarning, match="the rest of the table"):
+        lo, hi = BayesianMF(random_state=0).fit(seen).complete_interval()
+    assert ((lo <= truth) & (truth <= hi))[hidden].mean() > 0.77
