@@ -31,9 +31,6 @@ class Posterior(ABC):
     tails: Tails
     # Cells are summarised in runs with this many normals.
     normals_at_once = 1 << 16
-    # The pull of the tails may start this many standard deviations short of a cell's mean.
-    # A model with any caution also has its doubtful depths discounted.
-    caution = 0.0
 
     @property
     @abstractmethod
@@ -105,15 +102,15 @@ class Posterior(ABC):
 
     def _assured(self, centres: Floats, spreads: Floats, cells: Cells, threads: int) -> Floats:
         """Return how low, and how high, each cell surely is: its mean, less the `caution`."""
-        margins = self.caution * _deviations(centres, spreads)
+        margins = self.tails.caution * _deviations(centres, spreads)
         assured: Floats = _means(centres, spreads, cells, threads) - OUTWARD * margins
-        if self.caution:
+        if self.tails.caution:
             assured = self.tails.discount(cells, assured, self.tails.credence(cells, centres))
         return assured.clip(cells.lo, cells.hi)
 
     def _discount(self, values: Floats, cells: Cells, threads: int, power: int) -> None:
         """Discount the values in place, or with a `power` of -1 undo that."""
-        if not self.caution or np.isinf(self.tails.edges).all():
+        if not self.tails.caution or np.isinf(self.tails.edges).all():
             return
         untrusted = np.atleast_2d(values != self.tails.trusted(cells, values))
         if len(far := np.flatnonzero(untrusted.any(axis=0))):
@@ -143,6 +140,12 @@ class Posterior(ABC):
         if undo:
             self._discount(values, cells, threads, -1)
         return values
+
+    def pulled_estimates(self, values: Floats, cells: Cells, threads: int) -> Floats:
+        """Return estimates as the map of the tails leaves them."""
+        if not self.tails.moves_estimates:
+            return values
+        return self.pulled(values, self.tails.cut(cells), threads)
 
     def quantiles(self, cells: Cells, levels: Floats, threads: int) -> Floats:
         """Return, as (levels, cells), the value under which a cell lies with each probability.

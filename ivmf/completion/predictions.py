@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Any, Protocol, Self, TypeAlias, cast
 
@@ -76,6 +77,12 @@ class Fit:
     def curve(self) -> Curve | None:
         """The detection curve, if blanks mean "too faint"."""
         return self.model.curve if isinstance(self.model, Posterior) else None
+
+    @cached_property
+    def estimates_are_values(self) -> bool:
+        """Whether a missing cell's estimate is just the model's value, in the data's units."""
+        is_pulled = isinstance(self.model, Posterior) and self.model.tails.moves_estimates
+        return not (is_pulled or self.transform.cuts)
 
     def training_rows(self) -> DataRows:
         """Return the training data, which a saved model may lack."""
@@ -181,7 +188,7 @@ class Predictor:
 
     def predict(self, cells: Cells, statistic: Statistic | None = None) -> Floats:
         """Return the statistic of a new measurement at the place of each cell."""
-        if statistic or self.fit.transform.cuts:
+        if statistic or not self.fit.estimates_are_values:
             return self._inside(Cells.missing(cells.rows, cells.cols, cells.shape), statistic)
         return self._values(cells)
 
@@ -213,15 +220,12 @@ class Predictor:
         Unless the results `are_ends` of intervals, each keeps the constant sums.
         """
         (n, m), model, transform = cells.shape, self.fit.model, self.fit.transform
-        # A missing value's estimate is the model's value, unless a support cuts its distribution.
-        mostly_uncut = (
-            not (transform.cuts or self.fit.sums or self.fit.curve) and 2 * len(cells) < n * m
-        )
+        is_plain = self.fit.estimates_are_values and not (self.fit.sums or self.fit.curve)
         if statistic is None and isinstance(model, Factors):
             model.write(first, transform, out[0], self.threads)
             known = self._merged(cells).as_doubles()
             _core.clamp(out[0], known.rows, known.cols, known.lo, known.hi)
-        elif statistic is None and isinstance(model, FactorDraws) and mostly_uncut:
+        elif statistic is None and isinstance(model, FactorDraws) and is_plain and 2 * len(cells) < n * m:
             for top in range(0, n, height := max(PRODUCT_ROWS, 4 * CHUNK // m)):
                 rows = np.arange(first + top, first + min(top + height, n), dtype=np.int32)
                 values = model.block(rows, slice(None), self.threads)

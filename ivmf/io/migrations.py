@@ -110,8 +110,6 @@ def _add_in_format_3(fit: dict[str, Any]) -> None:
     """Add what format 2 lacks, so that every estimate stays as it was."""
     transform, model = fit["transform"].fields, fit["model"].fields
     transform.update(logit=np.zeros_like(transform["log"]), levels=None, piles=None)
-    if "mixtures" in model:
-        model["caution"] = 0.0
     if model.get("mixtures"):
         model["mixtures"].fields["witnesses"] = ALL_CELLS
     # What the columns showed was not kept. So each cell is stretched from its own limit, and the
@@ -121,6 +119,7 @@ def _add_in_format_3(fit: dict[str, Any]) -> None:
     for draws in filter(None, (fit["model"], model.get("factors"))):
         if tails := draws.fields.get("tails"):
             tails.fields.update(edges=-np.inf * outward, extremes=4 * outward, softness=softness)
+            tails.fields["caution"] = 0.0
 
 
 def _from_format_2(model: str, settings: dict[str, Any], fitted: dict[str, Any]) -> None:

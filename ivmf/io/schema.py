@@ -250,6 +250,7 @@ _TAILS = record(
     highest=floats("m+1"),
     fully_censored=array("m+1", kinds="b"),
     dilution_series=array("m+1", kinds="b"),
+    caution=such_that(_NUMBER, lambda caution: 0 <= caution <= 1, "is out of range"),
 )
 _FACTORS = record(
     Factors,
@@ -267,8 +268,8 @@ _CURVE = record(
     share=such_that(_NUMBER, lambda share: 0 < share < 1, "is out of range"),
     centre=such_that(_NUMBER, np.isfinite, "is not finite"),
     spread=_positive(_NUMBER),
-)
     variation=such_that(_NUMBER, lambda variation: 0 <= variation < np.inf, "is out of range"),
+)
 
 
 def _factor_draws(rows: int | str) -> Spec:
@@ -342,7 +343,6 @@ _IMPUTATION = record(
     row_steps=such_that(count(), lambda steps: 1 <= steps <= 16, "is out of range"),
     seed=count(),
     rows=optional(DENSE_ROWS),
-    caution=such_that(_NUMBER, lambda caution: 0 <= caution <= 1, "is out of range"),
 )
 
 

@@ -8,12 +8,13 @@ value or limit it changes nothing, so a limit far beyond the data says no more t
   the mixture whose rows are all censored, and it can drift to any depth.
 - Beyond the extremes, it pulls depths in: the exponential of a t distribution has no mean.
 
-The factors have a median of 1, so they move no estimate. A row that is far out as a whole is still
-followed: there the pull starts only where the model is no longer sure.
+The factors have a median of 1, so only the other two move estimates. A row that is far out as a
+whole is still followed: there the pull starts only where the model is no longer sure.
 """
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -62,6 +63,14 @@ class Tails:
     highest: Floats
     fully_censored: Mask  # Every known cell is beyond a limit, on one side, or exactly at it.
     dilution_series: Mask  # A short one, such as an antibiotic's, that most values are off.
+    # The pull may start this many of a cell's standard deviations short of its mean. It is 0 in a
+    # model of version 0.2.0, which discounts no depth either, and so keeps its estimates.
+    caution: float = 1.0
+
+    @cached_property
+    def moves_estimates(self) -> bool:
+        """Whether an estimate beyond its column's extremes is pulled in too."""
+        return bool(self.caution and np.isfinite(self.extremes).any())
 
     def given_noise(self, noise: Floats) -> Self:
         """Narrow the columns that the others nearly determine. `noise` is what those leave."""

@@ -131,7 +131,7 @@ class FactorDraws(Posterior):
         for chosen, find in ((known & by_median, self.median), (known & ~by_median, self.mean)):
             if chosen.any():
                 values[chosen] = find(cells[chosen], threads)
-        return values
+        return self.pulled_estimates(values, cells, threads)
 
     def normals(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:  # noqa: D102
         normals = _core.cell_normals(self.rows, self.cols, cells.rows, cells.cols, threads)

@@ -132,7 +132,6 @@ class Imputation(Posterior):
     row_steps: int  # that a row takes to follow the factors from one draw to the next
     seed: int
     rows: DenseRows | None = None
-    caution: float = 1.0
 
     normals_at_once = 1 << 19
 
@@ -245,12 +244,12 @@ class Imputation(Posterior):
     def estimate(self, cells: Cells, medians: Mask, threads: int) -> Floats:
         """Return each cell's mean, pulled toward its median as far as its column's `pulls` say."""
         beyond, values = self.tails.are_censored(cells), self.mean(cells, threads)
+        pulls = self.pulls[cells.cols] * (beyond | self.tails.dilution_series[cells.cols])
         if self.curve:
             pulls[self.curve.applies(cells)] = 1
-        pulls = self.pulls[cells.cols] * (beyond | self.tails.dilution_series[cells.cols])
         pulled = pulls > 0
         values[pulled] += pulls[pulled] * (self.median(cells[pulled], threads) - values[pulled])
-        return self.pulled(values, self.tails.cut(cells), threads) if self.caution else values
+        return self.pulled_estimates(values, cells, threads)
 
     def _of_rows(self, cells: Cells) -> tuple[Self, Cells]:
         """Return the posterior of only these cells' rows, and the cells as its own."""

@@ -183,9 +183,10 @@ def test_intervals_probabilities_and_draws_share_one_map(model):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_no_answer_about_stream_chemistry_is_absurd(data):
+@pytest.mark.parametrize("kind", [BayesianImputer, BayesianMF])
+def test_no_answer_about_stream_chemistry_is_absurd(data, kind):
     table = read_table(data / "exports/stream-chemistry.csv", below="min")
-    model = BayesianImputer(random_state=0).fit(table)
+    model = kind(random_state=0).fit(table)
     amounts = model.columns_.index[model.columns_["scale"] == "log"]
     ends = IntervalArray.from_frame(table[amounts]).hi
     largest = np.where(np.isfinite(ends), ends, 0).max(axis=0)
