@@ -182,15 +182,12 @@ class Predictor:
             values[chosen] = _over_piles(posterior, transform, asked[chosen], threads)
         return values
 
-    def _values(self, cells: Cells) -> Floats:
-        values = self.fit.model.values(cells.rows, cells.cols, self.threads)
-        return self.fit.transform.restore(values, cells.cols)
-
     def predict(self, cells: Cells, statistic: Statistic | None = None) -> Floats:
         """Return the statistic of a new measurement at the place of each cell."""
         if statistic or not self.fit.estimates_are_values:
             return self._inside(Cells.missing(cells.rows, cells.cols, cells.shape), statistic)
-        return self._values(cells)
+        values = self.fit.model.values(cells.rows, cells.cols, self.threads)
+        return self.fit.transform.restore(values, cells.cols)
 
     def _merged(self, cells: Cells) -> Cells:
         return cells.merged(self.fit.transform.lowest, self.fit.transform.highest)
@@ -221,11 +218,12 @@ class Predictor:
         """
         (n, m), model, transform = cells.shape, self.fit.model, self.fit.transform
         is_plain = self.fit.estimates_are_values and not (self.fit.sums or self.fit.curve)
+        is_one_product = is_plain and statistic is None and 2 * len(cells) < n * m
         if statistic is None and isinstance(model, Factors):
             model.write(first, transform, out[0], self.threads)
             known = self._merged(cells).as_doubles()
             _core.clamp(out[0], known.rows, known.cols, known.lo, known.hi)
-        elif statistic is None and isinstance(model, FactorDraws) and is_plain and 2 * len(cells) < n * m:
+        elif is_one_product and isinstance(model, FactorDraws):
             for top in range(0, n, height := max(PRODUCT_ROWS, 4 * CHUNK // m)):
                 rows = np.arange(first + top, first + min(top + height, n), dtype=np.int32)
                 values = model.block(rows, slice(None), self.threads)
@@ -316,7 +314,7 @@ class Predictor:
 
     def errors(self, cells: Cells, log: Mask | None) -> Floats:
         """Return the distance from the model to each cell: between logs, in the columns `log`."""
-        values = self.predict(cells) if self.fit.transform.stepped.any() else self._values(cells)
+        values = self.predict(cells)
         model = replace(cells, lo=values, hi=values)
         if log is not None:
             cells, model = (logarithms(each, np.append(log, log.all())) for each in (cells, model))
