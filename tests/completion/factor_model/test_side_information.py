@@ -301,7 +301,8 @@ def test_threads_and_checkpoints_change_no_bit(tmp_path):
 
 
 def test_the_mean_factors_are_the_svd_of_the_predictions():
-    model = fit(10 * np.where(at_random(0.3), VALUES, np.nan) + 7, rank=4)
+    """The matrix is too sparse for a table, whose extreme predictions would be pulled in."""
+    model = fit(10 * np.where(at_random(0.25), VALUES, np.nan) + 7, rank=4)
     means = model.predict(*np.indices((N, M)))
     biases = np.outer(model.row_biases_, model.col_scales_) + model.col_biases_
     u, s, vt = np.linalg.svd((means - biases) / model.col_scales_, full_matrices=False)
