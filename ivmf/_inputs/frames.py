@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ivmf._inputs.ends import as_numbers, checked_ends, keeps_subnormals, round_toward
 from ivmf._inputs.pairs import find_pairs
+from ivmf._inputs.roles import named_for
 from ivmf._typing import Floats
 
 
@@ -34,16 +35,36 @@ def _with_nans(column: Any) -> NDArray[Any]:
     return np.asarray(column.to_numpy(float, na_value=np.nan))
 
 
+def _text_ends(column: Any, cells: list[Any]) -> tuple[Floats, Floats]:
+    """Read a column such as ``read_csv`` makes of `<2.5` and `4`, if no cell leaves a doubt."""
+    from ivmf._inputs import grammar
+
+    lo, hi, kind, marks = grammar.parse(texts := list(map(str, cells)))
+    doubtful = marks & (grammar.HAS_COMMA | grammar.IS_DASH | grammar.HAS_PLUS) > 0
+    doubtful |= [text.isdecimal() and text != "0" and text[0] == "0" for text in texts]  # an id
+    if (unread := doubtful | (kind > grammar.Kind.VALUE)).any():
+        at, name = int(unread.argmax()), column.name
+        raise ValueError(
+            f"row {column.index.tolist()[at]!r}, column {name!r} holds {cells[at]!r}, which is not "
+            "plainly a number, a bound such as '<2.5' or a range: replace it, or read the file "
+            "with read_table, which has options for limits and notations. If the column is no "
+            f"measurement, drop it, as in frame.drop(columns={name!r}), or make it the index"
+        )
+    return lo, hi
+
+
 @keeps_subnormals
 def frame_ends(frame: Any) -> tuple[Floats, Floats]:
-    """Return the ends of a DataFrame whose columns hold numbers or intervals."""
+    """Return the ends of a DataFrame whose columns hold numbers, intervals or text such as `<5`."""
     import pandas as pd
 
     def column_ends(name: Any, column: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         if isinstance(ranges := column.array, pd.arrays.IntervalArray):
             return ranges.left.values, ranges.right.values
-        if column.dtype == object:
-            cells = np.where(column.isna(), np.nan, column.to_numpy()).tolist()
+        if pd.api.types.is_string_dtype(column.dtype):  # That includes any objects.
+            cells = np.where(column.isna(), np.nan, column.to_numpy(object)).tolist()
+            if any(isinstance(cell, str) for cell in cells) and named_for(str(name)) != "code":
+                return _text_ends(column, cells)
             if any(isinstance(cell, pd.Interval) for cell in cells):
                 left, right = (
                     pd.Series([getattr(cell, end, cell) for cell in cells])
@@ -62,7 +83,7 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
             return (_with_nans(column),) * 2
         raise ValueError(
             f"column {name!r} holds {column.dtype}, not numbers or intervals: drop it, as in "
-            f"frame.drop(columns={name!r}), make it the index, or parse it with read_table"
+            f"frame.drop(columns={name!r}), or make it the index"
         )
 
     def place(index: tuple[int, ...]) -> str:

@@ -45,7 +45,6 @@ _CODE = re.compile(
 )
 _OF_CODE = re.compile(r"no|nr|num|number|name|utm|0")
 _SERIAL = re.compile(r"#|.*\bN[or]\.?|S[lr]?[./] ?No?\.?|.*_cd")  # by case: NO, Sn and Cd are not
-_NUMERAL = re.compile(r"\s*[<>≤≥]?=?\s*[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?\s*")
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Most names in a wide table fail this one quick search.
@@ -177,8 +176,10 @@ def roles_of(frame: pd.DataFrame, *, by_name: bool) -> list[Role]:
 
 
 def _role_by_cells(column: pd.Series[Any]) -> Role:
-    """Text such as `<5` is a measurement, so that a model refuses it and does not lose it."""
+    """Text such as `<5` is a measurement. Bands such as `30-39` and `70+` are classes."""
     import pandas as pd
+
+    from ivmf._inputs.grammar import HAS_COMMA, HAS_PLUS, Kind, parse
 
     if column.dtype.kind in "mM":
         return "ignored"
@@ -186,11 +187,13 @@ def _role_by_cells(column: pd.Series[Any]) -> Role:
     if isinstance(column.dtype, pd.CategoricalDtype):
         is_measured = isinstance(column.dtype.categories, pd.IntervalIndex)
     else:
-        measured = [
-            isinstance(cell, pd.Interval) or bool(_NUMERAL.fullmatch(str(cell)))
-            for cell in distinct[:1000]
-        ]
-        is_text = any(isinstance(cell, str) for cell in distinct[:1000])
+        some = distinct[:1000]
+        lo, hi, kind, marks = parse([str(c) for c in some if not isinstance(c, pd.Interval)])
+        is_number = (kind == Kind.VALUE) | (marks & HAS_COMMA > 0)
+        is_band = (marks & HAS_PLUS > 0) | ((lo < hi) & np.isfinite(lo) & np.isfinite(hi))
+        n_labels = np.count_nonzero(is_band | (~is_number & (kind > Kind.BEYOND)))
+        n_numbers = np.count_nonzero(is_number & ~is_band) + len(some) - len(kind)
+        is_text = any(isinstance(cell, str) for cell in some)
         is_label = is_text and named_for(str(column.name)) in ("code", "setting")
-        is_measured = 2 * sum(measured) >= len(measured) and not is_label
+        is_measured = n_numbers >= max(n_labels, is_text) and not is_label
     return "measurement" if is_measured else role_of_labels(len(distinct), column.count())

@@ -9,14 +9,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from ivmf._runtime.advice import Advice
+from ivmf._runtime.advice import Advice, Choice
 from ivmf.cli.options import as_flags
 from ivmf.io.errors import InputError
 
 
+def _text(message: object) -> object:
+    return message.args[0] if isinstance(message, BaseException) and message.args else message
+
+
 def _line(message: object) -> str:
     """Return an error or a warning as one line, with any options as flags."""
-    text = message.args[0] if isinstance(message, BaseException) and message.args else message
+    text = _text(message)
     spelled = text.spelled(as_flags) if isinstance(text, Advice) else str(message)
     return " ".join(spelled.splitlines())
 
@@ -63,12 +67,20 @@ def tell(line: str) -> None:
 
 @contextmanager
 def plain_warnings() -> Iterator[list[str]]:
-    """Show each warning once, as one line, and yield the list of those shown."""
+    """Show each warning once, as one line, and yield the list of those shown.
+
+    The reader and the model may both advise reading some value as missing, and once is enough.
+    """
     shown: list[str] = []
+    offered: list[Choice] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (line := _line(message)) not in shown:
+        text = _text(message)
+        choices = text.choices if isinstance(text, Advice) else ()
+        is_old = bool(choices) and all(choice in offered for choice in choices)
+        if (line := _line(message)) not in shown and not is_old:
             shown.append(line)
+            offered.extend(each for each in choices if "missing" in each)
             tell(f"warning: {line}")
 
     with warnings.catch_warnings():

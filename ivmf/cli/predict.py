@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ivmf._inputs.grammar import TEXT
 from ivmf.cli.options import DEFAULT_LEVEL, FEATURES, given, thresholds
 from ivmf.cli.saved import open_model, restore_rows
 from ivmf.completion.estimators.bayesian import BayesianMixin
 from ivmf.completion.estimators.bayesian_mf import BayesianMF
 from ivmf.io.by_id import read_features, read_pairs
-from ivmf.io.grammar import TEXT
 from ivmf.io.labels import guard
 from ivmf.io.writing import Fields, write_table
 

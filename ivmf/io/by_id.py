@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from ivmf._inputs.grammar import NOTATIONS, PAIR, POINT, TEXT, Kind, parse
 from ivmf._inputs.roles import LEAST_NUMBERS
 from ivmf._typing import Labels
 from ivmf.io.arrays import is_array_file, read_array
@@ -19,7 +20,6 @@ from ivmf.io.cells.notation import settle
 from ivmf.io.errors import refusal
 from ivmf.io.fields.sheets import open_sheets
 from ivmf.io.files import FilePath, naming
-from ivmf.io.grammar import NOTATIONS, PAIR, POINT, TEXT, Kind, parse
 from ivmf.io.ids import ids_of
 from ivmf.io.labels import as_ids
 from ivmf.io.layout.sheet import lay_out

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivmf._inputs.grammar import TEXT, Kind, parse
 from ivmf._typing import Integers, Labels
 from ivmf.io.errors import refusal
-from ivmf.io.grammar import TEXT, Kind, parse
 from ivmf.io.labels import as_ids
 from ivmf.io.roles.fields import Field
 from ivmf.io.source import Source

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivmf._inputs.grammar import STORED_POINT, TEXT, Kind, parse
 from ivmf._inputs.labels import first_few
 from ivmf._typing import Mask
 from ivmf.io.errors import InputError, refusal
-from ivmf.io.grammar import STORED_POINT, TEXT, Kind, parse
 from ivmf.io.names import NO_SAMPLE
 
 # What a spreadsheet would run as a formula or turn into a date, or a reader would trim.

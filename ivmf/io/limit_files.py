@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ivmf._inputs.frames import frame_ends
+from ivmf._inputs.grammar import parse
 from ivmf.io.cells.limits import Given, Loaded
 from ivmf.io.fields.sheets import open_sheets
 from ivmf.io.files import FilePath, naming
-from ivmf.io.grammar import parse
 from ivmf.io.labels import tidy
 from ivmf.io.layout.sheet import require_even_rows, source_of
 from ivmf.io.options import Limit, Options, listed

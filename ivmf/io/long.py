@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ivmf._inputs.grammar import Kind
 from ivmf._typing import Integers
 from ivmf.io.cells.block import Block
 from ivmf.io.cells.limits import Given
 from ivmf.io.cells.measure import measure
 from ivmf.io.checks import marks, repeats
 from ivmf.io.fields.grid import in_threads
-from ivmf.io.grammar import Kind
 from ivmf.io.ids import ids_of
 from ivmf.io.names import ANALYTE, ITEM, SAMPLE, USER, companion_role
 from ivmf.io.report import Report

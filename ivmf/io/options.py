@@ -10,10 +10,10 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from ivmf._inputs.grammar import Kind, parse
 from ivmf._inputs.roles import Role
 from ivmf.io.errors import refusal
 from ivmf.io.files import FilePath, Paths
-from ivmf.io.grammar import Kind, parse
 
 Layout: TypeAlias = Literal["auto", "wide", "transposed", "long"]
 Column: TypeAlias = int | str | None

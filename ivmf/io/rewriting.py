@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivmf._inputs.grammar import TEXT
 from ivmf._typing import Floats, Integers, Mask
-from ivmf.io.grammar import TEXT
 from ivmf.io.labels import matches
 from ivmf.io.roles.companions import Companion
 from ivmf.io.roles.pairs import Variable

@@ -1,8 +1,10 @@
 """What is known about the samples beside their results, and which of them to drop."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -11,14 +13,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivmf._inputs.grammar import COMMA, POINT, TEXT, Kind
 from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import Role, named_for, role_of_labels
-from ivmf._typing import Mask
 from ivmf.io.errors import refusal
-from ivmf.io.fields.grid import Grid
+from ivmf.io.fields.grid import HEAD, Grid
 from ivmf.io.fields.sheets import open_sheets
 from ivmf.io.files import naming
-from ivmf.io.grammar import COMMA, POINT, TEXT, Kind
 from ivmf.io.labels import is_known, like, position
 from ivmf.io.layout.sheet import lay_out
 from ivmf.io.options import Options, listed
@@ -112,37 +113,36 @@ def _match(source: Source, sheet: Source) -> tuple[int, Any]:
     return key, rows
 
 
-def dropped(source: Source, conditions: Sequence[str]) -> tuple[Mask, list[str], list[str]]:
-    """The rows that meet a `COL=VALUE`, a line about each, and the conditions for other columns."""
+def without_dropped(source: Source, conditions: Sequence[str]) -> tuple[Source, list[str]]:
+    """Leave out the rows that meet a `COL=VALUE`. Also return the conditions for other columns."""
     rows, said, others = np.zeros(len(source.grid), bool), [], []
     for condition in conditions:
         name, is_given, value = str(condition).partition("=")
         if not is_given:
-            raise refusal(
-                f"{condition!r} is not of the form COL=VALUE", "correct {}", {"drop": ...}
-            )
+            what = f"{condition!r} is not of the form COL=VALUE"
+            raise refusal(what, "correct {}", {"drop": ...})
         if not is_known(name, source.names):
             others.append(condition)
             continue
         codes, texts = source.grid.distinct(position(name, source.names, "drop"))
         if not (met := like(texts, value)[codes]).any():
-            what = (
-                f"no cell of {name!r} is {value!r}; they are {first_few(texts[:9].to_pylist(), 8)}"
-            )
-            raise refusal(what, "correct {}", {"drop": ...})
+            _point_out_absent(name, value, texts[:HEAD].to_pylist())
         rows |= met
         said.append(f"{met.sum():,} with {condition} (as asked)")
     if rows.all():
         raise refusal("every row is dropped", "correct {}", {"drop": ...})
-    return rows, said, others
-
-
-def without_dropped(source: Source, conditions: Sequence[str]) -> tuple[Source, list[str]]:
-    """Leave out the rows that meet a condition. Also return the conditions for other columns."""
-    rows, said, others = dropped(source, conditions)
     if said:
         source = replace(source, grid=source.grid.take(~rows), left_out=[*source.left_out, *said])
     return source, others
+
+
+def _point_out_absent(name: str, value: str, cells: list[str]) -> None:
+    """One command serves many files, of which some have no blanks. A near miss is a slip."""
+    what = f"no cell of {name!r} is {value!r}"
+    by_lower_case = {cell.lower(): cell for cell in cells}
+    for near in get_close_matches(value.lower(), by_lower_case, 1):
+        raise refusal(f"{what}, but one is {by_lower_case[near]!r}", "correct {}", {"drop": ...})
+    warnings.warn(f"{what}, so none is dropped; they are {first_few(cells, 8)}", stacklevel=1)
 
 
 def annotated(source: Source, conditions: Sequence[str]) -> tuple[Source, list[str]]:

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ivmf._inputs.grammar import POINT, Cells
 from ivmf._runtime.units import split_unit
 from ivmf.io.fields.grid import HEAD, Grid, Record
-from ivmf.io.grammar import POINT, Cells
 from ivmf.io.labels import distinct_names, positions
 from ivmf.io.options import Options, listed
 

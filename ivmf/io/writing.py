@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivmf._inputs.frames import as_pandas
+from ivmf._inputs.grammar import TEXT, Kind, parse
 from ivmf._runtime.atomic import atomic_write
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Floats, Mask
 from ivmf.io.fields.grid import in_threads
 from ivmf.io.files import FilePath
-from ivmf.io.grammar import TEXT, Kind, parse
 from ivmf.io.labels import FRAGILE, changed, guard, matches, texts_of
 from ivmf.io.layout.header import is_element
 from ivmf.io.layout.heading import is_end_word

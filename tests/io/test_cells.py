@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ivmf.io.grammar import COMMA, PAIR, POINT, Kind, parse
+from ivmf._inputs.grammar import COMMA, PAIR, POINT, Kind, parse
 
 MEANINGS = {
     (-inf, 10): ["<10", "< 10", "<=10", "≤10", "\uff1c\uff11\uff10", "[-inf, 10]"],

@@ -344,3 +344,11 @@ def test_depths_masses_means_and_a_sex_are_no_data_and_no_units(content, shape):
     table = read(content)
     assert ivmf.IntervalArray(table).shape == shape
     assert "m" not in table.attrs.get("units", {}).values()
+
+
+def test_the_command_points_out_zeros_once(capsys):
+    rng = np.random.default_rng(0)
+    values = np.exp(rng.normal(12, 2, 300) + rng.normal(0, 0.4, (8, 300)))
+    pd.DataFrame(np.where(values < 4e4, 0, values)).add_prefix("p").to_csv("zeros.csv")
+    assert main(["complete", "zeros.csv", "--max-iter", "10", "-q", "-o", "out"]) == 0
+    assert capsys.readouterr().err.count("of the values are 0") == 1

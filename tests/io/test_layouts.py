@@ -185,7 +185,9 @@ def test_a_sample_sheet_is_joined_by_id_and_samples_are_dropped_by_any_column(co
         "covariate",
     )
     assert read(content, drop={"site": "up"}).index.tolist() == ["S4", "S3"]
-    refused(content, "no cell of 'site' is 'mid'", drop="site=mid")
+    refused(content, "no cell of 'site' is 'dwon', but one is 'down'", drop="site=dwon")
+    with pytest.warns(UserWarning, match="no cell of 'site' is 'blank', so none is dropped"):
+        assert read(content, drop="site=blank").equals(read(content))
     refused(content, "'place' names no column", drop="place=up")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.grammar import Cells, Kind
 from ivmf._inputs.labels import first_few
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
@@ -15,7 +16,6 @@ from ivmf.io.cells.block import Block
 from ivmf.io.cells.limits import Given, Stated, kind_of_limit, of_cells
 from ivmf.io.checks import limits, marks, piles
 from ivmf.io.errors import Problem, refusal
-from ivmf.io.grammar import Cells, Kind
 from ivmf.io.labels import matches
 from ivmf.io.options import listed, split_tokens
 from ivmf.io.roles.companions import Companion

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ivmf._inputs.grammar import Cells, Kind
 from ivmf._typing import Mask
-from ivmf.io.grammar import Cells, Kind
 from ivmf.io.options import Options, split_tokens
 
 NEGATIVE = "negative"  # as a stand-in: -5 means <5

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.grammar import Cells, Kind
 from ivmf._runtime.units import split_unit
 from ivmf._typing import Floats, Mask
 from ivmf.io.cells.block import Block
 from ivmf.io.cells.units import Units
 from ivmf.io.errors import refusal
-from ivmf.io.grammar import Cells, Kind
 from ivmf.io.labels import tidy
 from ivmf.io.layout.rows import row_labels
 from ivmf.io.names import DETECTION_LIMIT, OTHER_LIMIT, UPPER_LIMIT, says

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivmf._inputs.grammar import COMMA, HAS_POINT, Cells, Kind
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
 from ivmf.io.cells.block import Block, as_slice
@@ -18,7 +19,6 @@ from ivmf.io.cells.notation import allowed_notations, reread, settle
 from ivmf.io.cells.units import Units
 from ivmf.io.checks import marks
 from ivmf.io.errors import InputError, Problem
-from ivmf.io.grammar import COMMA, HAS_POINT, Cells, Kind
 from ivmf.io.labels import tidy
 from ivmf.io.roles.companions import Companion
 

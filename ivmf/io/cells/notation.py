@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from ivmf._inputs.grammar import COMMA, HAS_COMMA, HAS_POINT, NOTATIONS, PAIR, POINT, Cells, Kind
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Mask
 from ivmf.io.errors import refusal
-from ivmf.io.grammar import COMMA, HAS_COMMA, HAS_POINT, NOTATIONS, PAIR, POINT, Cells, Kind
 
 _DECIMAL = {None: NOTATIONS, ".": POINT | PAIR, ",": COMMA}
 _THOUSANDS = {None: NOTATIONS, ",": POINT, ".": COMMA, "": PAIR | COMMA}

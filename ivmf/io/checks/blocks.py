@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.grammar import Kind, is_measurement
 from ivmf._runtime.units import is_unit, power_between, split_unit
 from ivmf._typing import Mask
 from ivmf.io.errors import refusal
-from ivmf.io.grammar import Kind, is_measurement
 from ivmf.io.source import Source
 
 _MOST_LISTED = 30  # blocks

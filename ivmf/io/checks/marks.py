@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ivmf._inputs.grammar import TEXT, Kind, parse
 from ivmf._typing import Floats, Integers, Mask
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD, Grid
-from ivmf.io.grammar import TEXT, Kind, parse
 from ivmf.io.labels import matches, positions
 from ivmf.io.options import Options
 from ivmf.io.source import Source

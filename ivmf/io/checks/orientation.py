@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ivmf._inputs.grammar import TEXT, Kind, is_measurement, parse
 from ivmf._inputs.pairs import find_pairs
 from ivmf._inputs.roles import words_of
 from ivmf._runtime.units import is_unit
 from ivmf._typing import Floats, Mask
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
-from ivmf.io.grammar import TEXT, Kind, is_measurement, parse
 from ivmf.io.labels import shapes_of
 from ivmf.io.names import (
     ANALYTE,

@@ -10,10 +10,10 @@ from typing import NoReturn
 import numpy as np
 import pyarrow as pa
 
+from ivmf._inputs.grammar import COMMA, POINT, Kind
 from ivmf._typing import Floats, Integers
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
-from ivmf.io.grammar import COMMA, POINT, Kind
 from ivmf.io.labels import tidy
 from ivmf.io.layout.rows import labelled, row_labels, unlike_the_rest
 from ivmf.io.names import SHORT_SUMMARY, SUMMARY, TOTAL

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from ivmf._inputs.grammar import TEXT
 from ivmf._runtime.memory import require_memory
 from ivmf._runtime.threads import thread_count
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import Grid, Record, grid_of, in_threads
-from ivmf.io.grammar import TEXT
 from ivmf.io.options import Options
 
 _SPLIT_RANGE = re.compile(r"(?:^|\n)([\[(] *[-+.\deinf]+)\n([-+.\deinf]+ *[\])])(?:\n|$)")

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ivmf._inputs.grammar import POINT, STORED_POINT, TEXT, Cells, Kind, buffers_of, parse_into
 from ivmf._runtime.threads import thread_count
 from ivmf._typing import Integers, Mask
-from ivmf.io.grammar import POINT, STORED_POINT, TEXT, Cells, Kind, buffers_of, parse_into
 from ivmf.io.labels import read_texts, tidy
 
 HEAD = 200  # the records that decide the separator and the header

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivmf._inputs.grammar import HAS_COMMA, NOTATIONS, Kind, parse
 from ivmf.io.fields.delimited import records, with_delimiter
 from ivmf.io.fields.grid import Record, padded, usual_width
-from ivmf.io.grammar import HAS_COMMA, NOTATIONS, Kind, parse
 
 _SEPARATORS = ("\t", ";", "|", ",", "::", " ")  # a tie goes to the earlier
 _COMMON_IN_CELLS = (",", " ")  # so these yield to any other that fits as well
@@ -37,7 +37,7 @@ def _try_separator(start: bytes, sep: str) -> _Trial:
     regular = sum(len(record.fields) == width for record in later) / len(later)
     cells = parse(padded(later, min(width, 50)))
     plain = cells.kind < Kind.GARBLED
-    with_comma = (cells.marks >= HAS_COMMA) & (cells.marks & NOTATIONS > 0)
+    with_comma = (cells.marks & HAS_COMMA > 0) & (cells.marks & NOTATIONS > 0)
     # A decimal comma is readable too, but less sure than a comma between fields.
     readable = min(float(np.mean(plain) + np.mean(with_comma) / 4), 1)
     return _Trial(

@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivmf._inputs.grammar import STORED_POINT
 from ivmf.io.fields import delimited, workbook
 from ivmf.io.fields.grid import HEAD, Grid, Sheet
 from ivmf.io.fields.separator import find_separator
 from ivmf.io.files import decoding, expand, is_parquet, naming, read_bytes, require_size
-from ivmf.io.grammar import STORED_POINT
 from ivmf.io.labels import texts_of, tidy
 from ivmf.io.options import Options
 

@@ -9,10 +9,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from ivmf._inputs.grammar import STORED_POINT, Kind, is_measurement, parse
 from ivmf.io.errors import InputError, Problem, refusal
 from ivmf.io.fields.grid import HEAD, Record, Sheet, grid_of, padded
 from ivmf.io.files import FilePath, decoding, require_size
-from ivmf.io.grammar import STORED_POINT, Kind, is_measurement, parse
 from ivmf.io.options import Options
 
 EVERY_SHEET = "*"  # No sheet can have this name.

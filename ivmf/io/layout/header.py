@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ivmf._inputs.grammar import NOTATIONS, Kind, is_measurement, parse
 from ivmf._typing import Floats, Mask
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import Record, padded, usual_width
-from ivmf.io.grammar import NOTATIONS, Kind, is_measurement, parse
 from ivmf.io.labels import tidy
 from ivmf.io.layout.heading import Heading, is_part, join_heading
 from ivmf.io.names import ANALYTE, is_id_name, says_only

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivmf._inputs.grammar import TEXT, Kind, is_measurement, parse
 from ivmf._typing import Integers
 from ivmf.io.fields.grid import HEAD, Grid, Record
-from ivmf.io.grammar import TEXT, Kind, is_measurement, parse
 from ivmf.io.labels import matches, shapes_of
 from ivmf.io.names import LIMIT_ROW, NOTE
 

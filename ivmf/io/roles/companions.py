@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivmf._inputs.grammar import Kind, is_measurement
 from ivmf._runtime.units import is_unit
 from ivmf.io.errors import refusal
-from ivmf.io.grammar import Kind, is_measurement
 from ivmf.io.names import COMPANIONS, companion_role, says, spaced
 from ivmf.io.roles.flags import Flags, asked_flags, read_flags
 from ivmf.io.roles.pairs import Variable

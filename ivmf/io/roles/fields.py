@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ivmf._inputs.grammar import Kind, is_measurement
 from ivmf._inputs.roles import named_for, words_of
 from ivmf._typing import Integers
 from ivmf.io import names
 from ivmf.io.fields.grid import HEAD, in_threads
-from ivmf.io.grammar import Kind, is_measurement
 from ivmf.io.labels import is_known, position, positions
 from ivmf.io.options import listed
 from ivmf.io.roles.companions import holds_units

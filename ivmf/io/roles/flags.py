@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivmf._inputs.grammar import Kind, parse
 from ivmf._typing import Integers, Mask
 from ivmf.io.fields.grid import HEAD
-from ivmf.io.grammar import Kind, parse
 from ivmf.io.labels import is_known, positions
 from ivmf.io.names import CENSORED, DETECTED, FLAG, SURELY_FLAG, companion_role, says
 from ivmf.io.options import listed

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from ivmf._inputs.grammar import Kind
 from ivmf._inputs.roles import words_of
 from ivmf.io.checks import repeats
 from ivmf.io.errors import InputError, refusal
 from ivmf.io.fields.grid import HEAD
-from ivmf.io.grammar import Kind
 from ivmf.io.names import (
     ANALYTE,
     ANY_ANALYTE,

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivmf._inputs.grammar import Kind, is_measurement
 from ivmf._inputs.roles import named_for
 from ivmf._runtime.units import is_unit
 from ivmf._typing import Mask
 from ivmf.io.checks.blocks import wordy_rows
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import Record, grid_of
-from ivmf.io.grammar import Kind, is_measurement
 from ivmf.io.labels import distinct_names, is_known, position, positions
 from ivmf.io.layout.heading import is_part, spanning
 from ivmf.io.names import (

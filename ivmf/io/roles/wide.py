@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from ivmf._inputs.grammar import NOTATIONS, Cells, Kind, is_measurement
 from ivmf._inputs.roles import Role, named_for, purposes, role_of_labels, words_of
 from ivmf._runtime.units import is_unit
 from ivmf._typing import Floats
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
-from ivmf.io.grammar import NOTATIONS, Cells, Kind, is_measurement
 from ivmf.io.labels import matches, position, positions
 from ivmf.io.names import ANALYTE, ITEM, SAMPLE, USER, companion_role, is_id_name, says_only
 from ivmf.io.options import ROLE_OPTIONS, listed

@@ -51,6 +51,9 @@ NOTATIONS = POINT | COMMA | PAIR
 # ... and the characters on which the notations disagree.
 HAS_POINT = 8
 HAS_COMMA = 16
+# Spellings that have a second meaning, which only the other cells can rule out.
+IS_DASH = 32  # a missing cell, or a non-detect
+HAS_PLUS = 64  # 2+ is two or more, or a grade
 
 
 class Cells(NamedTuple):
@@ -209,11 +212,12 @@ def _meaning(shape: str, notation: int) -> _Meaning:
         if kind == Kind.INFINITE:
             end = -np.inf if "-" in word else np.inf
             return _Meaning(kind, lo=end, hi=end)
-        return _Meaning(kind)
+        return _Meaning(kind, NOTATIONS | IS_DASH * (set(word) == {"-"}))
 
     separates = POINT in matches and shape.strip()[0] in "[("
     marks = sum(matches) | HAS_POINT * ("." in shape.replace("..", ""))
     marks |= HAS_COMMA * ("," in shape and not separates)
+    marks |= HAS_PLUS * bool(re.search(r"\d *\+ *$", shape))
     if notation not in matches:
         return _Meaning(Kind.GARBLED, marks)
     match, thousands = matches[notation], ".' " if notation == COMMA else ",' "

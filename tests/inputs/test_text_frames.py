@@ -1,0 +1,35 @@
+"""Frames whose columns hold text such as `<2.5`."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ivmf
+
+
+def test_text_such_as_read_csv_leaves_is_read_as_a_files_cells_are():
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(size=(30, 3)).round(2)
+    cells = np.where(values < 0.5, "<0.5", values.astype(str))
+    frame = pd.DataFrame(cells, columns=["Pb", "Zn", "Cu"]).assign(site=list("ab") * 15)
+    frame.loc[0, "Zn"] = None
+    expected = frame.copy()
+    for k, name in enumerate(["Pb", "Zn", "Cu"]):
+        hi = np.where(frame[name].isna(), np.nan, np.maximum(values[:, k], 0.5))
+        lo = np.where(frame[name] == "<0.5", -np.inf, hi)
+        expected[name] = pd.arrays.IntervalArray.from_arrays(lo, hi, "both")
+    model = ivmf.BayesianImputer(max_iter=20, random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        assert model.fit(frame).complete().equals(model.fit(expected).complete())
+    assert ivmf.analysis.regress(frame, "site").equals(ivmf.analysis.regress(expected, "site"))
+
+
+@pytest.mark.parametrize("cell", ["BDL", "1,5", "-", "2+", "007", "4 mg"])
+def test_text_that_needs_a_readers_options_is_refused(cell):
+    with pytest.raises(
+        ValueError, match=f"row 1, column 'Pb' holds '{re.escape(cell)}'.*read_table"
+    ):
+        ivmf.IntervalArray(pd.DataFrame({"Pb": ["<2.5", cell, "4"]}))
