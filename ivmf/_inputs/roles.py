@@ -27,15 +27,15 @@ MOST_CLASSES = 30  # A column with more distinct values than this stands for no 
 _LEAST_GRID_COORDINATE = 10_000  # metres from the origin of a map projection
 
 # A name counts only if all its words are known: "Secchi depth" and "Day 7" are measurements.
+PLACE = r"depth|elev(?:ation)?|altitude|lat(?:itude?)?|lon(?:g|gitude?)?|easting|northing"
 _SETTING = re.compile(
-    r"year|yr|month|day|doy|hour|date|time|datetime|timestamp|duration|depth|elev(?:ation)?|altitude"
-    r"|lat(?:itude?)?|lon(?:g|gitude?)?|lng|easting|northing|utm[xyen]?|coord(?:inate)?s?"
-    r"|[xy](?:coo|coord|loc|pos|utm)|yyyy(?:mm)?(?:dd)?"
+    rf"year|yr|month|day|doy|hour|date|time|datetime|timestamp|duration|dilution|{PLACE}|lng"
+    r"|utm[xyen]?|coord(?:inate)?s?|[xy](?:coo|coord|loc|pos|utm)|yyyy(?:mm)?(?:dd)?"
 )
 _OF_SETTING = re.compile(
     r"sampl(?:e|ed|ing)|collect(?:ed|ion)|site|station|start|end|top|bottom|base|upper|lower|mid"
     r"|location|from|to|of|min|max|range|julian|gps|dec|decimal|dd|deg|degrees|wgs\d*|nad\d*|84|83|27"
-    r"|[ck]?m|ft|mbsf|masl|[xyzenswh]|east|north"
+    r"|[ck]?m|ft|mbsf|masl|[xyzenswh]|east|north|factor"
 )
 _CODE = re.compile(
     r"(?:sample|serial|lab|subject|patient|specimen|isolate|record|row|obs|case|site|station|well"
@@ -49,7 +49,7 @@ _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Most names in a wide table fail this one quick search.
 _MAY_BE_KNOWN = re.compile(
-    rf"{_SETTING.pattern}|{_CODE.pattern}|code|key|_cd|\bn[or]\b|^(?:#|s[lr]?[./]|[xyz]\b|from|to|point)"
+    rf"{_SETTING.pattern}|{_CODE.pattern}|code|key|from|_cd|\bn[or]\b|^(?:#|s[lr]?[./]|[xyz]\b|m?to|point)"
 )
 
 
@@ -72,7 +72,7 @@ def named_for(name: str) -> Purpose | Literal["axis"] | None:
         return "code"
     if says(_SETTING, _OF_SETTING) or (len(words) == 2 and words[1] in ("date", "year")):
         return "setting"
-    if words[0] in ("from", "to") and all(map(_OF_SETTING.fullmatch, words)):
+    if {"from", "to"} & set(words) and all(map(_OF_SETTING.fullmatch, words)):
         return "setting"  # the depths of a piece of core
     return "axis" if words[-1] in ("x", "y", "z") and words[:-1] in ([], ["point"]) else None
 

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ivmf._inputs.grammar import Kind
 from ivmf._typing import Integers
 from ivmf.io.cells.block import Block
@@ -72,7 +70,7 @@ def read_lines(file: LongFile, given: Given) -> Lines:
     others = [file.field(at) for at, name in enumerate(source.names) if at not in used]
     unread = [field for field in others if field.lo not in file.ignored]
     of_lines = (f.lo for f in unread if not (file.follows(f, row) or file.follows(f, col)))
-    marks.require_read(source, of_lines, np.isinf(lo[0]) != np.isinf(hi[0]))
+    marks.require_read(source, of_lines, lo[0], hi[0], cols)
 
     labels = {"row_labels": row_labels, "col_labels": col_labels}
     cells = Observations.from_positions(

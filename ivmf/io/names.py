@@ -85,6 +85,7 @@ _ID_NAMES = re.compile(
 RUN = "run|replicate|file"
 OF_IDS = r"ids?|identifier|names?|no|number|code|index|idx|standard|abbreviation|symbol|accession"
 _ANY_COMPANION = re.compile(rf"\b(?:{'|'.join(COMPANIONS.values())})\b")
+_MANY_NAMES = 0.3  # as a share
 _SERIAL = re.compile(r"[A-Za-z]{1,4}_?\d{2,}")
 _GAPS = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[a-z])(?=\d$|cen$|flag$|id$|ID$)|[_.\-/]"
@@ -93,7 +94,8 @@ _ASIDE = re.compile(r"(?<=.)[(\[][^)\]]*[ /\d].*[)\]]")
 _ELEMENT = re.compile(r"^(?:Se|Nd|Cd|D$)(?![a-z])")  # and no standard error, non-detect or code
 _ANALYTE_NAME = re.compile(
     r"(?:\d+ ?)?(?:A[glsu]|B[aeir]|C[adelorsu]|Fe|G[ae]|H[fg]|L[ai]|M[gno]|N[abdi]|Pb|Rb|S[bceinr]"
-    r"|T[aehil]|Z[nr]|pH|N[HO][234]|[SP]O4|[TD]OC|TDS|PCB|PF[A-Z]\w*|IL-?\d+)(?![a-zA-Z]).*"
+    r"|T[aehil]|Z[nr]|pH|NH[34]|[TD]OC|TDS|PCB|PF[A-Z]\w*|IL-?\d+"
+    r"|[A-Z][a-z]?\d?O[2-5]|(?:[A-Z][a-z]2?|K2)O)(?![a-zA-Z]).*"
     r"|(?:\w+\|)?(?:[OPQ]\d[A-Z\d]{3}\d|A0A\w{7}|ENS[A-Z]+\d+|[NX]P_\d+)\b.*"
     r"|(?i:.*(?:[a-z]{3}(?:[ae]ne|[lri]one|ine|ide|ium|[rfhd]ate|ol)|acid|arsenic|lead|zinc|copper)"
     r"\b.*)"
@@ -136,6 +138,11 @@ def companion_role(name: object) -> str | None:
     return None if role == "limit" and (is_range or says(name, GUIDELINE)) else role
 
 
-def share_of_analytes(names: Sequence[str]) -> float:
-    """The share of names like those of elements, ions, compounds and proteins."""
-    return sum(bool(_ANALYTE_NAME.fullmatch(name[:200])) for name in names) / max(len(names), 1)
+def is_analyte(name: object) -> bool:
+    """Whether a name is like that of an element, an ion, a compound or a protein."""
+    return bool(_ANALYTE_NAME.fullmatch(str(name)[:200]))
+
+
+def are_analytes(names: Sequence[object]) -> bool:
+    """Whether many names are. No pattern knows them all."""
+    return sum(map(is_analyte, names)) >= _MANY_NAMES * max(len(names), 1)

@@ -36,9 +36,7 @@ def read_transposed(source: Source, given: Given) -> Table:
     block = Block(rows, found.samples, found.labels, analytes=names, of_lines=np.arange(len(names)))
     cells = rows.cells.take(as_slice(block.used))
     if not own_columns(source, "measurements"):
-        orientation.require_samples(
-            [str(source.names[at]) for at in block.used], cells.lo, cells.hi
-        )
+        orientation.require_samples([str(source.names[at]) for at in block.used], cells)
     lo, hi, units, decimal, remarks = measure(block, cells, found.companions, given)
     lo, hi = np.ascontiguousarray(lo.T), np.ascontiguousarray(hi.T)
 

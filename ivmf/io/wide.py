@@ -42,9 +42,8 @@ def read_wide(source: Source, given: Given) -> Table:
     if options.pairs is None and source.distinct_header and not is_ours:
         refuse_unpaired(source.distinct_header, variables, lo, hi)
     if not (options.measurements or is_ours):
-        names = [str(each.name) for each in variables]
-        orientation.require_distinct(names, lo)
-        marks.require_flags_read(names, lo, hi)
+        orientation.require_distinct([str(each.name) for each in variables], lo)
+        marks.require_flags_read(source, variables, lo)
 
     index: pd.Index[Any] = pd.RangeIndex(len(source.grid))
     of_labels: dict[Any, Role] = {}

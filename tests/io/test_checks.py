@@ -80,7 +80,7 @@ class TestMarks:
     def test_columns_of_ones_and_zeros_that_mark_low_values_are_no_analytes(self):
         rows = "1.8,1,40,0,2.6,1 / 17,0,1.1,1,21,0 / 1.2,1,14,0,39,0"
         content = f"Xa,Da,Xb,Db,Xc,Dc / {rows}"
-        assert not refused(content, "such as 'Da', mark the low values").options
+        assert not refused(content, "such as 'Da' marks the low values").options
         assert ends(read(content, flag="D*=1")["Xa"]) == [(-inf, 1.8), (17, 17), (-inf, 1.2)]
 
     def test_a_named_flag_adds_to_the_usual_ones(self):
@@ -352,3 +352,110 @@ def test_the_command_points_out_zeros_once(capsys):
     pd.DataFrame(np.where(values < 4e4, 0, values)).add_prefix("p").to_csv("zeros.csv")
     assert main(["complete", "zeros.csv", "--max-iter", "10", "-q", "-o", "out"]) == 0
     assert capsys.readouterr().err.count("of the values are 0") == 1
+
+
+def as_file(columns):
+    return pd.DataFrame(columns).to_csv(index=False)
+
+
+class TestWhatTheValuesShow:
+    METALS = ("As", "Cd", "Cr", "Cu", "Pb", "Zn")
+    VALUES = (np.random.default_rng(0).lognormal(size=(6, 24)) * 3.0 ** np.c_[:6]).round(3)
+    LIMITS = np.quantile(VALUES, 0.3, axis=1, keepdims=True).round(2)
+    IDS = tuple(f"S{k}" for k in range(24))
+
+    def wide(self, cells=VALUES, **before):
+        return as_file({"id": self.IDS} | before | dict(zip(self.METALS, cells, strict=True)))
+
+    def long(self, code, values):
+        analyte, sample = np.repeat(self.METALS, 24), np.tile(self.IDS, 6)
+        return as_file({"sample": sample, "analyte": analyte, "result": values, "x": code})
+
+    def proteins(self, n=40, **before):
+        rng = np.random.default_rng(0)
+        levels = rng.normal(22, 2, n)
+        samples = {f"run{k}": (levels + rng.normal(0, 0.4, n)).round(2) for k in range(6)}
+        return as_file({"Protein": [f"P{10_000 + k}" for k in range(n)]} | before | samples)
+
+    def test_an_unknown_code_beside_recurring_low_values_is_refused(self):
+        code = np.where(self.VALUES < self.LIMITS, "K", "").ravel()
+        content = self.long(code, np.maximum(self.VALUES, self.LIMITS).ravel())
+        assert not refused(content, "'K' in column 'x' marks low values").options
+        assert ivmf.IntervalArray(read(content, flag="x=K")).lo.T.ravel()[code == "K"].max() == -inf
+        assert read(self.long(code, self.VALUES.ravel())).shape == (24, 6)
+
+    def test_an_unknown_code_beside_each_analyte_is_refused(self):
+        columns = {}
+        for name, values, limit in zip(self.METALS, self.VALUES, self.LIMITS, strict=True):
+            columns |= {
+                name: np.fmax(values, limit),
+                f"{name}_x": np.where(values < limit, "L", ""),
+            }
+        assert not refused(as_file(columns), "'L' in columns such as 'As_x'").options
+        assert ivmf.IntervalArray(read(as_file(columns), flag="*_x=L")).lo.min() == -inf
+
+    def test_dashes_are_missing_only_where_non_detects_are_written_otherwise(self):
+        cells = np.where(self.VALUES < self.LIMITS, "-", self.VALUES)
+        assert not refused(self.wide(cells), "'-' could be a non-detect").options
+        n_dashes = np.count_nonzero(cells == "-")
+        assert read(self.wide(cells), missing="-").isna().sum().sum() == n_dashes
+        assert not read(self.wide(cells), stand_in="-", below="min").isna().any().any()
+        cells[0, np.argmax(self.VALUES[0])] = "<9"
+        assert read(self.wide(cells)).isna().sum().sum() == n_dashes
+
+    def test_a_plus_under_another_is_a_grade(self):
+        content = "id,protein,age / a,0,34 / b,1+,70+ / c,3+,70+"
+        assert refused(content, "'1.' looks like a grade").options == {"measured": ["+"]}
+        assert ends(read(content, ignore="protein")["age"])[1] == (70, inf)
+
+    @pytest.mark.parametrize(
+        ("name", "cells", "role"),
+        [
+            ("Water depth", VALUES[0], "covariate"),
+            ("Weighed (g)", VALUES[0], "covariate"),
+            ("Tiefe", np.arange(24) * 2.5, "covariate"),
+            ("Rechtswert", np.repeat([5341.5, 5290.1, 5402.8], 8), "covariate"),
+            ("Secchi depth (m)", VALUES[0], None),
+            ("Turbidity", VALUES[0], None),
+            ("Water depth", [None, *VALUES[0, 1:]], None),
+        ],
+    )
+    def test_numbers_that_describe_the_sampling_are_no_analytes(self, name, cells, role):
+        assert read(self.wide(**{name: cells})).attrs["roles"].get(name) == role
+
+    def test_a_score_beside_logged_samples_is_no_sample(self):
+        content = self.proteins(Score=np.random.default_rng(1).uniform(10, 40, 40).round(1))
+        assert not refused(content, "'Score' is unlike the others").options
+        assert read(content, ignore="Score").shape == (6, 40)
+
+    def test_a_second_quantity_for_each_column_is_refused_in_either_layout(self):
+        twins = {f"run{k}_LFQ": np.arange(40) + 9.5 for k in range(6)}
+        assert not refused(self.proteins(**twins), "ending in '_LFQ'").options
+        twins = {f"{name}_norm": self.VALUES[k] / 2 for k, name in enumerate(self.METALS)}
+        assert not refused(self.wide(**twins), "ending in '_norm'").options
+
+    def test_a_guideline_is_no_sample_in_either_layout(self):
+        guideline = (5, 10, 50, 150, 500, 2000)
+        samples = dict(zip(self.IDS, self.VALUES.T, strict=True))
+        refused(as_file({"Analyte": self.METALS, "WHO": guideline} | samples), "'WHO' is unlike")
+        content = self.wide() + ",".join(map(str, ["WHO", *guideline]))
+        assert not refused(content, "line 26, 'WHO', looks like a guideline").options
+
+    def test_few_rows_with_names_and_levels_of_their_own_are_not_taken_for_samples(self):
+        names = ["TNFa", "IFNg", "MCP1", "VEGF", "RANTES", "Eotaxin"]
+        content = as_file({"": names} | dict(zip(self.IDS, self.VALUES.T, strict=True)))
+        assert not refused(content, "rows differ far more").options
+        oxides = ["SiO2", "TiO2", "Al2O3", "MnO", "MgO", "K2O"]
+        content = as_file({"Sample": oxides} | dict(zip(self.IDS, self.VALUES.T, strict=True)))
+        assert list(read(content)) == oxides
+
+    def test_a_long_file_in_another_language_is_not_read_as_a_table(self, capsys):
+        lines = {"Stelle": np.tile(np.arange(24) * 3, 6), "Stoff": np.repeat(self.METALS, 24)}
+        lines |= {"Wert": self.VALUES.ravel(), "Einheit": "mg/l", "BG": self.LIMITS.repeat(24)}
+        assert main(["inspect", save(as_file(lines))]) == 2
+        assert "each line looks like one result" in capsys.readouterr().err.splitlines()[-1]
+
+    def test_depths_may_stand_between_the_samples_names_and_the_analytes_title(self):
+        heading = ",Sample,A1,A2,A3 / ,Depth (m),0.5,1,2 / Analyte,Unit,,,"
+        table = read(f"{heading} / Lead,mg/kg,<5,7,9 / Zinc,mg/kg,30,41,22 / Tin,mg/kg,3,2,<1")
+        assert (table["Depth (m)"].tolist(), ends(table["Lead"])[0]) == ([0.5, 1, 2], (-inf, 5))

@@ -245,7 +245,7 @@ class Censoring:
         """A non-detect has no error, so a number in that column may be its limit."""
         block, grid = self.block, self.block.source.grid
         beside = (c for c in errors if (words[block.rows_of(c.owner)] & ~grid.is_empty(c.at)).any())
-        if not (names := [block.source.names[each.at] for each in beside]):
+        if block.col is not None or not (names := [block.source.names[c.at] for c in beside]):
             return _NO_LOWER
         remedy = "pass {} if the errors beside such cells are their limits, or else {}"
         return _NO_LOWER[0], remedy, {"limit": names}, {"below": ...}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivmf._inputs.grammar import COMMA, HAS_POINT, Cells, Kind
+from ivmf._inputs.grammar import COMMA, HAS_PLUS, HAS_POINT, IS_DASH, Cells, Kind
 from ivmf._runtime.advice import Advice
 from ivmf._typing import Floats, Mask
 from ivmf.io.cells.block import Block, as_slice
@@ -19,7 +19,9 @@ from ivmf.io.cells.notation import allowed_notations, reread, settle
 from ivmf.io.cells.units import Units
 from ivmf.io.checks import marks
 from ivmf.io.errors import InputError, Problem
+from ivmf.io.fields.grid import HEAD
 from ivmf.io.labels import tidy
+from ivmf.io.names import are_analytes
 from ivmf.io.roles.companions import Companion
 
 # What a spreadsheet makes of 1-2, in a workbook and in the text that it exports.
@@ -66,6 +68,9 @@ def measure(block: Block, cells: Cells, companions: Sequence[Companion], given: 
     stated = stated_limits(block, companions, units, notation, cells)
     censoring = Censoring(block, cells, given, stated)
     censoring.apply(companions)
+    problems += _grades(block, cells)
+    if not (problems or censoring.problems):
+        problems += _dashes(block, cells, is_assay=bool(stated or any(units.of_analytes)))
 
     lower, upper = np.array([(block.row_of[v.lo], block.row_of[v.hi]) for v in block.variables]).T
     lo, hi = cells.lo[as_slice(lower)], cells.hi[as_slice(upper)]
@@ -86,6 +91,30 @@ def measure(block: Block, cells: Cells, companions: Sequence[Companion], given: 
     of_analytes = zip(block.analytes, units.of_analytes, strict=True)
     named = {name: unit for name, unit in of_analytes if unit}
     return Measured(lo, hi, named, "," if comma else ".", censoring.remarks)
+
+
+def _grades(block: Block, cells: Cells) -> list[Problem]:
+    """`70+` is the top of its scale. Under a `3+`, `1+` is a grade, and not one or more."""
+    if not (plus := cells.marks & HAS_PLUS > 0).any():
+        return []
+    top, analyte = np.zeros(len(block.analytes)), np.broadcast_to(block.analyte, block.shape)
+    np.fmax.at(top, analyte[plus], cells.lo[plus])
+    if not (grades := plus & (cells.lo < top[analyte])).any():
+        return []
+    remedy = "pass {} to read such cells as their numbers, or write bounds as >=1"
+    return [block.fault(grades, "looks like a grade", remedy, {"measured": ["+"]})]
+
+
+def _dashes(block: Block, cells: Cells, *, is_assay: bool) -> list[Problem]:
+    """A laboratory's dashes are missing cells only if it writes non-detects in another way."""
+    dashes = (cells.marks & IS_DASH > 0) & block.can_have_limits
+    if np.count_nonzero(dashes) < 3 or ((cells.lo == -np.inf) & (cells.hi < np.inf)).any():
+        return []
+    if not (is_assay or are_analytes(block.analytes[:HEAD])):
+        return []
+    what, dash = "could be a non-detect, as no other is marked", [block.quote(dashes)[1:-1]]
+    remedy = "pass {} if such cells were not analysed, or {} if they are non-detects"
+    return [block.fault(dashes, what, remedy, {"missing": dash}, {"stand_in": dash}, ask=True)]
 
 
 def _unreadable(block: Block, cells: Cells) -> list[Problem]:

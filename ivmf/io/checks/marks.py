@@ -1,9 +1,11 @@
 """Every mark is accounted for: each `<`, `ND` or flag ends as a bound, or the user dropped it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ivmf._inputs.grammar import TEXT, Kind, parse
@@ -12,6 +14,7 @@ from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD, Grid
 from ivmf.io.labels import matches, positions
 from ivmf.io.options import Options
+from ivmf.io.roles.pairs import Variable
 from ivmf.io.source import Source
 
 # What a cell can say in place of a result that was never obtained. Any other word might be a
@@ -21,6 +24,8 @@ _NO_RESULT = (
     r"|value|available|applicable|recorded|required|done)|lost|dry|broken|pending|unknown|ins\.?"
     r"|i\.s\.|insufficient.*|#.*[!?]|[-*_/x]+"
 )
+_MOST_CODES = 10  # in a column of flags
+_MOST_LINES, _MOST_ANALYTES = 20_000, 40  # that are looked at for such a column
 
 
 class Erased(Exception):
@@ -61,11 +66,18 @@ def keep_those_of_columns(source: Source) -> None:
         raise Erased
 
 
-def require_read(source: Source, unread: Iterable[int], is_censored: Mask) -> None:
-    """Refuse a long file if a column that was not read marks lines that are taken as measured."""
+def require_read(
+    source: Source, unread: Iterable[int], lo: Floats, hi: Floats, analyte: Integers
+) -> None:
+    """Refuse a long file if a column that was not read marks lines that are taken as measured.
+
+    A mark is known by its spelling, or by standing beside numbers that are low and recur.
+    """
+    values, top = np.where(lo == hi, lo, np.nan), np.s_[:_MOST_LINES]
     for at in unread:
-        if (lost := _marked(source.grid, at) & ~is_censored).any():
-            row, name = int(lost.argmax()), source.names[at]
+        name = source.names[at]
+        if (lost := _marked(source.grid, at) & (np.isinf(lo) == np.isinf(hi))).any():
+            row = int(lost.argmax())
             raise refusal(
                 f"{source.grid.cell(row, at)[:40]!r} marks a limit, but the line's value is not "
                 "read as one",
@@ -75,25 +87,50 @@ def require_read(source: Source, unread: Iterable[int], is_censored: Mask) -> No
                 count=int(lost.sum()),
                 ask=True,
             )
+        codes, texts = source.grid.distinct(at)
+        for code, text in enumerate(texts.to_pylist() if len(texts) <= _MOST_CODES else ()):
+            lines = values[top], analyte[top], codes[top] == code
+            if text and _are_low(*lines) and _recur(*lines):
+                raise refusal(
+                    f"{text!r} in column {name!r} marks low values that recur, as limits do",
+                    "pass {} if it marks non-detects, or else {}",
+                    *({"flag": [f"{name}={text}"]}, {"ignore": [name]}),
+                    ask=True,
+                )
 
 
-def require_flags_read(names: Sequence[object], lo: Floats, hi: Floats) -> None:
-    """Refuse analytes that alternate with columns of 0 and 1, if the 1s mark their low values."""
-    is_binary = ((lo[:, :HEAD] == 0) | (lo[:, :HEAD] == 1) | np.isnan(lo[:, :HEAD])).all(1)
-    flags = (np.flatnonzero(is_binary[1:] & ~is_binary[:-1]) + 1).tolist()
-    if len(flags) < 3 or 4 * len(flags) < len(names):
-        return
-    groups = ([hi[k - 1, lo[k] == flag] for flag in (1, 0)] for k in flags)
-    lower = [np.mean(ones) < np.mean(zeros) for ones, zeros in groups if len(ones) and len(zeros)]
-    if lower and np.mean(lower) > 0.75:
-        first = names[flags[0]]
-        raise refusal(
-            f"columns of 0 and 1, such as {first!r}, mark the low values of the column before",
-            "pass {} for each if 1 means censored, or {} if they are measurements",
-            {"flag": [f"{first}=1"]},
-            {"measurements": ["*"]},
-            ask=True,
-        )
+def require_flags_read(source: Source, analytes: Sequence[Variable], lo: Floats) -> None:
+    """Refuse analytes that alternate with columns in which one code marks their low values."""
+    marking, grid = defaultdict[str, list[object]](list), source.top.grid
+    for (_, _, last), values in zip(analytes[:_MOST_ANALYTES], lo[:, :HEAD], strict=False):
+        if (at := last + 1) < len(source.names):
+            codes, texts = grid.distinct(at)
+            for code, text in enumerate(texts.to_pylist() if len(texts) == 2 else ()):
+                alone = np.zeros(len(values), int)
+                if text and len(np.unique(values)) > 2 and _are_low(values, alone, codes == code):
+                    marking[text].append(source.names[at])
+    for text, names in marking.items():
+        if len(names) >= max(3, min(len(analytes), _MOST_ANALYTES) / 5):
+            raise refusal(
+                f"{text!r} in columns such as {names[0]!r} marks the low values of the one before",
+                "pass {} for each if that means censored, or {} if not",
+                *({"flag": [f"{names[0]}={text}"]}, {"measurements": ["*"]}),
+                ask=True,
+            )
+
+
+def _are_low(values: Floats, analyte: Integers, marked: Mask) -> bool:
+    """Whether nearly all `marked` values are under the median of their analyte's others."""
+    others = pd.Series(np.where(marked, np.nan, values)).groupby(analyte).transform("median")
+    known = marked & np.isfinite(values) & np.isfinite(others.to_numpy())
+    return bool(known.any() and np.mean(values[known] < others[known]) >= 0.9)
+
+
+def _recur(values: Floats, analyte: Integers, marked: Mask) -> bool:
+    """Whether the `marked` values repeat within their analytes far more than the others do."""
+    lines = pd.DataFrame({"marked": marked, "analyte": analyte, "value": values}).dropna()
+    share_new = (~lines.duplicated()).groupby(lines["marked"]).mean()
+    return bool(2 * share_new[True] < share_new[False])
 
 
 def are_measured(values: Floats, analyte: Integers, flagged: Mask) -> bool:

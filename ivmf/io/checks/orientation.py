@@ -4,13 +4,13 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress, pairwise
+from itertools import compress, groupby, pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ivmf._inputs.grammar import TEXT, Kind, is_measurement, parse
+from ivmf._inputs.grammar import TEXT, Cells, Kind, is_measurement, parse
 from ivmf._inputs.pairs import find_pairs
 from ivmf._inputs.roles import words_of
 from ivmf._runtime.units import is_unit
@@ -26,16 +26,16 @@ from ivmf.io.names import (
     SAMPLE,
     SOURCE,
     VALUE,
+    are_analytes,
     companion_role,
     says,
     says_only,
-    share_of_analytes,
 )
 from ivmf.io.source import Source
 
 _FAR_MORE = 3  # times the spread
-_MANY_NAMES = 0.3  # as a share
 _MANY_ROWS = 100
+_ENOUGH_TO_CORRELATE = 20  # analytes
 _EDGE = 10  # columns on either side, among which those about the rows are looked for
 _UNLIKE = np.log(1000)  # No sample is so far above or below the others in most analytes.
 _LEAST_ANALYTES = 8  # to compare the samples by
@@ -86,13 +86,13 @@ class _Evidence:
 
         units = {source.unit(at) for at in columns if not companion_role(header[at])} - {""}
         self.columns_are_analytes = (
-            share_of_analytes(self.names) >= _MANY_NAMES
+            are_analytes(self.names)
             or (len(units) > 1 and "unit" not in source.stated)
             or bool(find_pairs(header[:HEAD], range(len(header[:HEAD]))))
         )
         self.titled_samples = says(header[0], f"{SAMPLE}|{SOURCE}")
         self.titled_analytes = any(says(title, ANALYTE[0]) for title in self.titles)
-        self.named_as_analytes = any(share_of_analytes(each) >= _MANY_NAMES for each in self.labels)
+        self.named_as_analytes = any(map(are_analytes, self.labels))
         edges = {*header[:_EDGE], *header[-_EDGE:]}
         self.have_own_limits = any(re.fullmatch(f"(?i){LIMIT_ROW}|[dr]l", name) for name in edges)
         self.have_own_limits |= any(sum(map(is_unit, each)) > 1 for each in distinct.values())
@@ -112,12 +112,12 @@ def is_transposed(source: Source) -> bool:
         return False
     rows = _Evidence(source, source.header, numeric)
     differ = rows.spread > _FAR_MORE
+    if rows.are_peaks and rows.names[2:] and (differ or not rows.titled_samples):
+        return True
     if rows.columns_are_analytes:
         return False
     if rows.titled_samples and not (rows.titled_analytes or rows.have_groups or differ):
         return False
-    if rows.are_peaks and rows.names[2:]:
-        return True
     if rows.titled_analytes or rows.named_as_analytes or (rows.have_own_limits and rows.names[2:]):
         n_signs = rows.titled_analytes + rows.named_as_analytes + rows.have_own_limits
         is_small = rows.titled_analytes and len(rows.names) < _LEAST_ANALYTES
@@ -132,17 +132,15 @@ def is_transposed(source: Source) -> bool:
     what = "the rows differ far more than the columns do, as analytes would"
     if any(says(title, "|".join(ANALYTE)) for title in rows.titles):
         _ask(what, sure=False)
-    if len(source.grid) >= _MANY_ROWS and not rows.titled_samples and _are_named_as_features(rows):
-        _ask(what, sure=True)
-    return False
-
-
-def _are_named_as_features(rows: _Evidence) -> bool:
-    """Samples are numbered in one series, or as replicates in a few. Years are neither."""
-    if not rows.labels or (parse(rows.names).kind < Kind.TEXT).all():
+    if not rows.labels or (parse(rows.names).kind < Kind.TEXT).all():  # Years are no samples.
         return False
-    has_replicates = sum(times > 1 for times in _stems(rows.names).values()) > 1
-    return has_replicates or any(len(_stems(each)) > 3 for each in rows.labels)
+    # Samples are numbered in one series, or as replicates in a few. Analytes have their own names.
+    n_series = sum(times > 1 for times in _stems(rows.names).values())
+    have_names = any(len(_stems(each)) > 3 for each in rows.labels)
+    is_large = len(source.grid) >= _MANY_ROWS and not rows.titled_samples
+    if (is_large and (n_series > 1 or have_names)) or (n_series and have_names):
+        _ask(what, sure=is_large)
+    return False
 
 
 def _stems(labels: Sequence[str]) -> Counter[str]:
@@ -154,8 +152,8 @@ def _ask(what: str, *, sure: bool) -> None:
     raise refusal(what, remedy, {"layout": "transposed"}, {"layout": "wide"}, ask=not sure)
 
 
-def require_samples(names: Sequence[str], lo: Floats, hi: Floats) -> None:
-    """Refuse the columns of a transposed file unless all hold one quantity. Arrays are by column.
+def require_samples(names: Sequence[str], cells: Cells) -> None:
+    """Refuse the columns of a transposed file unless all hold one quantity. Cells are by column.
 
     Samples have one order of size, and agree on which analytes are abundant. A count of peptides
     or a retention time does not, and neither do two quantities that are given for each sample.
@@ -163,41 +161,73 @@ def require_samples(names: Sequence[str], lo: Floats, hi: Floats) -> None:
     families = Counter(family for name in names for family in _families(name))
     several = [family for family, size in families.most_common() if 1 < size < len(names)]
     quantities = [family for family in several if says(family, "|".join(VALUE))]
-    odd = _unlike_samples(names, _sizes(lo[:, :HEAD], hi[:, :HEAD]))
-    if odd or quantities:
-        what = f"column {odd[0]!r} is unlike the others" if odd else "only some columns are named"
-        what += "" if odd else f" like {quantities[0]!r}"
-        choices = [{"measurements": [family]} for family in (quantities or several)[:2]]
-        choices = [{"ignore": odd}, *choices] if 0 < len(odd) < 4 else choices
-        raise refusal(
-            f"each row seems to be an analyte, but {what}, so not every column may be a sample",
-            "choose the samples' columns, as with "
-            + "{} or " * len(choices)
-            + "{} for all of them, "
-            "or pass {} if each row is a sample",
-            *choices,
-            {"measurements": ["*"]},
-            {"layout": "wide"},
-            ask=True,
-        )
+    odd = _unlike_samples(names, cells.take(np.s_[:, :HEAD]))
+    if quantities:
+        what = f"only some columns are named like {quantities[0]!r}"
+        choices = [{"measurements": [family]} for family in quantities[:2]]
+    elif ending := _ending_of_twins(names):
+        what = f"columns come in pairs, one of each ending in {ending!r}"
+        choices = [{"measurements": [f"*{ending}"]}, {"ignore": [f"*{ending}"]}]
+    elif odd:
+        what = f"column {odd[0]!r} is unlike the others"
+        runs = [list(run) for is_odd, run in groupby(names, odd.__contains__) if not is_odd]
+        choices = [{"measurements": [f"{run[0]}:{run[-1]}"]} for run in runs if run[1:]]
+        choices = [{"ignore": odd}] if len(odd) <= _EDGE else choices[:2]
+    else:
+        return
+    raise refusal(
+        f"each row seems to be an analyte, but {what}, so not every column may be a sample",
+        "choose the samples' columns, as with " + "{} or " * len(choices) + "{} for all of them, "
+        "or pass {} if each row is a sample",
+        *(*choices, {"measurements": ["*"]}, {"layout": "wide"}),
+        ask=True,
+    )
 
 
-def _unlike_samples(names: Sequence[str], sizes: Floats) -> list[str]:
-    """The columns that are unlike the others, in their values and in their names."""
-    if sizes.shape[1] < _LEAST_ANALYTES or len(names) < 3:
+def _unlike_samples(names: Sequence[str], cells: Cells) -> list[str]:
+    """The columns that are unlike the others. One that has a non-detect is a sample."""
+    if len(names) < 3:
         return []
-    usual = _medians(sizes, 0)
+    lo, hi, kind, _ = cells
+    sizes, is_odd = _sizes(lo, hi), np.zeros(len(names), bool)
+    usual, n_analytes = _medians(sizes, 0), sizes.shape[1]
     offsets = np.abs(_medians(sizes - usual, 1))
-    is_odd = offsets > _UNLIKE
-    if len(usual) >= _MANY_ROWS:  # So many analytes show much smaller differences.
+    if n_analytes >= _LEAST_ANALYTES:
+        is_odd |= offsets > _UNLIKE
+    if n_analytes >= _ENOUGH_TO_CORRELATE:
         with warnings.catch_warnings(action="ignore"):
-            alike = pd.DataFrame(sizes.T).corrwith(pd.Series(usual)).to_numpy()
-            is_odd |= (alike < 0.2) & (np.nanmedian(alike) > 0.6)
-            is_odd |= np.isnan(offsets) | (offsets > max(1, 30 * np.nanmedian(offsets)))
-    shapes = dict(zip(names, shapes_of(pa.array(names, TEXT)), strict=True))
-    times = Counter(shapes.values())
-    odd = (name for name in compress(names, is_odd) if not says(name, r"blank\w*|qc\w*"))
-    return [name for name in odd if 2 * times[shapes[name]] <= len(names)]
+            correlations = pd.DataFrame(sizes.T).corrwith(pd.Series(usual)).to_numpy()
+            alike = np.arctanh(correlations.clip(-0.99, 0.99))  # with an error of about 1/sqrt(n)
+            is_odd |= alike < min(np.nanmedian(alike) - 4 / np.sqrt(n_analytes), 0.4)
+            far = max(min(1, np.nanstd(usual)), 30 * np.nanmedian(offsets))
+        is_odd |= np.isnan(offsets) | (offsets > far)
+    shapes = shapes_of(pa.array(names, TEXT))
+    times = Counter(shapes)
+    is_odd &= [2 * times[shape] <= len(names) for shape in shapes]
+    is_odd &= ~((kind > Kind.MISSING) & (kind <= Kind.BEYOND) & np.isinf(lo)).any(1)
+    odd = compress(names, is_odd | are_guidelines(lo, hi))
+    return [name for name in odd if not says(name, r"blank\w*|qc\w*")]
+
+
+def are_guidelines(lo: Floats, hi: Floats) -> Mask:
+    """Which lines of cells hold round numbers above the usual ones, where other lines do not."""
+    sizes = _sizes(lo, hi)
+    is_measured = (lo == hi) & (lo > 0)
+    with np.errstate(all="ignore"):
+        halves = 2 * lo / 10 ** np.floor(np.log10(lo))  # 0.05, 15 and 250 are round.
+        n_round = np.count_nonzero(is_measured & np.isclose(halves, halves.round()), 1)
+    n_high = np.count_nonzero(is_measured & (sizes > _medians(sizes, 0)), 1)
+    n_known, are_round = np.isfinite(hi).sum(1), 2 * n_round > is_measured.sum(1)
+    stand_out = 2 * are_round.sum() < len(lo) and 2 * n_round.sum() < is_measured.sum()
+    return np.asarray(stand_out & are_round & (n_known >= 4) & (n_high >= 0.8 * n_known))
+
+
+def _ending_of_twins(names: Sequence[str]) -> str:
+    """The ending that makes half of the names from the other half, as in `A` and `A_LFQ`."""
+    known = set(names)
+    parts = (re.fullmatch(r"(.+)([ _.]\D[^ _.]*)", name) for name in names)
+    endings = Counter(part[2] for part in parts if part and part[1] in known)
+    return next((end for end, n in endings.items() if n > 1 and n > 0.4 * len(names)), "")
 
 
 def _families(name: str) -> list[str]:
@@ -219,17 +249,19 @@ def require_distinct(names: Sequence[str], lo: Floats) -> None:
             {"measurements": ["*"]},
             ask=True,
         )
+    twin = _ending_of_twins(names)
+    what = f"columns come in pairs, one of each ending in {twin!r}"
     for k, (first, second) in enumerate(pairwise(names)):
         short, long = sorted((first, second), key=len)
-        if not long.startswith(short):
-            continue
-        both = np.isfinite(lo[k]) & np.isfinite(lo[k + 1])
-        same = lo[k, both & (lo[k] == lo[k + 1])]
-        if words_of(long[len(short) :]) and len(np.unique(same)) > max(4, both.sum() / 3):
-            pattern = f"*{long[len(short) :]}"
-            raise refusal(
-                f"columns {first!r} and {second!r} mostly hold the same values",
-                "keep one of them, as with {} or {}, or pass {} to keep both",
-                *({"measurements": [pattern]}, {"ignore": [pattern]}, {"measurements": ["*"]}),
-                ask=True,
-            )
+        if long.startswith(short) and words_of(ending := long.removeprefix(short)):
+            both = np.isfinite(lo[k]) & np.isfinite(lo[k + 1])
+            if len(np.unique(lo[k, both & (lo[k] == lo[k + 1])])) > max(4, both.sum() / 3):
+                twin, what = ending, f"columns {first!r} and {second!r} mostly hold the same values"
+                break
+    if twin:
+        raise refusal(
+            what,
+            "keep one kind, as with {} or {}, or pass {} to keep both",
+            *({"measurements": [f"*{twin}"]}, {"ignore": [f"*{twin}"]}, {"measurements": ["*"]}),
+            ask=True,
+        )

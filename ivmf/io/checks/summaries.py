@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ivmf._inputs.grammar import COMMA, POINT, Kind
 from ivmf._typing import Floats, Integers
+from ivmf.io.checks.orientation import are_guidelines
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
 from ivmf.io.labels import tidy
@@ -21,6 +22,7 @@ from ivmf.io.source import Source
 
 _ANY_SUMMARY = f"{SUMMARY}|{SHORT_SUMMARY}|dl|rl"
 _LONGEST_FOOTER = 20  # rows
+_EDGE = 3  # rows at either end, among which guidelines are looked for
 _ROUNDING = 0.005  # of a statistic as it is printed, with three digits or more
 _LEAST_ROWS = 4  # Of fewer, a sample is too often the mean or the sum of the others.
 
@@ -58,6 +60,8 @@ def without_summaries(source: Source, layout: str) -> Source:
             is_summary = _follows_summary(source, row, found)
         if is_summary:
             found[row] = "totals" if is_total else text[row]
+    if not long and "role" not in source.stated:
+        _refuse_guidelines(source, labels, found)
     if len(found) in (0, n):
         return source
     limits = [row for row in found if found[row].casefold() in ("dl", "rl")]
@@ -65,6 +69,22 @@ def without_summaries(source: Source, layout: str) -> Source:
         source = replace(source, limits=source.grid.take(np.array(limits)))
     has_label = any(source.grid.cell(row, 0) for row in found)
     return replace(source.without(found), indexed=source.indexed or has_label)
+
+
+def _refuse_guidelines(source: Source, labels: pa.Array, skipped: Collection[int]) -> None:
+    """Refuse first or last rows that have odd labels, and round numbers above the samples'."""
+    n = len(labels)
+    edges = sorted({*range(n)[:_EDGE], *range(n)[-_EDGE:]} - set(skipped)) if n > 3 * _EDGE else []
+    if odd := unlike_the_rest(labels, edges):
+        rows = np.union1d(odd, np.arange(min(n, HEAD)))
+        lo, hi, *_ = source.cells.take(np.s_[1:HEAD, rows])
+        for row in np.intersect1d(odd, rows[are_guidelines(lo.T, hi.T)]):
+            raise refusal(
+                f"line {source.grid.lines[row]}, {labels[row].as_py()!r}, looks like a guideline",
+                "pass {} to leave it out, or label it like the samples if it is one",
+                {"skip": [int(source.grid.lines[row])]},
+                ask=True,
+            )
 
 
 def _may_be_code(labels: pa.Array, named: set[int], words: Collection[str]) -> bool:

@@ -78,7 +78,8 @@ def _above_data(top: _Top, long: bool) -> tuple[int, list[int]]:
         fits = len(fields) >= width - 1 and not any(map(tidy, fields[width:]))
         is_full = fits and len(filled) >= min(3, width)
         is_wide = 2 * len(filled) > numeric[1:].sum() and len(filled) > (width > 2)
-        if of_data and fits and is_wide and not n_values[at] and _ends_heading(top, at, wordy):
+        is_words = has_words[at] or not n_values[at]
+        if of_data and fits and is_words and filled[1:] and _ends_heading(top, at, wordy):
             wordy, of_data = [*wordy, at], []
         elif has_words[at] and fits and is_wide:
             wordy += [] if of_data else [at]
@@ -99,7 +100,7 @@ def _ends_heading(top: _Top, at: int, wordy: Sequence[int]) -> bool:
     row = [tidy(cell) for cell in top.grid[at, :200]]
     if row[0] and row[0] in (tidy(top.grid[above, 0]) for above in wordy):
         return False  # It heads another table.
-    return sum(map(is_part, row)) > 1 or any(says_only(cell, ANALYTE[0]) for cell in row[:3])
+    return sum(map(is_part, row)) > 1 or any(says_only(cell, ANALYTE[0]) for cell in row[:10])
 
 
 def _with_heading(top: _Top, wordy: Sequence[int], long: bool, names: int | None = None) -> Header:

@@ -15,6 +15,7 @@ from ivmf.io.names import (
     USER,
     VALUE,
     WHEN,
+    are_analytes,
     companion_role,
     says,
 )
@@ -62,13 +63,29 @@ def refuse_if_long(source: Source) -> None:
     if roles := _by_looks(file):
         what = "each line looks like one cell: two ids and a value"
         is_series = says(roles["col"][0], WHEN)
-        raise refusal(what, remedy, {"layout": "long"} | roles, {"layout": "wide"}, ask=is_series)
+        is_guess = source.header and file.numbers[1:] and not says(roles["value"], "|".join(VALUE))
+        choices = {"layout": "long"} | roles, {"layout": "wide"}
+        raise refusal(what, remedy, *choices, ask=bool(is_series or is_guess))
+    if not file.units:
+        return
     named = [field.name for field in file.numbers if field.says_only("value|result")]
-    if len(named) == 1 and file.units and len(file.labels) > 2:
-        what = "each line looks like one result, but no column is named like its analyte"
-        remedy = "name its columns with {}, {} and {}, or pass {} if each line is one sample"
-        choices = {"row": ...}, {"col": ...}, {"value": named[0]}, {"layout": "wide"}
-        raise refusal(what, remedy, *choices)
+    recurring = (f.lo for f in file.varying(file.labels) if 2 * file.count(f) <= file.n_lines)
+    has_analytes = any(
+        are_analytes(source.top.grid.distinct(at)[1].to_pylist()) for at in recurring
+    )
+    if (has_analytes and len(file.numbers) <= _MOST_NUMBERS[1]) or (
+        len(named) == 1 and len(file.labels) > 2
+    ):
+        raise refusal(
+            "each line looks like one result, but no column is named like its analyte",
+            "name its columns with {}, {} and {}, or pass {} if each line is one sample",
+            *(
+                {"row": ...},
+                {"col": ...},
+                {"value": named[0] if named else ...},
+                {"layout": "wide"},
+            ),
+        )
 
 
 def _by_looks(file: LongFile) -> dict[str, Any] | None:

@@ -8,13 +8,23 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ivmf._inputs.grammar import NOTATIONS, Cells, Kind, is_measurement
-from ivmf._inputs.roles import Role, named_for, purposes, role_of_labels, words_of
+from ivmf._inputs.roles import PLACE, Role, named_for, purposes, role_of_labels, words_of
 from ivmf._runtime.units import is_unit
 from ivmf._typing import Floats
 from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
 from ivmf.io.labels import matches, position, positions
-from ivmf.io.names import ANALYTE, ITEM, SAMPLE, USER, companion_role, is_id_name, says_only
+from ivmf.io.names import (
+    ANALYTE,
+    ITEM,
+    SAMPLE,
+    USER,
+    companion_role,
+    is_analyte,
+    is_id_name,
+    says,
+    says_only,
+)
 from ivmf.io.options import ROLE_OPTIONS, listed
 from ivmf.io.roles.companions import Companion, find_companions
 from ivmf.io.roles.flags import flags_of_fills, read_flags
@@ -27,6 +37,7 @@ _SAYS_GROUP = re.compile(
     "(?:site|well|station|location|region|plot|batch|species|group|class|type|treatment)(?:id)?"
 )
 _HIGHEST_CLASS = 30
+_SIZES = ("m", "cm", "km", "g", "kg")  # units of a sample, and not of what is in it
 
 
 class Plan(NamedTuple):
@@ -217,7 +228,7 @@ def roles_of_numbers(source: Source, found: Plan, lo: Floats, hi: Floats) -> lis
     purpose = purposes(names, lambda k: (lo[k], hi[k]))
     for k in _classes_beside_ranges(lo, hi):
         purpose.setdefault(k, "code")
-    for k in _among_labels(source, found, lo, hi):
+    for k in (*_among_labels(source, found, lo, hi), *_beside_analytes(source, found, lo, hi)):
         purpose.setdefault(k, "setting")
     # One range all the way down, such as a depth of 0-5, says how the samples were taken.
     ranged = np.flatnonzero(np.isfinite(lo[:, 0]) & np.isfinite(hi[:, 0]) & (lo[:, 0] < hi[:, 0]))
@@ -266,3 +277,25 @@ def _among_labels(source: Source, found: Plan, lo: Floats, hi: Floats) -> list[i
         for k in points
         if not (lo[k] % 1 > 0).any() or (has_units and found.numbers[k].name != "pH")
     ]
+
+
+def _beside_analytes(source: Source, found: Plan, lo: Floats, hi: Floats) -> list[int]:
+    """Where most columns are plainly analytes, the complete ones that describe the sampling.
+
+    They are a length, a weight or a place, or they rise in equal steps or change only in blocks.
+    """
+    numbers, described = found.numbers[:HEAD], []
+    is_plain = [
+        is_analyte(name) or source.unit(at) not in ("", *_SIZES) or np.isinf(ends).any()
+        for (name, at, _), ends in zip(numbers, lo[:, :HEAD], strict=False)
+    ]
+    others = [k for k, v in enumerate(numbers) if not (is_plain[k] or named_for(str(v.name)))]
+    for k in others if len(others) < sum(is_plain) else ():
+        if (lo[k] == hi[k]).all() and not says(name := numbers[k].name, "secchi"):
+            steps = np.diff(lo[k, :HEAD]).round(9)
+            n_blocks, n_values = np.count_nonzero(steps) + 1, len(np.unique(lo[k, :HEAD]))
+            in_blocks = 1 < n_values == n_blocks <= len(steps) / 4
+            in_steps = len(steps) > 6 and np.mean((steps == np.median(steps)) & (steps > 0)) > 0.8
+            if source.unit(numbers[k].lo) or says(name, PLACE) or in_blocks or in_steps:
+                described.append(k)
+    return described
