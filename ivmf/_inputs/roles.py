@@ -191,7 +191,7 @@ def _role_by_cells(column: pd.Series[Any]) -> Role:
         lo, hi, kind, marks = parse([str(c) for c in some if not isinstance(c, pd.Interval)])
         is_number = (kind == Kind.VALUE) | (marks & HAS_COMMA > 0)
         is_band = (marks & HAS_PLUS > 0) | ((lo < hi) & np.isfinite(lo) & np.isfinite(hi))
-        n_labels = np.count_nonzero(is_band | (~is_number & (kind > Kind.BEYOND)))
+        n_labels = int(np.sum(is_band | (~is_number & (kind > Kind.BEYOND))))
         n_numbers = np.count_nonzero(is_number & ~is_band) + len(some) - len(kind)
         is_text = any(isinstance(cell, str) for cell in some)
         is_label = is_text and named_for(str(column.name)) in ("code", "setting")

@@ -1,10 +1,8 @@
 """What is known about the samples beside their results, and which of them to drop."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -17,7 +15,7 @@ from ivmf._inputs.grammar import COMMA, POINT, TEXT, Kind
 from ivmf._inputs.labels import first_few
 from ivmf._inputs.roles import Role, named_for, role_of_labels
 from ivmf.io.errors import refusal
-from ivmf.io.fields.grid import HEAD, Grid
+from ivmf.io.fields.grid import Grid
 from ivmf.io.fields.sheets import open_sheets
 from ivmf.io.files import naming
 from ivmf.io.labels import is_known, like, position
@@ -126,7 +124,9 @@ def without_dropped(source: Source, conditions: Sequence[str]) -> tuple[Source, 
             continue
         codes, texts = source.grid.distinct(position(name, source.names, "drop"))
         if not (met := like(texts, value)[codes]).any():
-            _point_out_absent(name, value, texts[:HEAD].to_pylist())
+            cells = first_few(texts[:9].to_pylist(), 8)
+            what = f"no cell of {name!r} is {value!r}; they are {cells}"
+            raise refusal(what, "correct {}", {"drop": ...})
         rows |= met
         said.append(f"{met.sum():,} with {condition} (as asked)")
     if rows.all():
@@ -134,15 +134,6 @@ def without_dropped(source: Source, conditions: Sequence[str]) -> tuple[Source, 
     if said:
         source = replace(source, grid=source.grid.take(~rows), left_out=[*source.left_out, *said])
     return source, others
-
-
-def _point_out_absent(name: str, value: str, cells: list[str]) -> None:
-    """One command serves many files, of which some have no blanks. A near miss is a slip."""
-    what = f"no cell of {name!r} is {value!r}"
-    by_lower_case = {cell.lower(): cell for cell in cells}
-    for near in get_close_matches(value.lower(), by_lower_case, 1):
-        raise refusal(f"{what}, but one is {by_lower_case[near]!r}", "correct {}", {"drop": ...})
-    warnings.warn(f"{what}, so none is dropped; they are {first_few(cells, 8)}", stacklevel=1)
 
 
 def annotated(source: Source, conditions: Sequence[str]) -> tuple[Source, list[str]]:

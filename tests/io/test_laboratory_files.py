@@ -453,13 +453,16 @@ def test_names_are_found_under_their_groups_and_within_quotes(header):
     assert (table.index.name, *table, len(table)) == ("id", "Cu", "Zn", "Cl", 3)
 
 
-def test_units_that_follow_a_column_show_that_it_holds_the_analytes(twice):
+def test_units_that_follow_a_column_show_that_it_holds_the_analytes(capsys):
     units = ["mg/dL", "mmol/L", "g/L"]
     path = long_file(
         "USUBJID,LBTESTCD,LBORRES,LBORRESU,LBSTNRHI",
         lambda i, j: f"s{i},t{j},{i + j / 4},{units[j]},{j + 5}",
     )
-    assert "--row USUBJID --col LBTESTCD --value LBORRES " in twice("complete", path, *QUICK)
+    assert main(["inspect", path]) == 2
+    # No command follows, as only the owner knows which of the numbers is the result.
+    last_line = capsys.readouterr().err.splitlines()[-1]
+    assert "--row USUBJID --col LBTESTCD --value LBORRES if so, or --table" in last_line
 
 
 def test_an_amount_is_a_likelier_value_than_a_retention_time():

@@ -91,9 +91,7 @@ def test_numbers_about_the_analytes_are_no_samples():
     table = intensities(30, [f"LFQ intensity {run}" for run in ("A1", "A2", "B1", "B2")])
     table.insert(0, "Peptides", np.arange(30) % 7 + 1)
     content = table.assign(Reverse=["+"] + [""] * 29).rename_axis("Protein IDs").to_csv()
-    assert not refused(
-        content, r"'Peptides' is unlike.*measurements=\['LFQ intensity \*'\]"
-    ).options
+    assert not refused(content, r"only some.*measurements=\['LFQ intensity \*'\]").options
     found = read(content, measurements="LFQ intensity *", drop="Reverse=+")
     assert (found.index.tolist(), found.shape[1]) == (["A1", "A2", "B1", "B2"], 29)
 
@@ -185,9 +183,7 @@ def test_a_sample_sheet_is_joined_by_id_and_samples_are_dropped_by_any_column(co
         "covariate",
     )
     assert read(content, drop={"site": "up"}).index.tolist() == ["S4", "S3"]
-    refused(content, "no cell of 'site' is 'dwon', but one is 'down'", drop="site=dwon")
-    with pytest.warns(UserWarning, match="no cell of 'site' is 'blank', so none is dropped"):
-        assert read(content, drop="site=blank").equals(read(content))
+    refused(content, "no cell of 'site' is 'mid'", drop="site=mid")
     refused(content, "'place' names no column", drop="place=up")
 
 

@@ -29,6 +29,7 @@ def test_every_kind_of_cell_reads_back(tmp_path, name):
     pd.testing.assert_frame_equal(round_trip(frame, tmp_path / name), frame)
 
 
+@pytest.mark.filterwarnings("ignore:.* of the values are 0")
 @given(st.sampled_from([32, 64]), st.data())
 def test_ends_read_back_bit_for_bit(tmp_path, width, data):
     floats = st.floats(allow_nan=False, allow_infinity=False, width=width)

@@ -135,11 +135,12 @@ def is_transposed(source: Source) -> bool:
     if not rows.labels or (parse(rows.names).kind < Kind.TEXT).all():  # Years are no samples.
         return False
     # Samples are numbered in one series, or as replicates in a few. Analytes have their own names.
-    n_series = sum(times > 1 for times in _stems(rows.names).values())
+    series = [stem for stem, times in _stems(rows.names).items() if times > 1]
     have_names = any(len(_stems(each)) > 3 for each in rows.labels)
-    is_large = len(source.grid) >= _MANY_ROWS and not rows.titled_samples
-    if (is_large and (n_series > 1 or have_names)) or (n_series and have_names):
-        _ask(what, sure=is_large)
+    if len(source.grid) >= _MANY_ROWS and not rows.titled_samples and (series[1:] or have_names):
+        _ask(what, sure=True)
+    if have_names and any(says_only(stem, f"s|{SAMPLE}|{SOURCE}") for stem in series):
+        _ask(what, sure=False)
     return False
 
 
@@ -179,7 +180,9 @@ def require_samples(names: Sequence[str], cells: Cells) -> None:
         f"each row seems to be an analyte, but {what}, so not every column may be a sample",
         "choose the samples' columns, as with " + "{} or " * len(choices) + "{} for all of them, "
         "or pass {} if each row is a sample",
-        *(*choices, {"measurements": ["*"]}, {"layout": "wide"}),
+        *choices,
+        {"measurements": ["*"]},
+        {"layout": "wide"},
         ask=True,
     )
 

@@ -76,15 +76,11 @@ def refuse_if_long(source: Source) -> None:
     if (has_analytes and len(file.numbers) <= _MOST_NUMBERS[1]) or (
         len(named) == 1 and len(file.labels) > 2
     ):
+        what = "each line looks like one result, but no column is named like its analyte"
+        remedy = "name its columns with {}, {} and {}, or pass {} if each line is one sample"
+        value = named[0] if named else ...
         raise refusal(
-            "each line looks like one result, but no column is named like its analyte",
-            "name its columns with {}, {} and {}, or pass {} if each line is one sample",
-            *(
-                {"row": ...},
-                {"col": ...},
-                {"value": named[0] if named else ...},
-                {"layout": "wide"},
-            ),
+            what, remedy, {"row": ...}, {"col": ...}, {"value": value}, {"layout": "wide"}
         )
 
 
