@@ -192,7 +192,7 @@ def _role_by_cells(column: pd.Series[Any]) -> Role:
         is_number = (kind == Kind.VALUE) | (marks & HAS_COMMA > 0)
         is_band = (marks & HAS_PLUS > 0) | ((lo < hi) & np.isfinite(lo) & np.isfinite(hi))
         n_labels = int(np.sum(is_band | (~is_number & (kind > Kind.BEYOND))))
-        n_numbers = np.count_nonzero(is_number & ~is_band) + len(some) - len(kind)
+        n_numbers = int(np.sum(is_number & ~is_band)) + len(some) - len(kind)
         is_text = any(isinstance(cell, str) for cell in some)
         is_label = is_text and named_for(str(column.name)) in ("code", "setting")
         is_measured = n_numbers >= max(n_labels, is_text) and not is_label

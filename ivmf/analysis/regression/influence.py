@@ -83,7 +83,7 @@ class Whitened:
 
         # The fit absorbs some of a unit's error, so its squared contribution is scaled up.
         absorbed = np.stack([by_unit(self.basis * each[..., None]) for each in directions], 2)
-        left = weights - np.sum(absorbed**2, axis=(2, 3))
+        left = weights - np.einsum("cudk,cudk->cu", absorbed, absorbed)
         is_shown = left > _NOTHING * np.maximum(weights, _NOTHING)
         correction = np.where(is_shown, weights / left, 0)
         squares = correction * sum(by_unit(each * self.residuals) ** 2 for each in directions)
@@ -96,7 +96,8 @@ class Whitened:
         absorbed *= np.sqrt(correction)[..., None, None]
         stacked = absorbed.reshape(len(absorbed), -1, absorbed.shape[-1])
         within = np.sum(correction**2 * weights * (2 * left - weights), axis=1)
-        df = 1 / (within + np.sum((stacked.mT @ stacked) ** 2, axis=(1, 2)))
+        products = stacked.mT @ stacked
+        df = 1 / (within + np.einsum("ckl,ckl->c", products, products))
 
         outlier_p = self._outlier_p(np.where(is_shown, squares / weights, 0), weights)
         return Scatter(*np.broadcast_arrays(ratio, df, outlier_p))
