@@ -193,6 +193,22 @@ def uneven(repeats: int) -> Iterator[dict]:
         yield design | unequal_spreads(sizes, spread, share, columns, repeats)
 
 
+def far_dose(top: float, spread: float, repeats: int) -> dict[str, float]:
+    """Test a slope in 20 rows at doses of 0 to 4, and one at `top` with `spread` times their SD."""
+    random, dose = np.random.default_rng(0), np.append(np.arange(20) % 5, float(top))
+    truth, found = half_shifted(3 / np.sqrt(20) / dose[:-1].std()), []
+    for _ in range(repeats):
+        logs = random.normal(np.outer(dose, truth), np.where(dose == top, spread, 1)[:, None])
+        found.append(regress(table_of(logs, dose=dose), "dose", "dose"))
+    return scores(found, truth)
+
+
+def doses(repeats: int) -> Iterator[dict]:
+    """One sample at a far higher dose than the others, which may vary more."""
+    for top, spread in product((10, 20, 100), (1, 5)):
+        yield {"top dose": top, "spread": spread} | far_dose(top, spread, repeats)
+
+
 SHAPES = {
     "lognormal": stats.norm(),
     "gamma": stats.loggamma(1),
@@ -335,15 +351,14 @@ def means(repeats: int) -> Iterator[dict]:
 
 def main() -> None:
     """Run the parts that are named."""
-    parts = {
-        part.__name__: part
-        for part in (groups, factors, subjects, uneven, dates, limits, borrowing, blanks, means)
-    }
+    designs = groups, factors, subjects, uneven, doses, dates, limits, borrowing, blanks, means
+    parts = {part.__name__: part for part in designs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--repeats", type=int, default=50, help="tables of each design")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "the limits of")  # The NaN are counted.
+    warnings.filterwarnings("ignore", "the effect of dose rests on")
     for part in options.parts:
         lines = pd.DataFrame(parts[part](options.repeats)).dropna(axis=1, how="all")
         print(parts[part].__doc__, lines.round(3).to_string(index=False), "", sep="\n", flush=True)

@@ -29,8 +29,8 @@ _LEAST_GRID_COORDINATE = 10_000  # metres from the origin of a map projection
 # A name counts only if all its words are known: "Secchi depth" and "Day 7" are measurements.
 PLACE = r"depth|elev(?:ation)?|altitude|lat(?:itude?)?|lon(?:g|gitude?)?|easting|northing"
 _SETTING = re.compile(
-    rf"year|yr|month|day|doy|hour|date|time|datetime|timestamp|duration|dilution|{PLACE}|lng"
-    r"|utm[xyen]?|coord(?:inate)?s?|[xy](?:coo|coord|loc|pos|utm)|yyyy(?:mm)?(?:dd)?"
+    rf"year|yr|month|day|doy|hour|date|time|datetime|timestamp|duration|{PLACE}|lng"
+    r"|dil(?:ution)?|df|utm[xyen]?|coord(?:inate)?s?|[xy](?:coo|coord|loc|pos|utm)|yyyy(?:mm)?(?:dd)?"
 )
 _OF_SETTING = re.compile(
     r"sampl(?:e|ed|ing)|collect(?:ed|ion)|site|station|start|end|top|bottom|base|upper|lower|mid"

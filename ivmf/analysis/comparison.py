@@ -50,7 +50,7 @@ def compare(
         scale, the `ratio` of geometric means; the ``_lower`` and ``_upper`` of both; the `p_value`;
         and the `q_value`, which allows for the number of columns. Three or more groups get only the
         test that all are alike: name two of them to get a difference. ``attrs["groups"]`` has the
-        groups, and ``attrs["subject"]`` the subject.
+        groups, and ``attrs["subject"]`` and ``attrs["robust"]`` are as in `regress`.
 
     Examples
     --------
@@ -73,13 +73,15 @@ def compare(
         pd.Index(classes, dtype=object)
     )
     if about == "samples":
-        frame, subject = _of_samples(Imputations.of(model), classes, codes, level), None
+        frame = _of_samples(Imputations.of(model), classes, codes, level)
+        frame.attrs = {"subject": None, "robust": []}
     else:
         found = analyse(
             samples, Design.of_groups(classes.name, codes), subject=subject, level=level
         )
-        frame, subject = _of_population(found.warn()), found.subject
-    frame.attrs = {"groups": tuple(labels), "subject": subject}
+        frame = _of_population(found.warn())
+        frame.attrs = {"subject": found.subject, "robust": found.robust}
+    frame.attrs["groups"] = tuple(labels)
     return frame
 
 

@@ -56,7 +56,7 @@ def _describe(table: Table) -> Iterator[str]:
     if ignored := [n for n in report.set_aside if report.columns.get(n) != "covariate"]:
         yield f"not in the model: {', '.join(map(repr, ignored))}"
 
-    rows = [["analyte", "unit", "measured", "censored", "missing", "values", "limits"]]
+    rows = [["analyte", "unit", "measured", "ranged", "censored", "missing", "values", "limits"]]
     for name in analytes[:_MOST_ANALYTES]:
         cells: Any = frame[name].array
         lo, hi = cells.left.to_numpy(), cells.right.to_numpy()
@@ -66,7 +66,8 @@ def _describe(table: Table) -> Iterator[str]:
             [
                 " ".join(str(name).split()),
                 report.units.get(name, ""),
-                f"{finite.sum():,}",
+                f"{np.sum(lo == hi):,}",
+                f"{np.sum(finite & (lo < hi)):,}",
                 f"{n_censored:,} ({n_censored / n_known:.0%})" if n_censored else "0",
                 f"{len(lo) - n_known:,}",
                 _span("", np.concatenate([lo[finite], hi[finite]])),
@@ -94,5 +95,5 @@ def _values(column: "pd.Series[Any]") -> str:
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        cells = zip(row, "<<>>><<", widths, strict=True)
+        cells = zip(row, "<<>>>><<", widths, strict=True)
         yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip()

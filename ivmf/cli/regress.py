@@ -98,8 +98,8 @@ class RegressionJob(Job):
             else "subject: none, so all rows count as independent (see --subject)"
         )
         if found.robust:
-            terms_named = ", ".join(found.robust)
-            lines.append(f"robust tests of {terms_named}: the errors are uneven or correlated")
+            why = "the residuals have unequal variances or are correlated"
+            lines.append(f"robust tests of {', '.join(found.robust)}: {why}")
         lines += ["blanks: taken as too faint to detect"] * (facts["blanks"] == "faint")
         lines.append(f"discoveries, at a false discovery rate of {FALSE_DISCOVERIES:.0%}:")
         terms = list(found.by_term().items())

@@ -53,7 +53,7 @@ VALUE = (
 # The columns beside the samples of a transposed file.
 MASS = "m ?z(?:med)?"
 PEAK = f"{MASS}|rt(?:med)?|retention(?: time)?"
-ANNOTATION = rf"{PEAK}|cas(?: ?r?n)?|mass|mw|formula|adduct|charge|{GUIDELINE}"
+ANNOTATION = rf"{PEAK}|cas(?: ?r?n)?|mass|mw|formula|adduct|charge"
 _STATISTIC = (
     r"(?:geo(?:metric)?[. ]*)?mean(?: ?(?:±|\+/-|\() ?\w+\)?)?|average|avg|median|minimum|maximum"
     r"|st(?:andard|d)?[. ]*(?:dev(?:iation)?|err(?:or)?)|std|sem|variance|range|iqr|count"
@@ -136,6 +136,12 @@ def companion_role(name: object) -> str | None:
     role = next((role for role, pattern in COMPANIONS.items() if says(name, pattern)), None)
     is_range = says_only(name, "limits?|lower|upper|low|high") and says(name, "low\\w*|upper|high")
     return None if role == "limit" and (is_range or says(name, GUIDELINE)) else role
+
+
+def is_guideline(name: object) -> bool:
+    """Whether a name is that of a guideline or a recovery, and not a group's, as `Recovery 2`."""
+    is_standard = says(name, GUIDELINE) or re.fullmatch("limits?|standards?|eqs", spaced(name))
+    return bool(is_standard) and not says(name, r"control|ref|reference|(?:screening|recovery) \d+")
 
 
 def is_analyte(name: object) -> bool:

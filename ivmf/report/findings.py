@@ -79,6 +79,7 @@ def describe(found: Analysis) -> dict[str, Any]:
         "normalized": found.normalized,
         "borrowed": found.columns[found.borrowed].tolist(),
         "changing_limits": found.columns[limited].tolist(),
+        "resting_on": list(found.resting_on),
     }
 
 

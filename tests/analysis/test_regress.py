@@ -369,7 +369,7 @@ def test_compare_is_the_regression_on_one_factor():
         analysis.compare(model, "soil"),
         analysis.compare(model, "site", groups=["c01", "c00"]),
     )
-    assert found.attrs == {"groups": ("c00", "c01", "c02"), "subject": None}
+    assert found.attrs == {"groups": ("c00", "c01", "c02"), "subject": None, "robust": []}
     assert_allclose(
         found[["p_value", "q_value"]], regress(model, "soil").loc["soil", ["p_value", "q_value"]]
     )

@@ -132,8 +132,8 @@ def test_so_does_atrazine_in_streams(data):
 
 def test_one_odd_sample_at_the_highest_dose_makes_no_discovery():
     random = np.random.default_rng(0)
-    dose, logs = np.append(random.uniform(0, 2, 23), 9), random.normal(size=(24, 300))
-    logs[-1, 0] = 15
+    dose, logs = np.append(random.uniform(0, 2, 23), 5.8), random.normal(size=(24, 300))
+    logs[-1, 0] = 40
     assert stats.linregress(dose, logs[:, 0]).pvalue < 1e-5
     found = regress(table_of(logs, dose=dose), "dose", log=True)
     assert found["q_value"].min() > 0.05
@@ -142,7 +142,7 @@ def test_one_odd_sample_at_the_highest_dose_makes_no_discovery():
 def test_tables_that_follow_the_model_keep_least_squares():
     random, changed = np.random.default_rng(0), 0
     for _ in range(60):
-        dose, logs = random.lognormal(size=30), random.normal(size=(30, 8))
+        dose, logs = random.exponential(size=30), random.normal(size=(30, 8))
         found = regress(table_of(logs, dose=dose), "dose", log=True)
         if found.attrs["robust"]:
             changed += 1
@@ -150,3 +150,30 @@ def test_tables_that_follow_the_model_keep_least_squares():
             expected = [stats.linregress(dose, column).pvalue for column in logs.T]
             assert_allclose(found["p_value"], expected, 1e-4)
     assert changed <= 2
+
+
+@pytest.mark.parametrize("slope", [0, 0.3])
+def test_a_slope_that_one_far_sample_carries_must_hold_without_it(slope):
+    random = np.random.default_rng(2)
+    dose = np.append(np.arange(20) % 5, 100.0)
+    logs = random.normal(slope * dose)
+    logs[-1] = 30
+    assert stats.linregress(dose, logs).pvalue < 1e-10
+    with pytest.warns(UserWarning, match="dose rests on row 20"):
+        found, _ = effect(logs, "dose", dose=dose)
+    others = stats.linregress(dose[:-1], logs[:-1], alternative="greater")
+    assert found["estimate"] == pytest.approx(stats.linregress(dose, logs).slope)
+    assert found["p_value"] == pytest.approx(min(others.pvalue, 0.5), 1e-4)
+    assert found["lower"] == pytest.approx(
+        others.slope - stats.t.ppf(0.9, 18) * others.stderr, 1e-4
+    )
+
+
+def test_so_must_one_that_one_subject_carries():
+    random, well = np.random.default_rng(0), np.arange(48) // 4
+    depth = np.append(np.arange(11), 500.0)[well]
+    logs = random.normal(random.normal(size=12)[well] + 12 * (well == 11))
+    with pytest.warns(UserWarning, match="depth rests on the subject of row 44"):
+        found, _ = effect(logs, "depth", well=names(well), depth=depth)
+    others = stats.linregress(range(11), logs.reshape(12, 4).mean(1)[:-1], alternative="greater")
+    assert found["p_value"] == pytest.approx(min(others.pvalue, 0.5), 1e-3)

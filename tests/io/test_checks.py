@@ -459,3 +459,18 @@ class TestWhatTheValuesShow:
         heading = ",Sample,A1,A2,A3 / ,Depth (m),0.5,1,2 / Analyte,Unit,,,"
         table = read(f"{heading} / Lead,mg/kg,<5,7,9 / Zinc,mg/kg,30,41,22 / Tin,mg/kg,3,2,<1")
         assert (table["Depth (m)"].tolist(), ends(table["Lead"])[0]) == ([0.5, 1, 2], (-inf, 5))
+
+    @pytest.mark.parametrize("label", ["WHO guideline", "MCL", "Limit", "LCS % Recovery"])
+    def test_a_row_named_like_a_guideline_is_no_sample(self, label):
+        content = f"id,As,Pb / {label},11,13 / B1,2.1,<1 / B2,<1,3.4 / B3,14.2,<1 / B4,3.3,12.5"
+        assert not refused(content, "line 2, .* looks like a guideline").options
+        assert len(read(content, skip=2)) == 4
+
+    def test_numbered_columns_of_a_screening_or_a_recovery_are_samples(self):
+        names = [f"{stage}_{k}" for stage in ("Screening", "Treated", "Recovery") for k in range(8)]
+        columns = dict(zip(names, self.VALUES.T, strict=True))
+        assert read(as_file({"Analyte": self.METALS} | columns)).index.tolist() == names
+
+    def test_no_remedy_guesses_the_side_of_a_stand_in(self):
+        content = self.wide(np.where(self.VALUES < self.LIMITS, "-", self.VALUES))
+        assert not refused(content, "below='min' if .* above='max'", stand_in="-").options

@@ -239,7 +239,7 @@ def test_inspect_names_everything_that_it_leaves_out(capsys):
     assert main(["inspect", save(" / ".join(lines))]) == 0
     shown = capsys.readouterr().out
     assert all(repr(name) in shown for name in notes)
-    assert " ".join(shown.split()).endswith("Pb (ug/l) ug/l 2 2 (50%) 0 5 to 7 <1 to <2")
+    assert " ".join(shown.split()).endswith("Pb (ug/l) ug/l 2 0 2 (50%) 0 5 to 7 <1 to <2")
     assert main(["inspect", "lab.csv", "-o", "lab.csv"]) == 2
 
 

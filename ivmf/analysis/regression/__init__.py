@@ -19,6 +19,7 @@ from ivmf.analysis.pooling import check_interval
 from ivmf.analysis.regression.borrowing import borrow
 from ivmf.analysis.regression.design import Design
 from ivmf.analysis.regression.detection import Detection
+from ivmf.analysis.regression.leverage import confirm_without_one
 from ivmf.analysis.regression.likelihood import Effects, Outcomes, Regression
 from ivmf.analysis.regression.limits import confirm
 from ivmf.analysis.regression.moderation import with_shared_variance
@@ -45,9 +46,10 @@ class Analysis:
     borrowed: Mask  # by column
     changing_limits: Mask  # by column and hypothesis
     robust: list[str]  # The terms whose tests allow for errors that contradict the model.
+    resting_on: dict[str, Any]  # The effects that one sample carries, each with its row's label.
 
     def warn(self) -> Self:
-        """Warn of results that the design leaves NaN."""
+        """Warn of results that the design leaves NaN, or to one sample."""
         hypotheses = self.design.hypotheses
         if lost := self.design.collinear:
             warn(f"{_collinear(lost)}, so its results are NaN")
@@ -58,6 +60,9 @@ class Analysis:
                 f"{hypotheses[hidden.any(axis=0).argmax()].term}, and too few values lie beyond "
                 "the highest limit to tell a real effect from that change, so the results are NaN"
             )
+        for name, row in list(self.resting_on.items())[:1]:
+            unit = f"the subject of row {row!r}" if self.subject else f"row {row!r}"
+            warn(f"the effect of {name} rests on {unit}, so a finding must also hold without it")
         return self
 
     @property
@@ -157,6 +162,7 @@ def analyse(
         found = fit.effects(level)
         borrowed = borrow(fit, found, level)
         changing = confirm(fit, found, level)
+        resting_on = confirm_without_one(fit, found, level)
         if detection:
             detection.confirm(fit, design.variables, found)
         robust = compress(fit.hypotheses, make_robust(samples, design, fit, found, level))
@@ -175,6 +181,7 @@ def analyse(
         borrowed,
         changing_limits,
         list(dict.fromkeys(each.term for each in robust)),
+        {name: samples.rows[design.rows].tolist()[row] for name, row in resting_on.items()},
     )
 
 

@@ -6,6 +6,7 @@ every column, so the results are those of least squares where it applies, and ne
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -240,6 +241,25 @@ class Regression:
         found = Effects(estimate * units, error * units, lower, upper, p_value, df)
         found[is_open.all(axis=2)] = Effects.unknown()
         return found
+
+    def confirmed(self, found: Effects, level: float) -> Effects:
+        """Return what stands of effects that more cells gave, if this fit must show them too.
+
+        One side is enough for that, as a finding names its direction.
+        """
+        check = self.effects(max(2 * level - 1, 0.01))
+        is_joint = np.array([each.is_joint for each in self.hypotheses])
+        rises = (found.estimate > 0) | (found.upper == np.inf)
+        agrees = rises == ((check.estimate > 0) | (check.upper == np.inf))
+        one_sided = np.where(is_joint, check.p_value, np.where(agrees, check.p_value / 2, 0.5))
+        stands = replace(
+            deepcopy(found),
+            p_value=np.maximum(found.p_value, one_sided),
+            lower=np.where(rises, np.minimum(found.lower, check.lower), found.lower),
+            upper=np.where(rises, found.upper, np.maximum(found.upper, check.upper)),
+        )
+        stands[np.isnan(check.p_value)] = Effects.unknown()
+        return stands
 
     def _profile(self, df: Floats, t: Floats) -> Floats:
         """Return the two values of each contrast at which the deviance is that of this `t`."""

@@ -3,8 +3,8 @@
 The likelihood allows for any limits, but then compares rows by the shape that it assumes under the
 higher limit. Real columns are not quite lognormal, and with enough rows that alone makes a finding.
 So such a finding must be confirmed with every cell censored at the highest limit, where the rows
-are comparable whatever the shape. One side is enough for that, as the finding names the direction.
-A limit beyond every measured value would leave nothing, so its cells are left out instead.
+are comparable whatever the shape. A limit beyond every measured value would leave nothing, so its
+cells are left out instead.
 """
 
 from dataclasses import replace
@@ -42,17 +42,7 @@ def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
     lo = np.where(under, -np.inf, np.where(over, ceiling, lo))
     hi = np.where(under, floor, np.where(over, np.inf, hi))
     common = fit.of(replace(outcomes[columns], lo=lo, hi=hi))
-    check = Effects.unknown(*changing.shape)
-    check[columns] = common.effects(max(2 * level - 1, 0.01))
-
-    is_joint = np.array([each.is_joint for each in fit.hypotheses])
-    rises = (effects.estimate > 0) | (effects.upper == np.inf)
-    agrees = rises == ((check.estimate > 0) | (check.upper == np.inf))
-    one_sided = np.where(is_joint, check.p_value, np.where(agrees, check.p_value / 2, 0.5))
-    np.maximum(effects.p_value, one_sided, out=effects.p_value, where=changing)
-    np.minimum(effects.lower, check.lower, out=effects.lower, where=changing & rises)
-    np.maximum(effects.upper, check.upper, out=effects.upper, where=changing & ~rises)
-    effects[changing & np.isnan(check.p_value)] = Effects.unknown()
+    effects[changing] = common.confirmed(effects[columns], level)[changing[columns]]
     return changing
 
 

@@ -25,6 +25,12 @@ _KINDS = ("", "detection", "reporting", "upper")  # the limit that a mark names,
 _EXTREME = "pass {} to take each analyte's %s value as its limit, or {} with a number or a file"
 _NO_LOWER = "means below a limit", _EXTREME % "least positive", {"below": "min"}, {"below": ...}
 _NO_UPPER = "means beyond a limit", _EXTREME % "greatest", {"above": "max"}, {"above": ...}
+_NO_SIDE = (
+    "stands for a limit, on a side that is not stated",
+    "pass {} if it is a non-detect, or {} if it is too high, or either with a number or a file",
+    {"below": "min"},
+    {"above": "max"},
+)
 _EITHER = "could be beyond either limit", "pass only {} or {}", {"below": ...}, {"above": ...}
 
 
@@ -225,14 +231,17 @@ class Censoring:
             if where.any():
                 mask = np.zeros(block.shape, bool)
                 mask[chosen] = where
-                self.problems.append(block.fault(mask, *details, ask="limit" in details[2]))
+                ask = details == _NO_SIDE or "limit" in details[2]
+                self.problems.append(block.fault(mask, *details, ask=ask))
 
         unsettled = ~(down | up | bare) & (
             ~is_number | has_below | has_above
         )  # with no limit, 0 is 0
         either, upward = has_below & has_above, (word == Kind.ABOVE) | (word == Kind.BEYOND)
+        sideless = (word == Kind.BEYOND) & (Kind.BEYOND in block.source.options.words.values())
         fault(unsettled & ~either & ~upward, *self._no_lower(errors, chosen))
-        fault(unsettled & ~either & upward, *_NO_UPPER)
+        fault(unsettled & ~either & upward & ~sideless, *_NO_UPPER)
+        fault(unsettled & ~either & sideless, *_NO_SIDE)
         fault(unsettled & either, *_EITHER)
         if self.stated and not self._is_given("below"):
             far = limits.far_above_the_values(below, measured, self.analyte, chosen)

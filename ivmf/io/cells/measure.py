@@ -70,7 +70,7 @@ def measure(block: Block, cells: Cells, companions: Sequence[Companion], given: 
     censoring.apply(companions)
     problems += _grades(block, cells)
     if not (problems or censoring.problems):
-        problems += _dashes(block, cells, is_assay=bool(stated or any(units.of_analytes)))
+        problems += _dashes(block, cells, any(units.of_analytes), has_limits=bool(stated))
 
     lower, upper = np.array([(block.row_of[v.lo], block.row_of[v.hi]) for v in block.variables]).T
     lo, hi = cells.lo[as_slice(lower)], cells.hi[as_slice(upper)]
@@ -105,16 +105,17 @@ def _grades(block: Block, cells: Cells) -> list[Problem]:
     return [block.fault(grades, "looks like a grade", remedy, {"measured": ["+"]})]
 
 
-def _dashes(block: Block, cells: Cells, *, is_assay: bool) -> list[Problem]:
+def _dashes(block: Block, cells: Cells, has_units: bool, *, has_limits: bool) -> list[Problem]:
     """A laboratory's dashes are missing cells only if it writes non-detects in another way."""
     dashes = (cells.marks & IS_DASH > 0) & block.can_have_limits
     if np.count_nonzero(dashes) < 3 or ((cells.lo == -np.inf) & (cells.hi < np.inf)).any():
         return []
-    if not (is_assay or are_analytes(block.analytes[:HEAD])):
+    if not (has_units or has_limits or are_analytes(block.analytes[:HEAD])):
         return []
     what, dash = "could be a non-detect, as no other is marked", [block.quote(dashes)[1:-1]]
     remedy = "pass {} if such cells were not analysed, or {} if they are non-detects"
-    return [block.fault(dashes, what, remedy, {"missing": dash}, {"stand_in": dash}, ask=True)]
+    as_non_detects = {"stand_in": dash} | ({} if has_limits else {"below": "min"})
+    return [block.fault(dashes, what, remedy, {"missing": dash}, as_non_detects, ask=True)]
 
 
 def _unreadable(block: Block, cells: Cells) -> list[Problem]:

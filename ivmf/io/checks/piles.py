@@ -46,7 +46,8 @@ def unexplained(names: Sequence[object], lo: Floats, hi: Floats) -> list[Advice]
     if (zeros := n_zeros / max(counts.sum(), 1)) >= _LARGE_SHARE and n_zeros >= 5 and not is_count:
         remarks.append(
             Advice(
-                f"{zeros:.0%} of the values are 0, and are read as measured",
+                f"{zeros:.0%} of the values are 0, and are read as measured, which on a log scale "
+                "means under the least positive value",
                 "pass {} if they are non-detects, or {} if they are blanks",
                 {"stand_in": [0], "below": "min"},
                 {"missing": [0]},

@@ -17,7 +17,7 @@ from ivmf.io.errors import refusal
 from ivmf.io.fields.grid import HEAD
 from ivmf.io.labels import tidy
 from ivmf.io.layout.rows import labelled, row_labels, unlike_the_rest
-from ivmf.io.names import SHORT_SUMMARY, SUMMARY, TOTAL
+from ivmf.io.names import SHORT_SUMMARY, SUMMARY, TOTAL, is_guideline
 from ivmf.io.source import Source
 
 _ANY_SUMMARY = f"{SUMMARY}|{SHORT_SUMMARY}|dl|rl"
@@ -72,17 +72,20 @@ def without_summaries(source: Source, layout: str) -> Source:
 
 
 def _refuse_guidelines(source: Source, labels: pa.Array, skipped: Collection[int]) -> None:
-    """Refuse first or last rows that have odd labels, and round numbers above the samples'."""
+    """Refuse first or last rows that have odd labels, and a guideline's name or numbers."""
     n = len(labels)
-    edges = sorted({*range(n)[:_EDGE], *range(n)[-_EDGE:]} - set(skipped)) if n > 3 * _EDGE else []
+    edge = min(_EDGE, n // 4)
+    edges = sorted({*range(edge), *range(n - edge, n)} - set(skipped))
     if odd := unlike_the_rest(labels, edges):
         rows = np.union1d(odd, np.arange(min(n, HEAD)))
         lo, hi, *_ = source.cells.take(np.s_[1:HEAD, rows])
-        for row in np.intersect1d(odd, rows[are_guidelines(lo.T, hi.T)]):
+        named = [row for row in odd if is_guideline(labels[row].as_py())]
+        for row in (*named, *np.intersect1d(odd, rows[are_guidelines(lo.T, hi.T)])):
+            line, label = source.grid.lines[row], labels[row].as_py()
             raise refusal(
-                f"line {source.grid.lines[row]}, {labels[row].as_py()!r}, looks like a guideline",
+                f"line {line}, {label!r}, looks like a guideline or a check, and not a sample",
                 "pass {} to leave it out, or label it like the samples if it is one",
-                {"skip": [int(source.grid.lines[row])]},
+                {"skip": [int(line)]},
                 ask=True,
             )
 

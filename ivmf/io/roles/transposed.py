@@ -20,12 +20,12 @@ from ivmf.io.layout.heading import is_part, spanning
 from ivmf.io.names import (
     ANALYTE,
     ANNOTATION,
-    GUIDELINE,
     OF_IDS,
     OF_THE_LABORATORY,
     SAMPLE,
     SHORT_SUMMARY,
     SUMMARY,
+    is_guideline,
     says,
     says_only,
 )
@@ -148,12 +148,9 @@ def _without_annotations(source: Source, numbers: Sequence[Variable]) -> list[Va
         is_summary = (
             re.fullmatch(f"{SUMMARY}|{SHORT_SUMMARY}", name, re.IGNORECASE) and len(name) > 2
         )
-        is_guideline = says(name, GUIDELINE) and not says(name, "control|ref|reference")
         is_place = says_only(name, "lat|long?|latitude|longitude")
-        is_about = says_only(name, f"{ANNOTATION}|row|average|min|max") and not says_only(
-            name, "control|ref|reference"
-        )
-        return bool(is_summary or is_guideline or is_place or is_about)
+        is_about = says_only(name, f"{ANNOTATION}|row|average|min|max")
+        return bool(is_summary or is_guideline(name) or is_place or is_about)
 
     means = {each for each in numbers if says(each.name, "mean|avg|average|median")}
     if 2 * len(means) < len(numbers):  # They stand beside their replicates.
