@@ -282,7 +282,6 @@ HEURISTICS: dict[str, tuple[list[str], dict[str, Any]]] = {
     "early outliers": (["MF, mistyped"], {"factor_model.gibbs.EARLY_SUSPECT": SUSPECT}),
     "detection curve": (["faint"], {"choices.blanks.EVIDENCE": np.inf}),
     "trend of the noise": (["faint"], {"factor_model.gibbs.LONGEST_TREND_STEP": 0}),
-    "doubt about blanks": (["faint"], {"detection.DOUBT": 0}),
     "least noise of blanks": (["faint"], {"detection.LEAST_NOISE": 0}),
     "Cauchy effects": (
         ["covariates", "rare class"],

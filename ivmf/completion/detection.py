@@ -30,11 +30,9 @@ DAMPING, LONGEST_STEP = 0.7, 0.3
 # Under a hard limit the slope would grow without end, and a threshold could then step past detected
 # values, which no longer pull it back. So this is the most, and no step is wider than the curve.
 STEEPEST = 25.0
-# No value shows how far a column's noise reaches among its blanks. So each draw multiplies the
-# noise of a blank by exp(DOUBT * z), with a standard normal z.
-DOUBT = 0.5
 # Factors can fit the detected values closely, and still miss how far a value falls when it is lost.
-# So that noise is at least this share of a typical column's variation, times exp(z).
+# No value shows how far. So in each draw, a blank's noise is at least this share of a typical
+# column's variation, times exp(z) with a standard normal z.
 LEAST_NOISE = 0.5
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
@@ -135,8 +133,7 @@ class Curve:
 
     def _noise(self, spreads: Floats, z: Floats) -> Floats:
         """Return the noise of blanks, given the model's and a standard normal `z` for the doubt."""
-        least = LEAST_NOISE * self.variation * np.exp(z)
-        noise: Floats = np.maximum(spreads * np.exp(DOUBT * z), least)
+        noise: Floats = np.maximum(spreads, LEAST_NOISE * self.variation * np.exp(z))
         return noise
 
     def condition(self, cells: Cells, centres: Floats, spreads: Floats, threads: int) -> None:
