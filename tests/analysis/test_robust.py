@@ -130,10 +130,12 @@ def test_so_does_atrazine_in_streams(data):
     assert_allclose(found["std_error"], expected, 0.1)
 
 
-def test_one_odd_sample_at_the_highest_dose_makes_no_discovery():
+@pytest.mark.filterwarnings("ignore:the effect of dose rests on")
+@pytest.mark.parametrize(("top", "odd"), [(5.8, 40), (9, 15)], ids=["sandwich", "leverage"])
+def test_one_odd_sample_at_the_highest_dose_makes_no_discovery(top, odd):
     random = np.random.default_rng(0)
-    dose, logs = np.append(random.uniform(0, 2, 23), 5.8), random.normal(size=(24, 300))
-    logs[-1, 0] = 40
+    dose, logs = np.append(random.uniform(0, 2, 23), top), random.normal(size=(24, 300))
+    logs[-1, 0] = odd
     assert stats.linregress(dose, logs[:, 0]).pvalue < 1e-5
     found = regress(table_of(logs, dose=dose), "dose", log=True)
     assert found["q_value"].min() > 0.05

@@ -60,7 +60,8 @@ class Analysis:
                 f"{hypotheses[hidden.any(axis=0).argmax()].term}, and too few values lie beyond "
                 "the highest limit to tell a real effect from that change, so the results are NaN"
             )
-        for name, row in list(self.resting_on.items())[:1]:
+        if self.resting_on:
+            name, row = next(iter(self.resting_on.items()))
             unit = f"the subject of row {row!r}" if self.subject else f"row {row!r}"
             warn(f"the effect of {name} rests on {unit}, so a finding must also hold without it")
         return self

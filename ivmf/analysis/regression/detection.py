@@ -87,9 +87,7 @@ class Detection:
         # The only value of a group may be an outlier, and blanks cannot contradict a low one.
         lone = _lone_cells(fit.outcomes, variables)
         columns = lone.sum(axis=1) > 0
-        own, lone = fit.outcomes[columns], lone[columns]
-        lo, hi = np.where(lone, -np.inf, own.lo), np.where(lone, np.inf, own.hi)
-        allow_for(columns, OUTLIERS, replace(own, lo=lo, hi=hi))
+        allow_for(columns, OUTLIERS, fit.outcomes[columns].without(lone[columns]))
 
 
 def _deviations(outcomes: Outcomes) -> Floats:

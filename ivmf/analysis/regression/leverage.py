@@ -4,8 +4,6 @@ The fit passes through such a sample wherever it lies, so no residual can show t
 outlier, and the robust tests of sandwich.py cannot help. The finding must hold without it too.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from ivmf.analysis.regression.likelihood import Effects, Regression
@@ -17,7 +15,7 @@ _HIGH_LEVERAGE = 0.75
 def confirm_without_one(fit: Regression, effects: Effects, level: float) -> dict[str, int]:
     """Weaken those `effects` in place. Return their names, each with a row that it rests on."""
     units = fit.subjects.codes if fit.subjects else np.arange(len(fit.basis))
-    outcomes, found = fit.outcomes, {}
+    found = {}
     for k, hypothesis in enumerate(fit.hypotheses):
         parts = fit.basis @ hypothesis.contrasts[0]
         shares = np.bincount(units, parts**2)  # of the estimate's variance
@@ -27,13 +25,7 @@ def confirm_without_one(fit: Regression, effects: Effects, level: float) -> dict
         leverage = np.sum((parts[own] @ fit.basis[own]) ** 2) / shares.max()
         # A leverage of 1 is that of a class's only sample. To test the class is to test the sample.
         if leverage > _HIGH_LEVERAGE and not np.isclose(leverage, 1, rtol=1e-9):
-            lo, hi = np.where(own, -np.inf, outcomes.lo), np.where(own, np.inf, outcomes.hi)
-            others = Regression(
-                replace(outcomes, lo=lo, hi=hi, blank=outcomes.blank & ~own),
-                fit.basis,
-                fit.subjects,
-                [hypothesis],
-            )
+            others = Regression(fit.outcomes.without(own), fit.basis, fit.subjects, [hypothesis])
             effects[:, [k]] = others.confirmed(effects[:, [k]], level)
             found[hypothesis.name] = int(own.argmax())
     return found

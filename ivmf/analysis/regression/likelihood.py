@@ -54,6 +54,11 @@ class Outcomes:
     def __getitem__(self, columns: Any) -> Self:
         return replace(self, **{f.name: getattr(self, f.name)[columns] for f in fields(self)})
 
+    def without(self, cells: Mask) -> Self:
+        """Return these outcomes with some cells missing. A mask of rows serves every column."""
+        lo, hi = np.where(cells, -np.inf, self.lo), np.where(cells, np.inf, self.hi)
+        return replace(self, lo=lo, hi=hi, blank=self.blank & ~cells)
+
     @cached_property
     def two_sided(self) -> Mask:
         """The cells that are exact or ranged."""

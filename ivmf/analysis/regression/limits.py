@@ -34,7 +34,8 @@ def confirm(fit: Regression, effects: Effects, level: float) -> Mask:
         return changing
 
     if (is_far := _beyond_all_values(outcomes) & changing.any(axis=1, keepdims=True)).any():
-        lo, hi = np.where(is_far, -np.inf, lo), np.where(is_far, np.inf, hi)
+        outcomes = outcomes.without(is_far)
+        lo, hi = outcomes.lo, outcomes.hi
         floors, ceilings = _changing_floors(fit, lo, hi)[1], _changing_floors(fit, -hi, -lo)[1]
     lo, hi, stated = lo[columns], hi[columns], ~blank[columns]
     floor, ceiling = floors[columns, None], -ceilings[columns, None]

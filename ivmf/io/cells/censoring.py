@@ -227,11 +227,10 @@ class Censoring:
             message = "have no measured value to serve as their limit, so their cells are missing"
             warnings.warn(f"the analytes {first_few(names, 20)} {message}", stacklevel=1)
 
-        def fault(where: Mask, *details: Any) -> None:
+        def fault(where: Mask, *details: Any, ask: bool = False) -> None:
             if where.any():
                 mask = np.zeros(block.shape, bool)
                 mask[chosen] = where
-                ask = details == _NO_SIDE or "limit" in details[2]
                 self.problems.append(block.fault(mask, *details, ask=ask))
 
         unsettled = ~(down | up | bare) & (
@@ -239,9 +238,10 @@ class Censoring:
         )  # with no limit, 0 is 0
         either, upward = has_below & has_above, (word == Kind.ABOVE) | (word == Kind.BEYOND)
         sideless = (word == Kind.BEYOND) & (Kind.BEYOND in block.source.options.words.values())
-        fault(unsettled & ~either & ~upward, *self._no_lower(errors, chosen))
+        no_lower = self._no_lower(errors, chosen)
+        fault(unsettled & ~either & ~upward, *no_lower, ask=no_lower is not _NO_LOWER)
         fault(unsettled & ~either & upward & ~sideless, *_NO_UPPER)
-        fault(unsettled & ~either & sideless, *_NO_SIDE)
+        fault(unsettled & ~either & sideless, *_NO_SIDE, ask=True)
         fault(unsettled & either, *_EITHER)
         if self.stated and not self._is_given("below"):
             far = limits.far_above_the_values(below, measured, self.analyte, chosen)
