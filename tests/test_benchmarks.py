@@ -54,6 +54,14 @@ def test_every_contest_is_built_and_the_first_of_a_job_runs(job):
             built.ours(1)
 
 
+@pytest.mark.parametrize("job", ["intervals", "threads"])
+def test_our_answers_are_those_of_the_peers(job):
+    for built in JOBS[job](True):
+        for peer in built.peers.values():
+            agrees, how = built.check(built.ours(2), peer(2))
+            assert agrees, f"{built.name}: {how}"
+
+
 @pytest.mark.parametrize("heuristic", ablation.HEURISTICS)
 def test_every_heuristic_has_suites_and_a_switch_that_exists(heuristic):
     suites, names = ablation.HEURISTICS[heuristic]

@@ -102,7 +102,7 @@ def recommend(quick: bool) -> Iterator[Contest]:
 
 def _quantile(centres: Any, spreads: Any, hi: Any, level: float) -> np.ndarray:
     """Solve for the quantile of each row's mixture of normals, cut off at `hi`, by Newton."""
-    mass = ndtr((hi[:, None] - centres) / spreads)
+    mass = ndtr((hi - centres) / spreads)
     own = centres + spreads * ndtri(level * mass)
     low, x, high, unit = own.min(axis=1), own.mean(axis=1), own.max(axis=1), spreads.mean(axis=1)
     going = np.arange(len(x))
@@ -119,18 +119,27 @@ def _quantile(centres: Any, spreads: Any, hi: Any, level: float) -> np.ndarray:
 
 
 def _by_scipy(model: Any, cells: Any) -> Entrant:
-    """Return a peer for cells with no lower limit. It is given their normals, at no cost."""
+    """Return a peer for cells with no lower limit. It is given their normals, at no cost.
+
+    An end under its column's edge takes the stretched normals. The model's own code then pulls in
+    the far ends, as it does ours.
+    """
     fitted, transform = model._fit.model, model._fit.transform
     cells = transform.standardize(cells)
     centres, spreads = fitted.normals(cells, 1)
-    under = np.isfinite(cells.hi)
-    limits, stretches = cells.hi[under, None], fitted._stretches[cells.cols[under]]
-    centres[under] = limits + (centres[under] - limits) * stretches
-    spreads[under] *= stretches
-    return lambda _: [
-        transform.restore(_quantile(centres, spreads, cells.hi, level), cells.cols)
-        for level in ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
-    ]
+    hi, edges = cells.hi[:, None], fitted.tails.edges_of(cells)[0][:, None]
+    under_edge = np.mean(ndtr((edges - centres) / spreads) / ndtr((hi - centres) / spreads), axis=1)
+    pivots, normals = np.where(np.isfinite(edges), edges, 0), {}
+    for level in ((1 - LEVEL) / 2, (1 + LEVEL) / 2):
+        factors = np.where((under_edge > level)[:, None], fitted._stretches[cells.cols], 1)
+        own_centres, own_hi = (pivots + (each - pivots) * factors for each in (centres, hi))
+        normals[level] = own_centres, spreads * factors, own_hi
+
+    def ends(_: int) -> list[np.ndarray]:
+        found = np.array([_quantile(*each, level) for level, each in normals.items()])
+        return [transform.restore(end, cells.cols) for end in fitted.pulled(found, cells, 1)]
+
+    return ends
 
 
 def _same_ends(ours: Any, peer: Any) -> tuple[bool, str]:
@@ -151,12 +160,14 @@ def intervals(quick: bool) -> Iterator[Contest]:
     """Central intervals, against Newton's method in SciPy, stopped at the same accuracy.
 
     The imputer has conditioned on its rows beforehand, which it does once for all its answers.
+    The ratings' model loses its calibration, under which an interval is no quantile of normals.
     """
     for size in _sizes(quick):
-        model, random = _recommender("BayesianMF", size), np.random.default_rng(0)
+        model, random = copy(_recommender("BayesianMF", size)), np.random.default_rng(0)
+        model._fit = replace(model._fit, calibration=None)
         pairs = [random.integers(length, size=PAIRS) for length in model._fit.training.cells.shape]
         yield Contest(
-            f"predict_interval(), BayesianMF, {size:,} ratings",
+            f"predict_interval(), BayesianMF, {size:,} ratings, uncalibrated",
             lambda threads, model=model, pairs=pairs: _first_call(
                 "predict_interval", model, threads, *pairs
             ),

@@ -178,7 +178,7 @@ def two_threads(quick: bool) -> Iterator[Contest]:
     """Whole calls, with their serial parts. The answers must be the same to the last bit."""
     *_, (name, train, test) = _splits(quick)
     contest = product_contest((500 if quick else 1500,) * 3, "mixed signs", "float64")
-    jobs = {contest.name: (contest.ours, np.asarray)}
+    jobs = {contest.name: (contest.ours, lambda product: product.to_numpy())}
     for solver, model in MODELS.items():
         jobs[f"{solver}, {name}"] = (
             partial(fit, model, train),
