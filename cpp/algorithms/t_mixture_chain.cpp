@@ -66,11 +66,13 @@ class Sweeper {
   void draw_rows() {
     sampler_.use(components_);
     for (auto& rows : members_) rows.clear();
-    for (Index i = 0; i < table_.rows; ++i) {
-      distances_[i] = sampler_.step(i, chain_.rows.row(i, p_), random_, sweep_.warming);
-      std::fill(std::copy_n(sampler_.unexplained(), p_, scaled(i)), scaled(i + 1), 0.0);
+    std::vector<RowTask> tasks(table_.rows);
+    for (Index i = 0; i < table_.rows; ++i) tasks[i] = {i, chain_.rows.row(i, p_), &random_};
+    sampler_.step(tasks, sweep_.warming, [&](Index i, const RowStep& row) {
+      distances_[i] = row.distance();
+      std::fill(std::copy_n(row.unexplained(), p_, scaled(i)), scaled(i + 1), 0.0);
       members_[chain_.rows.component[i]].push_back(i);
-    }
+    });
   }
 
   // A Metropolis step with the weights integrated out, under a prior that is even in log ν.
@@ -80,7 +82,11 @@ class Sweeper {
     if (next < kLeastFreedom || next > kMostFreedom) return;
     const auto log_density = [&](double nu) {
       double sum = 0;
-      for (double distance : distances_) sum += std::log(nu + distance);
+      for (Index i = 0; i < table_.rows;) {  // One logarithm serves a run of rows.
+        double product = 1;
+        while (i < table_.rows && product < 1e100) product *= nu + distances_[i++];
+        sum += std::log(product);
+      }
       return n * (std::lgamma((nu + p_) / 2) - std::lgamma(nu / 2) + nu / 2 * std::log(nu)) -
              (nu + p_) / 2 * sum;
     };
@@ -244,8 +250,8 @@ class Sweeper {
                     d0 / 2 * (p_ * std::log(d0) + log_diagonal) - log_gamma(d0, p_) +
                     log_gamma(freedom.of[k], p_) - freedom.of[k] * log_roots.of[k];
     }
-    const Lanes one = same(1);
-    kernels_.odds(&log_weights, 0, &one, &odds);
+    const Lanes none = {};
+    kernels_.odds(&log_weights, &none, 0, 1, &none, &odds);
     const int k = choose(odds, random_);
     shrinkage.covariances = own.of[k], shrinkage.diagonal = prior.of[k];
 

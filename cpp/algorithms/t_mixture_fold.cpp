@@ -40,7 +40,11 @@ class Block {
         cols_(table.cols),
         values_(kBlock * cols_),
         outliers_(kBlock * cols_) {
-    for (Index i = first; i < end; ++i) sampler.start(i, state(i));
+    // Each value is at the point of its cell that is nearest the centre.
+    for (Index i = first; i < end; ++i) {
+      for (Index j = 0; j < cols_; ++j) state(i).values[j] = table.evidence(i, j).nearest(0);
+    }
+    std::fill_n(outliers_.data(), kBlock * cols_, false);
   }
 
   RowState state(Index i) {
@@ -54,7 +58,7 @@ class Block {
   Index cols_;
   Buffer<double> values_;
   Buffer<bool> outliers_;
-  std::uint8_t components_[kBlock];
+  std::uint8_t components_[kBlock] = {};
 };
 
 // Calls visit(block) for each block of rows, which take about `steps` steps each.
@@ -93,18 +97,26 @@ void follow(const Table& table, std::span<const Components> draws, HiddenNormals
     starts.push_back(starts.back() + rows.emplace_back(table, i).hidden * count);
   }
   for_each_block(table, count + kSettleIntervals, threads, poll, [&](Block& block) {
+    std::vector<Visit> visits;
+    std::vector<RowTask> tasks;
     for (Index d = 0; d < count; ++d) {
+      visits.clear();
+      for (Index i = block.first; i < block.end; ++i) visits.push_back(plan(rows[i], i, d));
       block.sampler.use(draws[d]);
-      for (Index i = block.first; i < block.end; ++i) {
-        if (rows[i].hidden == 0) continue;
-        Index at = starts[i] + d;
-        const RowSampler::Record record{normals.centres + at, normals.spreads + at, count};
-        const RowState state = block.state(i);
-        auto [random, steps] = plan(rows[i], i, d);
-        while (steps-- > 0) block.sampler.step(i, state, random);
-        block.sampler.step(i, state, random, false, &record);
-        for (Index j = 0; values && j < table.cols; ++j) {
-          if (!table.evidence(i, j).is_exact()) values[at] = state.values[j], at += count;
+      for (Index left = std::ranges::max(visits, {}, &Visit::steps).steps; left >= 0; --left) {
+        tasks.clear();
+        for (Index i = block.first; i < block.end; ++i) {
+          Visit& visit = visits[i - block.first];
+          if (rows[i].hidden == 0 || visit.steps < left) continue;
+          const Record record{normals.centres + starts[i] + d, normals.spreads + starts[i] + d,
+                              count};
+          tasks.push_back({i, block.state(i), &visit.random, left ? Record{} : record});
+        }
+        block.sampler.step(tasks, false, [](Index, const RowStep&) {});
+      }
+      for (Index i = block.first; values && i < block.end; ++i) {
+        for (Index j = 0, at = starts[i] + d; j < table.cols; ++j) {
+          if (!table.evidence(i, j).is_exact()) values[at] = block.state(i).values[j], at += count;
         }
       }
     }

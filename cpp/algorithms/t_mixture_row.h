@@ -1,6 +1,5 @@
-// One Gibbs step for one row of a mixture of multivariate t. The row's component and weight are
-// drawn with its missing values integrated out, so a drawn one never holds the row in one
-// component.
+// Gibbs steps for rows of a mixture of multivariate t. A row's component and weight are drawn with
+// its missing values integrated out, so a drawn one never holds the row in one component.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <functional>
 #include <numbers>
 #include <numeric>
+#include <span>
 #include <vector>
 
 #include "algorithms/t_mixture.h"
@@ -28,25 +28,56 @@ inline int choose(const Lanes& odds, Random& random) {
   return lane;
 }
 
-class RowSampler {
- public:
-  // Where a step writes the normal distribution of each cell that is not measured.
-  struct Record {
-    float *centres, *spreads;
-    Index stride;
-  };
+// One draw of the parameters, on cache lines of its own.
+struct Mixture {
+  explicit Mixture(Index cols)
+      : cols(cols), means(cols), precisions(triangle(cols)), deviations(cols) {}
 
-  explicit RowSampler(const Table& table)
+  void assign(const Components& components) {
+    std::copy_n(components.means, cols, means.data());
+    std::copy_n(components.precisions, triangle(cols), precisions.data());
+    log_weights = *components.log_weights;
+    freedom = *components.freedom, effects = components.effects;
+    for (Index j = 0; j < cols; ++j) {
+      for (int k = 0; k < kComponents; ++k) deviations[j].of[k] = 1 / std::sqrt(precision(j, j, k));
+    }
+  }
+
+  double precision(Index i, Index j, int k) const { return precisions[packed(i, j)].of[k]; }
+
+  Index cols;
+  Buffer<Lanes> means, precisions;
+  Buffer<Lanes> deviations;  // of each value given the others, in a row whose weight is 1
+  Lanes log_weights;
+  double freedom = 0;
+  const double* effects = nullptr;
+};
+
+// Where a step writes the normal distribution of each cell that is not measured, if anywhere.
+struct Record {
+  float *centres = nullptr, *spreads = nullptr;
+  Index stride = 0;
+};
+
+// A step that is to be taken.
+struct RowTask {
+  Index row;
+  RowState state;
+  Random* random;
+  Record record = {};
+};
+
+// The stages of one row's step, in their order.
+class RowStep {
+ public:
+  RowStep(const Table& table, const Mixture& mixture)
       : table_(table),
+        mixture_(mixture),
         cols_(table.cols),
-        means_(cols_),
-        precisions_(triangle(cols_)),
         offset_(cols_),
         pull_(cols_),
         factor_(triangle(cols_)),
         shift_(cols_),
-        shock_(cols_),
-        variances_(cols_),
         base_(cols_),
         x_(cols_),
         missing_(cols_),
@@ -55,93 +86,35 @@ class RowSampler {
         inverse_(cols_),
         moves_(cols_) {}
 
-  // Copies the parameters to cache lines of their own.
-  void use(const Components& components) {
-    std::copy_n(components.means, cols_, means_.data());
-    std::copy_n(components.precisions, triangle(cols_), precisions_.data());
-    log_weights_ = *components.log_weights;
-    freedom_ = *components.freedom, effects_ = components.effects;
-    for (Index j = 0; j < cols_; ++j) {
-      for (int k = 0; k < kComponents; ++k) variances_[j].of[k] = 1 / precision(j, j, k);
-    }
-  }
-
-  // Puts each value at the point of its cell that is nearest the centre.
-  void start(Index i, RowState state) const {
-    for (Index j = 0; j < cols_; ++j) {
-      state.values[j] = table_.evidence(i, j).nearest(0);
-      state.outlier[j] = false;
-    }
-    *state.component = 0;
-  }
-
-  // Returns the row's squared Mahalanobis distance from its component's mean.
-  double step(Index i, RowState state, Random& random, bool keep_component = false,
-              const Record* record = nullptr) {
-    load(i, state.values);
-    advance(state, random, keep_component, record);
-    return std::max(distance_.of[*state.component], 0.0);
-  }
-
-  // The last row's values, less what its covariates explain.
-  const double* unexplained() const { return x_.data(); }
-
- private:
-  Evidence cell(Index j) const { return {lo_[j], hi_[j]}; }
-  double precision(Index i, Index j, int k) const { return precisions_[packed(i, j)].of[k]; }
-
-  // That of the gamma distribution of the row's weight, with missing values integrated out.
-  double shape() const { return (freedom_ + cols_ - missing_count_) / 2; }
-
-  void pull() {
-    kernels_.pull(precisions_.data(), cols_, x_.data(), means_.data(), offset_.data(), pull_.data(),
-                  &distance_);
-  }
-
-  void load(Index i, const double* values) {
-    lo_ = table_.lo + i * cols_, hi_ = table_.hi + i * cols_;
+  void load(const RowTask& task) {
+    state_ = task.state, random_ = task.random, record_ = task.record;
+    lo_ = table_.lo + task.row * cols_, hi_ = table_.hi + task.row * cols_;
     std::fill(base_.begin(), base_.end(), 0.0);
     for (Index term = 0; term < table_.terms; ++term) {
-      const double weight = table_.covariates[i * table_.terms + term];
+      const double weight = table_.covariates[task.row * table_.terms + term];
       if (weight == 0) continue;
-      for (Index j = 0; j < cols_; ++j) base_[j] += weight * effects_[term * cols_ + j];
+      for (Index j = 0; j < cols_; ++j) base_[j] += weight * mixture_.effects[term * cols_ + j];
     }
-    for (Index j = 0; j < cols_; ++j) x_[j] = values[j] - base_[j];
-    pull();
+    for (Index j = 0; j < cols_; ++j) x_[j] = state_.values[j] - base_[j];
   }
 
-  void advance(RowState state, Random& random, bool keep_component, const Record* record) {
-    if (table_.witnesses != Witnesses::kNone) review_outliers(state, random);
-    integrate_missing(state.outlier);
-    if (!keep_component) {
-      Lanes odds;
-      weigh_components(odds);
-      *state.component = choose(odds, random);
-    }
-    const int k = *state.component;
-    const double spread = std::sqrt((freedom_ + distance_.of[k]) / 2 / random.gamma(shape()));
-    if (record) record_missing(k, spread, *record);
-    draw_missing(k, spread, random);
-    draw_intervals(k, spread, random, record);
-    for (Index a = 0; a < missing_count_; ++a)
-      state.values[missing_[a]] = x_[missing_[a]] + base_[missing_[a]];
-    for (Index a = 0; a < interval_count_; ++a) {
-      const Index j = intervals_[a];
-      state.values[j] = cell(j).nearest(x_[j] + base_[j]);
-    }
+  void pull() {
+    kernels_.pull(mixture_.precisions.data(), cols_, x_.data(), mixture_.means.data(),
+                  offset_.data(), pull_.data(), &distance_);
   }
 
   // Reviews the outliers and, of the others, only the most strained one, since it makes
   // the rest look bad. A cell's strain is the part of the distance that it alone causes.
-  void review_outliers(RowState state, Random& random) {
+  void review_outliers() {
     constexpr double kLeast = 12;  // squared deviations, under which a cell is taken to be sound
-    const int k = *state.component;
-    double most = kLeast * (freedom_ + distance_.of[k]) / (freedom_ + cols_ - 1 + kLeast);
+    const int k = *state_.component;
+    const double freedom = mixture_.freedom;
+    double most = kLeast * (freedom + distance_.of[k]) / (freedom + cols_ - 1 + kLeast);
     Index worst = -1;
     for (Index j = 0; j < cols_; ++j) {
-      const double strain = pull_[j].of[k] * pull_[j].of[k] * variances_[j].of[k];
-      if (state.outlier[j]) [[unlikely]] {
-        review(j, state, random);
+      const double error = pull_[j].of[k] * mixture_.deviations[j].of[k], strain = error * error;
+      if (state_.outlier[j]) [[unlikely]] {
+        review(j);
       } else if (strain > most && cell(j).is_exact()) [[unlikely]] {
         worst = j, most = strain;
       }
@@ -149,72 +122,131 @@ class RowSampler {
     if (worst < 0) return;
     const Index measured =
         std::transform_reduce(lo_, lo_ + cols_, hi_, Index{0}, std::plus(), std::equal_to());
-    if (may_be_outliers(1 + std::count(state.outlier, state.outlier + cols_, true), measured)) {
-      review(worst, state, random);
+    if (may_be_outliers(1 + std::count(state_.outlier, state_.outlier + cols_, true), measured)) {
+      review(worst);
     }
   }
 
-  // Draws whether a measured cell is an outlier, with the component, the weight and the cells that
-  // are no witnesses integrated out.
-  void review(Index j, RowState state, Random& random) {
-    const auto suppose = [&](bool outlier) {
-      state.outlier[j] = outlier, state.values[j] = lo_[j];
-      x_[j] = outlier ? means_[j].of[*state.component] : lo_[j] - base_[j];
-      pull();
-    };
-    const auto log_density = [&](bool outlier) {
-      suppose(outlier);
-      integrate_missing(state.outlier, table_.witnesses == Witnesses::kMeasured);
-      Lanes odds;
-      const double top = weigh_components(odds);
-      return top + std::log(sum(odds)) + std::lgamma(shape()) -
-             shape() * std::log(std::numbers::pi);
-    };
-    const double with = log_density(false), without = log_density(true);
-    suppose(draw_outlier(lo_[j], with - without, random));
-  }
-
-  void sort_cells(const bool* outlier, bool ignore_intervals) {
+  // Lists the values to integrate out, and those to draw inside their intervals.
+  void sort_cells(bool ignore_intervals = false) {
     Index missing = 0, intervals = 0, hidden = 0;
     for (Index j = 0; j < cols_; ++j) {
       const bool open = !cell(j).is_exact(),
                  absent = cell(j).is_missing() | (open & ignore_intervals);
       missing_[missing] = intervals_[intervals] = j, place_[j] = hidden;
-      missing += absent | outlier[j], intervals += open & !absent, hidden += open;
+      missing += absent | state_.outlier[j], intervals += open & !absent, hidden += open;
     }
     missing_count_ = missing, interval_count_ = intervals;
   }
 
-  // With the missing values' block of the precision as LᵀL, leaves L⁻ᵀ pull in `shift_`. Its
-  // squared length is the part of the distance that is due to their present values.
-  void integrate_missing(const bool* outlier, bool ignore_intervals = false) {
-    sort_cells(outlier, ignore_intervals);
-    for (Index a = 0; a < missing_count_; ++a) {
-      const Lanes* row = &precisions_[triangle(missing_[a])];
-      for (Index b = 0; b <= a; ++b) factor_[triangle(a) + b] = row[missing_[b]];
-      shift_[a] = pull_[missing_[a]];
-    }
-    kernels_.factor(factor_.data(), missing_count_);
-    kernels_.solve_transposed(factor_.data(), missing_count_, shift_.data());
-    Lanes left = distance_;
-    for (Index a = 0; a < missing_count_; ++a) {
-      for (int k = 0; k < kComponents; ++k) left.of[k] -= shift_[a].of[k] * shift_[a].of[k];
-    }
-    for (int k = 0; k < kComponents; ++k) distance_.of[k] = std::max(left.of[k], 0.0);
+  void integrate_missing() {
+    kernels_.marginalise(mixture_.precisions.data(), pull_.data(), missing_.data(), missing_count_,
+                         {factor_.data(), shift_.data(), &log_root_, &distance_});
   }
 
   // Returns the log of the factor that was taken out of the odds.
-  double weigh_components(Lanes& odds) const {
-    Lanes weights, base;
-    kernels_.log_determinant(factor_.data(), missing_count_, &weights);
-    for (int k = 0; k < kComponents; ++k) {
-      weights.of[k] = log_weights_.of[k] - weights.of[k], base.of[k] = freedom_ + distance_.of[k];
+  double weigh_components() {
+    return kernels_.odds(&mixture_.log_weights, &log_root_, shape(), mixture_.freedom, &distance_,
+                         &odds_);
+  }
+
+  void draw_component() { *state_.component = choose(odds_, *random_); }
+
+  // `spread_` is the inverse root of the row's weight.
+  void draw_weight() {
+    const double rate = (mixture_.freedom + distance_.of[*state_.component]) / 2;
+    spread_ = std::sqrt(rate / random_->gamma(shape()));
+  }
+
+  void draw_missing() {
+    const int k = *state_.component;
+    if (record_.centres) record_missing(k);
+    for (Index a = 0; a < missing_count_; ++a) {
+      const Index j = missing_[a];
+      const Lanes* row = &factor_[triangle(a)];
+      const double noise = spread_ * random_->normal();
+      double shock = noise - shift_[a].of[k];
+      for (Index b = 0; b < a; ++b) shock -= row[b].of[k] * moves_[b];
+      move(j, moves_[a] = shock * (1 / row[a].of[k]), k);
+      state_.values[j] = x_[j] + base_[j], distance_.of[k] += noise * noise;
     }
-    return kernels_.odds(&weights, shape(), &base, &odds);
+  }
+
+  // One cell at a time, and half the time all together: cells that nearly repeat each other hold
+  // each other still in the first kind of move.
+  void draw_intervals() {
+    const int k = *state_.component;
+    // Along a line, the distance is a parabola with this slope and curvature (both halved).
+    // `deviation` is the inverse root of the curvature.
+    const auto draw_step = [&](double slope, double curvature, double deviation, Evidence room) {
+      const double centre = -slope * deviation * deviation;
+      const double scale = spread_ * deviation, rate = 1 / scale;
+      const auto in_deviations = [&](double step) { return (step - centre) * rate; };
+      const double step = centre + scale * room.map(in_deviations).draw(*random_);
+      distance_.of[k] += step * (2 * slope + step * curvature);
+      return step;
+    };
+    // The line on which all move together is found from the same entries of the precision.
+    double slope = 0, curvature = 0, least = -INFINITY, most = INFINITY;
+    for (Index a = 0; a < interval_count_; ++a) {
+      const Index j = intervals_[a];
+      const Lanes* row = &mixture_.precisions[triangle(j)];
+      const double own = row[j].of[k], deviation = mixture_.deviations[j].of[k];
+      double pull = pull_[j].of[k], ties = 0;
+      for (Index b = 0; b < a; ++b) {
+        const double tie = row[intervals_[b]].of[k];
+        pull += tie * moves_[b], ties += tie;
+      }
+      if (record_.centres) write(j, x_[j] - pull * deviation * deviation, spread_ * deviation);
+      const Evidence room = cell(j).map([&](double value) { return value - base_[j] - x_[j]; });
+      const double step = moves_[a] = draw_step(pull, own, deviation, room);
+      x_[j] += step;
+      slope += pull + step * (own + ties), curvature += own + 2 * ties;
+      least = std::max(least, room.lo - step), most = std::min(most, room.hi - step);
+    }
+    const bool together = interval_count_ > 1 && random_->below(2);
+    const double step =
+        together ? draw_step(slope, curvature, 1 / std::sqrt(curvature), {least, most}) : 0;
+    for (Index a = 0; a < interval_count_; ++a) {
+      const Index j = intervals_[a];
+      state_.values[j] = cell(j).nearest((x_[j] += step) + base_[j]);
+    }
+  }
+
+  // The row's squared Mahalanobis distance from its component's mean.
+  double distance() const { return std::max(distance_.of[*state_.component], 0.0); }
+
+  // Its values, less what its covariates explain.
+  const double* unexplained() const { return x_.data(); }
+
+ private:
+  Evidence cell(Index j) const { return {lo_[j], hi_[j]}; }
+
+  // That of the gamma distribution of the row's weight, with missing values integrated out.
+  double shape() const { return (mixture_.freedom + cols_ - missing_count_) / 2; }
+
+  // Draws whether a measured cell is an outlier, with the component, the weight and the cells that
+  // are no witnesses integrated out.
+  void review(Index j) {
+    const auto suppose = [&](bool outlier) {
+      state_.outlier[j] = outlier, state_.values[j] = lo_[j];
+      x_[j] = outlier ? mixture_.means[j].of[*state_.component] : lo_[j] - base_[j];
+      pull();
+    };
+    const auto log_density = [&](bool outlier) {
+      suppose(outlier);
+      sort_cells(table_.witnesses == Witnesses::kMeasured);
+      integrate_missing();
+      const double top = weigh_components();
+      return top + std::log(sum(odds_)) + std::lgamma(shape()) -
+             shape() * std::log(std::numbers::pi);
+    };
+    const double with = log_density(false), without = log_density(true);
+    suppose(draw_outlier(lo_[j], with - without, *random_));
   }
 
   // Each missing value's distribution with the others integrated out, from one row of L⁻¹.
-  void record_missing(int k, double spread, const Record& record) {
+  void record_missing(int k) {
     for (Index a = 0; a < missing_count_; ++a) {
       const Index j = missing_[a];
       if (cell(j).is_exact()) continue;
@@ -226,78 +258,84 @@ class RowSampler {
         for (Index c = 0; c < b; ++c) inverse_[c] -= entry * row[c].of[k];
         shift += entry * shift_[b].of[k], variance += entry * entry;
       }
-      write(record, j, x_[j] - shift, spread * std::sqrt(variance));
+      write(j, x_[j] - shift, spread_ * std::sqrt(variance));
     }
   }
 
-  void write(const Record& record, Index j, double centre, double spread) const {
-    record.centres[place_[j] * record.stride] = centre + base_[j];
-    record.spreads[place_[j] * record.stride] = spread;
-  }
-
-  void draw_missing(int k, double spread, Random& random) {
-    for (Index a = 0; a < missing_count_; ++a) {
-      const double noise = spread * random.normal();
-      shock_[a] = same(noise - shift_[a].of[k]), distance_.of[k] += noise * noise;
-    }
-    kernels_.solve(factor_.data(), missing_count_, shock_.data());
-    for (Index a = 0; a < missing_count_; ++a) move(missing_[a], shock_[a].of[k], k);
+  void write(Index j, double centre, double spread) const {
+    const Index place = place_[j] * record_.stride;
+    record_.centres[place] = centre + base_[j], record_.spreads[place] = spread;
   }
 
   // Keeps the intervals' pull up to date.
   void move(Index j, double step, int k) {
     x_[j] += step;
     for (Index a = 0, count = interval_count_; a < count; ++a) {
-      pull_[intervals_[a]].of[k] += step * precision(j, intervals_[a], k);
+      pull_[intervals_[a]].of[k] += step * mixture_.precision(j, intervals_[a], k);
     }
-  }
-
-  // One cell at a time, and half the time all together: cells that nearly repeat each other hold
-  // each other still in the first kind of move.
-  void draw_intervals(int k, double spread, Random& random, const Record* record) {
-    // Along a line, the distance is a parabola with this slope and curvature (both halved).
-    const auto draw_step = [&](double slope, double curvature, Evidence room) {
-      const double inverse = 1 / curvature, scale = spread * std::sqrt(inverse), rate = 1 / scale;
-      const double centre = -slope * inverse;
-      const auto in_deviations = [&](double step) { return (step - centre) * rate; };
-      const double step = centre + scale * room.map(in_deviations).draw(random);
-      distance_.of[k] += step * (2 * slope + step * curvature);
-      return step;
-    };
-    // The line on which all move together is found from the same entries of the precision.
-    double slope = 0, curvature = 0, least = -INFINITY, most = INFINITY;
-    for (Index a = 0; a < interval_count_; ++a) {
-      const Index j = intervals_[a];
-      const Lanes* row = &precisions_[triangle(j)];
-      const double own = row[j].of[k], variance = variances_[j].of[k];
-      double pull = pull_[j].of[k], ties = 0;
-      for (Index b = 0; b < a; ++b) {
-        const double tie = row[intervals_[b]].of[k];
-        pull += tie * moves_[b], ties += tie;
-      }
-      if (record) write(*record, j, x_[j] - pull * variance, spread * std::sqrt(variance));
-      const Evidence room = cell(j).map([&](double value) { return value - base_[j] - x_[j]; });
-      const double step = moves_[a] = draw_step(pull, own, room);
-      x_[j] += step;
-      slope += pull + step * (own + ties), curvature += own + 2 * ties;
-      least = std::max(least, room.lo - step), most = std::min(most, room.hi - step);
-    }
-    if (interval_count_ < 2 || random.below(2) == 0) return;
-    const double step = draw_step(slope, curvature, {least, most});
-    for (Index a = 0; a < interval_count_; ++a) x_[intervals_[a]] += step;
   }
 
   const Table& table_;
+  const Mixture& mixture_;
   Index cols_;
   LaneKernels kernels_ = kernels().lanes;
-  Buffer<Lanes> means_, precisions_, offset_, pull_, factor_, shift_, shock_, variances_;
-  Lanes log_weights_, distance_;
-  double freedom_ = 0;
-  const double *effects_ = nullptr, *lo_ = nullptr, *hi_ = nullptr;
+  RowState state_;
+  Random* random_ = nullptr;
+  Record record_;
+  const double *lo_ = nullptr, *hi_ = nullptr;
+  Buffer<Lanes> offset_, pull_, factor_, shift_;
+  Lanes distance_, log_root_, odds_;
+  double spread_ = 0;
   std::vector<double> base_, x_;
   std::vector<Index> missing_, intervals_, place_;
   std::vector<double> inverse_, moves_;
   Index missing_count_ = 0, interval_count_ = 0;
+};
+
+// A step is one long chain of divisions, roots and logarithms, which leaves the processor idle. So
+// several rows go through each stage before any goes on to the next.
+class RowSampler {
+ public:
+  explicit RowSampler(const Table& table) : table_(table), mixture_(table.cols) {
+    for (std::size_t r = 0; r < kTogether; ++r) steps_.emplace_back(table, mixture_);
+  }
+  RowSampler(const RowSampler&) = delete;
+
+  void use(const Components& components) { mixture_.assign(components); }
+
+  // Takes the steps, which are of different rows, and calls done(row, its RowStep) after each.
+  template <class Done>
+  void step(std::span<const RowTask> tasks, bool keep_components, Done done) {
+    for (std::size_t first = 0; first < tasks.size(); first += kTogether) {
+      const auto rows = std::span(steps_).first(std::min(kTogether, tasks.size() - first));
+      for (std::size_t r = 0; r < rows.size(); ++r) rows[r].load(tasks[first + r]);
+      advance(rows, keep_components);
+      for (std::size_t r = 0; r < rows.size(); ++r) done(tasks[first + r].row, rows[r]);
+    }
+  }
+
+ private:
+  static constexpr std::size_t kTogether = 4;
+
+  void advance(std::span<RowStep> rows, bool keep_components) const {
+    for (RowStep& row : rows) row.pull();
+    if (table_.witnesses != Witnesses::kNone) {
+      for (RowStep& row : rows) row.review_outliers();
+    }
+    for (RowStep& row : rows) row.sort_cells();
+    for (RowStep& row : rows) row.integrate_missing();
+    if (!keep_components) {
+      for (RowStep& row : rows) row.weigh_components();
+      for (RowStep& row : rows) row.draw_component();
+    }
+    for (RowStep& row : rows) row.draw_weight();
+    for (RowStep& row : rows) row.draw_missing();
+    for (RowStep& row : rows) row.draw_intervals();
+  }
+
+  const Table& table_;
+  Mixture mixture_;
+  std::vector<RowStep> steps_;
 };
 
 }  // namespace ivmf

@@ -49,7 +49,7 @@ class Random {
     if (!(lo < hi)) return lo;
     if (-lo > hi) return -truncated_normal(-hi, -lo);
     const double mode = std::max(lo, 0.0);
-    const double rate = mode == 0 ? 1 : mode / 2 + std::hypot(mode / 2, 1.0);
+    const double rate = mode > 1e9 ? mode : mode / 2 + std::sqrt(mode * mode / 4 + 1);
     while (true) {
       if ((hi - lo) * rate < 2) {
         const double x = lo + (hi - lo) * uniform();
@@ -69,7 +69,9 @@ class Random {
     const double d = shape - 1.0 / 3, c = 1 / std::sqrt(9 * d);
     while (true) {
       const double x = normal(), root = 1 + c * x, v = root * root * root;
-      if (root > 0 && accept(d * (v - 1 - std::log(v)) - x * x / 2)) return d * v;
+      if (root <= 0) continue;
+      const double u = uniform(), squeeze = 1 - 0.0331 * (x * x) * (x * x);
+      if (u <= squeeze || std::log(u) <= x * x / 2 - d * (v - 1 - std::log(v))) return d * v;
     }
   }
 

@@ -152,13 +152,31 @@ void log_determinant(const Lanes* l, Index n, Lanes* out) {
   for_each_slice(body, l, out);
 }
 
-double odds(const Lanes* log_weight, double power, const Lanes* base, Lanes* out) {
+void marginalise(const Lanes* a, const Lanes* y, const Index* picks, Index n, Marginal out) {
+  const auto gather = [&](Slice a, Slice y, Slice l, Slice shift) {
+    for (Index i = 0; i < n; ++i) {
+      for (Index j = 0; j <= i; ++j) l.row(i)[j] = a.row(picks[i])[picks[j]];
+      shift[i] = y[picks[i]];
+    }
+  };
+  for_each_slice(gather, a, y, out.factor, out.shift);
+  factor(out.factor, n);
+  solve_transposed(out.factor, n, out.shift);
+  log_determinant(out.factor, n, out.log_root);
+  const auto shorten = [&](Slice shift, Slice distance) {
+    distance[0] = max(distance[0] - dot(shift, shift, n), Doubles{});
+  };
+  for_each_slice(shorten, out.shift, out.distance);
+}
+
+double odds(const Lanes* log_weight, const Lanes* log_root, double power, double freedom,
+            const Lanes* distance, Lanes* out) {
   double top = -kInfinity;
-  const auto weigh = [&](Slice log_weight, Slice base, Slice out) {
-    out[0] = log_weight[0] - power * logarithm(base[0]);
+  const auto weigh = [&](Slice log_weight, Slice log_root, Slice distance, Slice out) {
+    out[0] = log_weight[0] - log_root[0] - power * logarithm(freedom + distance[0]);
     top = max(top, -min_lane<double>(-out[0]));
   };
-  for_each_slice(weigh, log_weight, base, out);
+  for_each_slice(weigh, log_weight, log_root, distance, out);
   for_each_slice([&](Slice out) { out[0] = exponential(out[0] - top); }, out);
   return top;
 }
@@ -167,7 +185,8 @@ double odds(const Lanes* log_weight, double power, const Lanes* base, Lanes* out
 
 constexpr LaneKernels kLaneKernels = {
     lanes::pull,   lanes::factor, lanes::solve,           lanes::solve_transposed,
-    lanes::divide, lanes::square, lanes::log_determinant, lanes::odds};
+    lanes::divide, lanes::square, lanes::log_determinant, lanes::marginalise,
+    lanes::odds};
 
 }  // namespace
 }  // namespace ivmf
