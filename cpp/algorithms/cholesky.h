@@ -13,7 +13,7 @@ namespace ivmf {
 using Numbers = std::vector<double>;
 
 inline double inner(std::span<const double> a, std::span<const double> b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0);
 }
 
 // A symmetric matrix, of which only the lower triangle is kept up.

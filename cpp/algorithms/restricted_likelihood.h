@@ -74,11 +74,11 @@ class RestrictedLikelihood {
         p_(table.coefficients()),
         room_(round_up(table.samples, kCellPadding)),
         design_(p_ * room_),
+        bends_(room_),
+        scratch_(likelihood_scratch(room_, p_ + 2)),
         lo_(room_),
         hi_(room_),
-        blur_(room_),
-        bends_(room_),
-        scratch_(likelihood_scratch(room_, p_ + 2)) {}
+        blur_(room_) {}
 
   // Takes up a column. Returns whether it has enough cells to show a variance. For independent
   // cells of which some are censored, REML's term waits for `restrict`.
@@ -213,7 +213,8 @@ class RestrictedLikelihood {
       if (std::ssize(rows_) > starts_.back()) starts_.push_back(std::ssize(rows_));
     }
     const Index count = std::ssize(rows_), stride = round_up(count, kCellPadding);
-    for (Numbers* each : {&design_, &lo_, &hi_, &blur_}) std::ranges::fill(*each, 0);
+    std::fill_n(design_.data(), p_ * room_, 0);
+    for (Numbers* each : {&lo_, &hi_, &blur_}) std::ranges::fill(*each, 0);
     for (Index c = 0; c < count; ++c) {
       const Index i = rows_[c];
       lo_[c] = lo[i], hi_[c] = hi[i];
@@ -236,8 +237,8 @@ class RestrictedLikelihood {
 
   const Regressions& table_;
   const Index p_, room_;
-  Numbers design_, lo_, hi_, blur_, bends_, row_;
-  Buffer<double> scratch_;
+  Buffer<double> design_, bends_, scratch_;
+  Numbers lo_, hi_, blur_, row_;
   std::vector<Index> rows_, starts_;
   RegressionCells cells_{};
 

@@ -40,8 +40,30 @@ struct Evaluation {
     for (Index k = 0; k < p; ++k) {
       out.gradient[k] += sum_of_products(regressor(k), e);
       information(p, k) -= sum_of_products(regressor(k), eh);
-      for (Index j = 0; j <= k; ++j) {
-        information(k, j) -= sum_of_products(regressor(k), regressor(j), ee);
+    }
+    for (Index top = 0; top < p; top += kTile) {
+      for (Index left = 0; left <= top; left += kTile) add_information(top, left);
+    }
+  }
+
+  // Adds to a square of the information, whose sums share their loads and run side by side.
+  static constexpr int kTile = kRegisters == 32 ? 4 : 3;
+  IVMF_INLINE void add_information(Index top, Index left) const {
+    Doubles sums[kTile][kTile] = {};
+    for (Index c = 0; c < cells.stride; c += kWidth) {
+      Doubles bent[kTile];
+      IVMF_UNROLL for (int i = 0; i < kTile; ++i) {
+        bent[i] = load(regressor(min(top + i, p - 1)) + c) * load(ee + c);
+      }
+      IVMF_UNROLL for (int j = 0; j < kTile; ++j) {
+        const Doubles x = load_once(regressor(min(left + j, p - 1)) + c);
+        IVMF_UNROLL for (int i = 0; i < kTile; ++i) sums[i][j] += bent[i] * x;
+      }
+    }
+    IVMF_UNROLL for (int i = 0; i < kTile; ++i) {
+      IVMF_UNROLL for (int j = 0; j < kTile; ++j) {
+        if (top + i < p && left + j <= top + i)
+          information(top + i, left + j) -= sum_lanes<double>(sums[i][j]);
       }
     }
   }

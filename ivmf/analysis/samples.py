@@ -120,7 +120,7 @@ class Samples:
     def _classes(self, label: Any) -> "pd.Series[Any]":
         """Return a measurement that takes a few values, such as 0 and 1."""
         cells = pd.arrays.IntervalArray(self.column(label))
-        if len(cells.unique()) > MOST_CLASSES or (cells.length > 0).any():
+        if (cells.length > 0).any() or len(cells.left.unique()) > MOST_CLASSES:
             raise ValueError(
                 f"{label!r} is a measurement that is censored or has many values, and so makes no "
                 "groups: use analysis.regress or analysis.correlation"

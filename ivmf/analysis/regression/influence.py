@@ -37,6 +37,7 @@ class Whitened:
     """
 
     basis: Floats  # orthonormal, and 0 in the rows that a column lacks
+    leverages: Floats
     rotation: Floats  # It takes the design's contrasts to that basis.
     residuals: Floats
     hidden: Floats  # the variance of each error, given its cell
@@ -65,9 +66,10 @@ class Whitened:
         basis = design @ rotation
         residuals = residuals - (basis @ (basis.mT @ residuals[..., None]))[..., 0]
         df = known.sum(axis=1) - is_spanned.sum(axis=1)
-        variance = np.sum(residuals**2 + hidden * (1 - np.sum(basis**2, axis=2)), axis=1) / df
+        leverages = np.einsum("cnk,cnk->cn", basis, basis)
+        variance = np.sum(residuals**2 + hidden * (1 - leverages), axis=1) / df
         scale = variance[:, None]
-        return cls(basis, rotation, residuals / np.sqrt(scale), hidden / scale, df)
+        return cls(basis, leverages, rotation, residuals / np.sqrt(scale), hidden / scale, df)
 
     def scatter(self, contrasts: Floats, units: Subjects | None) -> Scatter:
         """Return the sandwich variance of some contrasts, on average. No `units` means the rows."""
@@ -82,8 +84,12 @@ class Whitened:
         weights = by_unit(row_weights)
 
         # The fit absorbs some of a unit's error, so its squared contribution is scaled up.
-        absorbed = np.stack([by_unit(self.basis * each[..., None]) for each in directions], 2)
-        left = weights - np.einsum("cudk,cudk->cu", absorbed, absorbed)
+        scale: Floats | float = 1.0
+        if units:
+            absorbed = np.stack([by_unit(self.basis * each[..., None]) for each in directions], 2)
+            left = weights - np.einsum("cudk,cudk->cu", absorbed, absorbed)
+        else:
+            absorbed, scale, left = self.basis[:, :, None], weights, weights * (1 - self.leverages)
         is_shown = left > _NOTHING * np.maximum(weights, _NOTHING)
         correction = np.where(is_shown, weights / left, 0)
         squares = correction * sum(by_unit(each * self.residuals) ** 2 for each in directions)
@@ -93,7 +99,7 @@ class Whitened:
         ratio = 1 + (squares.sum(axis=1) - shown) / np.maximum(shown, _LEAST_SHOWN)
 
         # The degrees of freedom are 2 / the variance that this sum would have under the model.
-        absorbed *= np.sqrt(correction)[..., None, None]
+        absorbed = absorbed * np.sqrt(correction * scale)[..., None, None]
         stacked = absorbed.reshape(len(absorbed), -1, absorbed.shape[-1])
         within = np.sum(correction**2 * weights * (2 * left - weights), axis=1)
         products = stacked.mT @ stacked

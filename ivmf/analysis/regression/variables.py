@@ -25,8 +25,7 @@ def as_variable(column: "pd.Series[Any]", as_classes: bool = False) -> "pd.Serie
 
     A date counts in years from the mean date, a duration in days, and a range as its midpoint.
     """
-    if isinstance(column.dtype, pd.IntervalDtype):
-        column = _midpoints(column)
+    column = _midpoints(column)
     if not as_classes and (dates := read_dates(column)) is not None:
         return pd.Series((dates - dates.mean()) / _YEAR, dtype=float)
     if not as_classes and column.dtype.kind == "m":
@@ -44,8 +43,10 @@ def as_variable(column: "pd.Series[Any]", as_classes: bool = False) -> "pd.Serie
 
 
 def _midpoints(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    cells = pd.arrays.IntervalArray(column)
-    middles = pd.Series(cells.mid, dtype=float, name=column.name)
+    """Replace any intervals, which pandas tells apart in quadratic time if they are points."""
+    if not isinstance(column.dtype, pd.IntervalDtype):
+        return column
+    middles = pd.Series(pd.arrays.IntervalArray(column).mid, dtype=float, name=column.name)
     if censored := int(np.isinf(middles).sum()):
         raise ValueError(
             f"{column.name!r} has {censored:,} censored cells, so it can be an outcome but cannot "
@@ -56,7 +57,7 @@ def _midpoints(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def periods(column: "pd.Series[Any]") -> Integers | None:
     """Split dates or years into periods that each have as many of them, and return the rows'."""
-    if (dates := read_dates(column)) is not None:
+    if (dates := read_dates(column := _midpoints(column))) is not None:
         column = dates.dt.floor("D")
     elif words_of(column.name)[-1:] not in (["year"], ["yr"]):
         return None
@@ -73,6 +74,8 @@ def is_dates(column: "pd.Series[Any]") -> bool:
 
 def read_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
     """Return a column of dates as such, or None if it holds something else."""
+    if isinstance(column.dtype, pd.IntervalDtype):
+        return None
     if column.dtype.kind == "M":
         return pd.to_datetime(column, utc=True)
     if column.dtype.kind in "biufm":
