@@ -99,11 +99,12 @@ def frame_ends(frame: Any) -> tuple[Floats, Floats]:
     doubles = np.array([dtype is np.dtype(float) for dtype in dtypes], bool)
     if doubles.any():  # They come at once, as a column at a time takes 20 µs each.
         lo[:, doubles] = hi[:, doubles] = frame.iloc[:, doubles].to_numpy()
-    bare = frame.copy(deep=False)
-    bare.attrs = {}  # pandas would give each column a deep copy, of every column's unit.
-    names = frame.columns.tolist()
-    for j in np.flatnonzero(~doubles).tolist():
-        left, right = column_ends(names[j], bare.iloc[:, j])
+    others = frame.iloc[:, ~doubles] if doubles.any() else frame
+    if others.attrs:  # pandas would give each column a deep copy, of every column's unit.
+        others = others.copy(deep=False)
+        others.attrs = {}
+    for j, (name, column) in zip(np.flatnonzero(~doubles).tolist(), others.items(), strict=True):
+        left, right = column_ends(name, column)
         lo[:, j] = round_toward(left, np.float64, -np.inf)
         hi[:, j] = round_toward(right, np.float64, np.inf)
     return checked_ends(lo, hi, place=place)

@@ -89,7 +89,10 @@ def _sample(cells: Cells, shares: Floats) -> Cells:
         cuts = np.minimum(np.ceil(n_folds * shares), n_folds).astype(np.uint8)
         cells = cells[folds < (cuts[cells.cols] if np.ptp(cuts) else cuts[0])]
     whole = cells.gathered()
-    return whole[np.lexsort((whole.hi, whole.lo, whole.stand_ins(), whole.cols))]
+    # Two sorts of one key each are several times as quick as a lexsort.
+    ranks = np.unique(whole.stand_ins(), return_inverse=True)[1]
+    sides = np.isfinite(whole.lo) + 2 * np.isinf(whole.hi)  # under a limit, two-sided, or over one
+    return whole[np.argsort((whole.cols * np.int64(len(whole)) + ranks) * 4 + sides)]
 
 
 def sample_columns(cells: Cells, size: Integers | int, of: Integers | None = None) -> Cells:

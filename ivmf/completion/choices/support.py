@@ -76,18 +76,27 @@ def _usual_lowest(cells: Cells, layout: Layout) -> Floats:
 def _usual_highest(data: Dataset, amounts: Mask) -> Floats:
     """Return 100 for percentages and 1 for fractions, unless a value is above that."""
     cells, highest = data.cells, np.full(len(amounts), np.inf)
-    names = [f"{name} {data.units.get(name, '')}" for name in data.cols.names.tolist()]
-    texts = [" ".join(words_of(name)) + "%" * ("%" in name) for name in names] + [""]
     # A value over a limit of 100 is over 100.
     greatest = cells.extreme(
         np.maximum, np.where(np.isinf(cells.hi), np.nextafter(cells.lo, np.inf), cells.hi), -np.inf
     )
+    texts = _texts(data, (amounts & (greatest <= max(_SHARES)))[:-1])
     for top, words in _SHARES.items():
-        possible = amounts & (greatest <= top)
-        named = np.array([bool(words.search(text)) for text in texts])
+        possible, named = amounts & (greatest <= top), np.zeros_like(amounts)
+        named[[at for at, text in texts.items() if words.search(text)]] = True
         near = (possible & ~named & (greatest >= 0.9 * top))[:-1]
         highest[(possible & named) | np.append(_stop_at(cells, top, near), False)] = top
     return highest
+
+
+def _texts(data: Dataset, columns: Mask) -> dict[int, str]:
+    """Return the words of these columns' names and units, by position. A number has none."""
+    if data.cols.names.dtype.kind in "iuf" and not data.units:
+        return {}
+    places = np.flatnonzero(columns).tolist()
+    names = [f"{name} {data.units.get(name, '')}" for name in data.cols.names[columns].tolist()]
+    texts = (" ".join(words_of(name)) + "%" * ("%" in name) for name in names)
+    return dict(zip(places, texts, strict=True))
 
 
 def _stop_at(cells: Cells, top: float, columns: Mask) -> Mask:

@@ -19,6 +19,8 @@ from ivmf.observations import Observations
 
 # Long passes work on this many cells at a time, so that their temporaries stay in cache.
 CHUNK = 1 << 16
+# Positions select faster than a mask does, but take eight times its memory.
+_LONGEST_LISTED = 1 << 22
 
 
 class _Tally(NamedTuple):
@@ -57,6 +59,8 @@ class Cells(Evidence):
         return cls(rows, cols, shape, lo=np.full(len(rows), -np.inf), hi=np.full(len(rows), np.inf))
 
     def __getitem__(self, chosen: Any) -> Self:
+        if isinstance(chosen, np.ndarray) and chosen.dtype == bool and len(self) <= _LONGEST_LISTED:
+            chosen = np.flatnonzero(chosen)
         return replace(super().__getitem__(chosen), rows=self.rows[chosen], cols=self.cols[chosen])
 
     def along(self, axis: int) -> Integers:
