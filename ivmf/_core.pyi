@@ -245,6 +245,7 @@ def draw_rows(
     covariates: _Floats,
     witnesses: int,
     draws: Sequence[dict[str, _Floats]],
+    restarts: _Floats | None,
     steps: int,
     seed: int,
     threads: int,

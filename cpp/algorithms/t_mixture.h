@@ -101,9 +101,10 @@ void condition_rows(const Table& table, std::span<const Components> draws, std::
 
 // Likewise, and also writes the cells' `values`, which are joint within a row and independent
 // between rows. A row with intervals takes about `steps` to forget its start, and again as many in
-// all between the draws.
-void draw_rows(const Table& table, std::span<const Components> draws, Index steps,
-               std::uint64_t seed, HiddenNormals normals, double* values, int threads,
+// all between the draws. It needs none of those if there are `restarts` (draws x intervals, in row
+// order): the values that a chain had in the intervals when each draw was kept.
+void draw_rows(const Table& table, std::span<const Components> draws, const float* restarts,
+               Index steps, std::uint64_t seed, HiddenNormals normals, double* values, int threads,
                const Poll& poll);
 
 }  // namespace ivmf

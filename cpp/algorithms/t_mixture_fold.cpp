@@ -12,22 +12,17 @@ constexpr Index kBlock = 64;
 constexpr Index kSettleMissing = 2, kSettleIntervals = 12;
 
 struct Row {
-  Index hidden = 0, settle = 0;
+  Index hidden = 0, intervals = 0;
   // From the row's rounded cells, so that its result does not depend on where it stands.
   std::uint64_t key = 0;
 
   Row(const Table& table, Index i) {
     for (Index j = 0; j < table.cols; ++j) {
       const Evidence cell = table.evidence(i, j);
-      if (!cell.is_exact()) {
-        ++hidden;
-        settle = std::max(settle, cell.is_missing() ? kSettleMissing : kSettleIntervals);
-      }
+      hidden += !cell.is_exact(), intervals += cell.is_interval();
       key = Random(key, cell.is_exact() ? std::llround(std::numbers::e * cell.lo + 1e3) : 0).bits();
     }
   }
-
-  bool has_intervals() const { return settle == kSettleIntervals; }
 };
 
 // The rows of one block, at their start.
@@ -37,6 +32,7 @@ class Block {
       : first(first),
         end(std::min(table.rows, first + kBlock)),
         sampler(table),
+        table_(table),
         cols_(table.cols),
         values_(kBlock * cols_),
         outliers_(kBlock * cols_) {
@@ -51,10 +47,19 @@ class Block {
     return RowState{values_.data(), outliers_.data(), components_}.row(i - first, cols_);
   }
 
+  // Moves the values in a row's intervals to these.
+  void restart(Index i, const float* values) {
+    for (Index j = 0; j < cols_; ++j) {
+      const Evidence cell = table_.evidence(i, j);
+      if (cell.is_interval()) state(i).values[j] = cell.nearest(*values++);
+    }
+  }
+
   const Index first, end;
   RowSampler sampler;
 
  private:
+  const Table& table_;
   Index cols_;
   Buffer<double> values_;
   Buffer<bool> outliers_;
@@ -89,19 +94,24 @@ struct Visit {
 // Takes each row through the draws, as plan(row, its number, the draw's number) says.
 template <class Plan>
 void follow(const Table& table, std::span<const Components> draws, HiddenNormals normals,
-            double* values, int threads, const Poll& poll, Plan plan) {
+            const float* restarts, double* values, int threads, const Poll& poll, Plan plan) {
   const Index count = std::ssize(draws);
   std::vector<Row> rows;
-  std::vector<Index> starts = {0};
+  std::vector<Index> starts = {0}, intervals_before = {0};
   for (Index i = 0; i < table.rows; ++i) {
     starts.push_back(starts.back() + rows.emplace_back(table, i).hidden * count);
+    intervals_before.push_back(intervals_before.back() + rows.back().intervals);
   }
   for_each_block(table, count + kSettleIntervals, threads, poll, [&](Block& block) {
     std::vector<Visit> visits;
     std::vector<RowTask> tasks;
     for (Index d = 0; d < count; ++d) {
       visits.clear();
-      for (Index i = block.first; i < block.end; ++i) visits.push_back(plan(rows[i], i, d));
+      for (Index i = block.first; i < block.end; ++i) {
+        visits.push_back(plan(rows[i], i, d));
+        if (restarts)
+          block.restart(i, restarts + d * intervals_before.back() + intervals_before[i]);
+      }
       block.sampler.use(draws[d]);
       for (Index left = std::ranges::max(visits, {}, &Visit::steps).steps; left >= 0; --left) {
         tasks.clear();
@@ -127,20 +137,24 @@ void follow(const Table& table, std::span<const Components> draws, HiddenNormals
 
 void condition_rows(const Table& table, std::span<const Components> draws, std::uint64_t seed,
                     HiddenNormals normals, int threads, const Poll& poll) {
-  follow(table, draws, normals, nullptr, threads, poll, [&](const Row& row, Index, Index d) {
-    return Visit{Random(seed + row.key, d), d == 0 ? row.settle : 0};
-  });
+  const auto plan = [&](const Row& row, Index, Index d) {
+    const Index first = row.intervals ? kSettleIntervals : kSettleMissing;
+    return Visit{Random(seed + row.key, d), d == 0 ? first : 0};
+  };
+  follow(table, draws, normals, nullptr, nullptr, threads, poll, plan);
 }
 
-void draw_rows(const Table& table, std::span<const Components> draws, Index steps,
-               std::uint64_t seed, HiddenNormals normals, double* values, int threads,
+void draw_rows(const Table& table, std::span<const Components> draws, const float* restarts,
+               Index steps, std::uint64_t seed, HiddenNormals normals, double* values, int threads,
                const Poll& poll) {
   const Index count = std::ssize(draws);
-  follow(table, draws, normals, values, threads, poll, [&](const Row& row, Index i, Index d) {
-    const Index first = row.has_intervals() ? steps : std::min(steps, row.settle);
-    const Index between = row.has_intervals() ? ceil_div(steps, count) : 0;
+  const auto plan = [&](const Row& row, Index i, Index d) {
+    const bool is_unsettled = row.intervals && !restarts;
+    const Index first = is_unsettled ? steps : std::min(steps, kSettleMissing);
+    const Index between = is_unsettled ? ceil_div(steps, count) : 0;
     return Visit{Random(seed, i * count + d), d == 0 ? first : between};
-  });
+  };
+  follow(table, draws, normals, restarts, values, threads, poll, plan);
 }
 
 }  // namespace ivmf

@@ -16,6 +16,7 @@ struct Evidence {
 
   bool is_exact() const { return lo == hi; }
   bool is_missing() const { return std::isinf(lo) & std::isinf(hi); }
+  bool is_interval() const { return !is_exact() & !is_missing(); }
   double nearest(double value) const { return std::clamp(value, lo, hi); }
 
   // The same evidence about f(value), for a rising linear f.

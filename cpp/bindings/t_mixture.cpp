@@ -93,12 +93,18 @@ py::tuple condition(Array lo, Array hi, Array covariates, int witnesses, Dicts d
   return py::make_tuple(out.centres, out.spreads);
 }
 
-py::tuple draw(Array lo, Array hi, Array covariates, int witnesses, Dicts draws, Index steps,
-               std::uint64_t seed, int threads) {
+py::tuple draw(Array lo, Array hi, Array covariates, int witnesses, Dicts draws,
+               const std::optional<py::array>& restarts, Index steps, std::uint64_t seed,
+               int threads) {
   const Table table = table_of(lo, hi, covariates, witnesses);
+  Index intervals = 0;
+  for (Index c = 0; c < table.rows * table.cols; ++c)
+    intervals += Evidence{table.lo[c], table.hi[c]}.is_interval();
+  const float* kept =
+      restarts ? contiguous<const float>(*restarts, {std::ssize(draws), intervals}) : nullptr;
   const Following out(table, draws);
   py::array values = fill(out.centres.size(), [&](double* to) {
-    draw_rows(table, out.draws, steps, seed, out.normals, to, checked_threads(threads),
+    draw_rows(table, out.draws, kept, steps, seed, out.normals, to, checked_threads(threads),
               SignalPoll());
   });
   return py::make_tuple(values.reshape({out.centres.shape(0), out.centres.shape(1)}), out.centres,
@@ -113,8 +119,8 @@ void bind_t_mixture(py::module_& module) {
              "groups"_a, "rounding"_a, "chains"_a, "seeds"_a, "number"_a, "warming"_a, "threads"_a);
   module.def("condition_rows", condition, "lo"_a, "hi"_a, "covariates"_a, "witnesses"_a, "draws"_a,
              "seed"_a, "threads"_a);
-  module.def("draw_rows", draw, "lo"_a, "hi"_a, "covariates"_a, "witnesses"_a, "draws"_a, "steps"_a,
-             "seed"_a, "threads"_a);
+  module.def("draw_rows", draw, "lo"_a, "hi"_a, "covariates"_a, "witnesses"_a, "draws"_a,
+             "restarts"_a, "steps"_a, "seed"_a, "threads"_a);
 }
 
 }  // namespace ivmf

@@ -132,12 +132,17 @@ class Imputations:
             self.scaled if self.varying.all() else long_axis_first(self.scaled[..., self.varying])
         )
 
+    @cached_property
+    def _roles(self) -> "pd.Series[str]":
+        roles: pd.Series[str] = self.model.columns_["role"]
+        return roles
+
     def whole(self, columns: Iterable[Any], copies: int = 1) -> pd.DataFrame:
         """Return these measurements among the other columns, which are repeated `copies` times."""
         ordered = list(map(pd.Series, columns))
         for at, other in self._training.others.items():
             ordered.insert(at, pd.concat([other] * copies, ignore_index=True))
-        return pd.concat(ordered, axis=1).set_axis(self.model.columns_.index, axis=1)
+        return pd.concat(ordered, axis=1).set_axis(self._roles.index, axis=1)
 
     def position(self, column: Any) -> int:
         """Return the place of a column among the measurements."""
@@ -176,7 +181,7 @@ class Imputations:
         It runs half of the chains, for a third as long, which is as accurate on real tables.
         """
         frame = self.whole(map(interval_column, lo.T, hi.T)).iloc[rows]
-        frame.attrs["roles"] = self.model.columns_["role"].to_dict()
+        frame.attrs["roles"] = self._roles.to_dict()
         frame.attrs["units"] = self.model.units_
         model = clone(self.model).set_params(floor=None, ceiling=None, verbose=False)
         model.set_params(random_state=self.seed % 2**32)
@@ -198,7 +203,8 @@ class Imputations:
         gaps = Cells.missing(
             rows.astype(np.int32), cols.astype(np.int32), self._training.cells.shape
         )
-        centres, spreads = posterior.normals(gaps, self.model._predictor().threads)
+        posterior, own = posterior.about(gaps)
+        centres, spreads = posterior.normals(own, self.model._predictor().threads)
         asked = transform.standardize(transform.onto_scale(replace(gaps, lo=lo, hi=hi)))
         tails = log_ndtr([asked.hi[:, None] - centres, centres - asked.lo[:, None]] / spreads)
         chances = logsumexp(tails, axis=2).min(axis=0) + np.log(2 / centres.shape[1])

@@ -157,8 +157,8 @@ def _enough_rows(table: Imputations) -> Mask:
     return chosen
 
 
-def _run(table: Imputations, trials: list[_Trial], rows: Mask) -> list[Floats]:
-    """Refit these rows, and return the draws of each trial's cells."""
+def _run(table: Imputations, trials: list[_Trial], rows: Mask) -> tuple[list[Floats], Floats]:
+    """Refit these rows. Return the draws of each trial's cells, and the columns' deviations."""
     lo, hi = table.lo.copy(), table.hi.copy()
     for trial in trials:
         at = trial.rows, trial.col
@@ -168,11 +168,11 @@ def _run(table: Imputations, trials: list[_Trial], rows: Mask) -> list[Floats]:
                 trial.sign * trial.limit, trial.col
             )
     draws = table.to_scale(table.refit(lo, hi, rows).draws)
+    deviations = draws.std(axis=1).mean(axis=0)
     if any(trial.along_curve for trial in trials):
         draws = _if_detected(table, draws, trials[0].refit)
-    return [
-        np.maximum(each.sign * draws[:, each.rows[rows], each.col], each.floor) for each in trials
-    ]
+    hidden = [np.maximum(t.sign * draws[:, t.rows[rows], t.col], t.floor) for t in trials]
+    return hidden, deviations
 
 
 def _if_detected(table: Imputations, draws: Floats, refit: int) -> Floats:
@@ -199,9 +199,9 @@ def _coverage(truth: Floats, draws: Floats, floor: float, level: float) -> Float
 
 
 def _judge(
-    table: Imputations, trials: list[_Trial], drawn: list[Floats], level: float
+    table: Imputations, trials: list[_Trial], drawn: list[Floats], unit: float, level: float
 ) -> dict[str, Any]:
-    """Score one column."""
+    """Score one column, whose standard deviation is the `unit`."""
     col, sign, floor = trials[0].col, trials[0].sign, trials[0].floor
     values = np.maximum(
         sign * table.to_scale((table.hi if sign > 0 else table.lo)[:, col], col), floor
@@ -217,7 +217,6 @@ def _judge(
     is_usual = deepest <= truth.mean() <= shallowest
     truth, substitutes, draws = truth[scored], substitutes[scored], draws[:, scored]
     inside = _coverage(truth, draws, floor, level)
-    unit = np.nanmean(table.scaled[:, :, col].std(axis=1))
     errors = (np.nanmean(draws, axis=0) - truth) / unit
     rmse, other = (np.sqrt(np.mean(x**2)) for x in (errors, (substitutes - truth) / unit))
 
@@ -284,14 +283,18 @@ def validate(
     rows = _enough_rows(table)
     plan = [[replace(t, rows=t.rows & rows) for t in column] for column in _plan(table, check)]
     drawn: list[list[Floats]] = [[] for _ in plan]
+    deviations = []
     for refit in range(REFITS):
         if trials := [trial for column in plan for trial in column if trial.refit == refit]:
-            for trial, draws in zip(trials, _run(table, trials, rows), strict=True):
+            hidden, own = _run(table, trials, rows)
+            deviations.append(own)
+            for trial, draws in zip(trials, hidden, strict=True):
                 drawn[trial.col].append(draws)
+    units = pd.DataFrame(deviations, columns=range(len(plan)), dtype=float).median()
     blank = dict.fromkeys(("rmse", "substitution_rmse", "bias", "coverage"), np.nan)
     unchecked = {"check": "none", "cells": 0} | blank | {"flagged": False, "verdict": UNCHECKED}
     lines = [
-        unchecked | (_judge(table, trials, draws, level) if trials else {})
-        for trials, draws in zip(plan, drawn, strict=True)
+        unchecked | (_judge(table, trials, draws, unit, level) if trials else {})
+        for trials, draws, unit in zip(plan, drawn, units, strict=True)
     ]
     return pd.DataFrame(lines, table.columns)

@@ -16,6 +16,8 @@ from ivmf.completion.detection import Curve
 
 # A cell that was set aside is reported if it is this many deviations from its expected value.
 REPORTED_DEVIATIONS = 7
+# So many draws of a cell show its variance to within about a factor of 2.
+TELLING_DRAWS = 16
 # Mixing is judged on this many predictions (Vehtari et al., Bayesian Analysis 16, 2021).
 MONITORED, MOST_R_HAT, LEAST_EFFECTIVE_SIZE = 200, 1.1, 20.0
 
@@ -108,12 +110,16 @@ class Posterior(ABC):
             assured = self.tails.discount(cells, assured, self.tails.credence(cells, centres))
         return assured.clip(cells.lo, cells.hi)
 
-    def _discount(self, values: Floats, cells: Cells, threads: int, power: int) -> None:
+    def _discount(
+        self, values: Floats, cells: Cells, threads: int, power: int, are_draws: bool = False
+    ) -> None:
         """Discount the values in place, or with a `power` of -1 undo that."""
         if not self.tails.caution or np.isinf(self.tails.edges).all():
             return
-        untrusted = np.atleast_2d(values != self.tails.trusted(cells, values))
-        if len(far := np.flatnonzero(untrusted.any(axis=0))):
+        doubted = np.atleast_2d(values != self.tails.trusted(cells, values)).any(axis=0)
+        if are_draws and len(values) >= TELLING_DRAWS:  # They vary at least as their centres do.
+            doubted &= 2 * values.var(axis=0) > self.tails.tolerated(cells)
+        if len(far := np.flatnonzero(doubted)):
             posterior, own = self.about(cells[far])
             credence = posterior.summarise(
                 lambda centres, _, part: self.tails.credence(part, centres), own, threads
@@ -121,18 +127,25 @@ class Posterior(ABC):
             values[..., far] = self.tails.discount(cells[far], values[..., far], credence**power)
 
     def pulled(
-        self, values: Floats, cells: Cells, threads: int, *, undo: bool = False, least: float = 0.0
+        self,
+        values: Floats,
+        cells: Cells,
+        threads: int,
+        *,
+        undo: bool = False,
+        are_draws: bool = False,
     ) -> Floats:
         """Discount and pull in the values of cut cells, in place. Cells are their last axis.
 
-        Nothing is assured of a cell unless more than the `least` share of its values are extreme.
+        Values that `are_draws` show which cells need a look at the whole posterior, which is dear.
         """
         if not undo:
-            self._discount(values, cells, threads, 1)
+            self._discount(values, cells, threads, 1, are_draws)
         shares = self.tails.are_extreme(cells, values).mean(axis=0)
         if len(far := np.flatnonzero(shares)):
             assured = np.array([cells.hi[far], cells.lo[far]])
-            if (often := shares[far] > least).any():
+            # A cell whose mean is extreme has about half its draws there, or more.
+            if (often := shares[far] > 0.2 * are_draws).any():
                 posterior, own = self.about(cells[far[often]])
                 find = partial(self._assured, threads=threads)
                 assured[:, often] = posterior.summarise(find, own, threads)
@@ -184,8 +197,7 @@ class Posterior(ABC):
         values = self.draw_jointly(cells, slots, random, threads)
         if np.isfinite(self.tails.edges).any():
             values = self.tails.stretch(cells, values, self._stretches.T[slots][:, cells.cols])
-        # A cell whose mean is extreme has about half its draws there, or more.
-        return self.pulled(values, cells, threads, least=0.2)
+        return self.pulled(values, cells, threads, are_draws=True)
 
     def deviations(self, measured: Cells, threads: int) -> Floats:
         """Return how many standard deviations each value lies from its prediction."""

@@ -201,8 +201,7 @@ class Predictor:
         return every
 
     def _write(self, cells: Cells, statistic: Statistic | None, out: Floats, first: int) -> None:
-        """Write cells of the rows from `first` on. Exact ones stay as they are."""
-        out[:, cells.rows, cells.cols] = cells.lo
+        """Write the cells that are not exact, of the rows from `first` on."""
         if cells.hi is not cells.lo:
             asked = cells[np.flatnonzero(cells.lo < cells.hi)].as_doubles()
             in_model = replace(asked, rows=asked.rows + np.int32(first))
@@ -228,12 +227,15 @@ class Predictor:
                 rows = np.arange(first + top, first + min(top + height, n), dtype=np.int32)
                 values = model.block(rows, slice(None), self.threads)
                 transform.restore(values, slice(-1), out=out[0, top : top + height])
-            self._write(self._merged(cells), None, out, first)
+            known = self._merged(cells)
+            out[:, known.rows, known.cols] = known.lo
+            self._write(known, None, out, first)
         else:
             for top, known in cells.row_blocks(1 + 32 * CHUNK // (m * (7 + len(out)))):
                 table = self.every_place(known)
                 for parts in self.fit.sums:
                     table = parts.narrow(table)
+                out[:, top : top + table.shape[0]] = table.lo.reshape(table.shape)
                 self._write(table, statistic, out[:, top:], first + top)
                 for parts, matrix in product(self.fit.sums, () if are_ends else out):
                     parts.close(matrix[top : top + table.shape[0]], table, transform.discrete)

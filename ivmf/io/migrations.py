@@ -92,6 +92,7 @@ _RENAMED_IN_3: dict[str, tuple[str, dict[str, str | None]]] = {
 _ADDED_IN_3: dict[str, dict[str, Any]] = {
     "DataRows": {"features": (None, None)},
     "FactorDraws": {"plausible": 0.0, "curve": None},
+    "Imputation": {"restarts": None},
 }
 
 

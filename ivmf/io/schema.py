@@ -314,6 +314,12 @@ def _has_draws(model: Imputation) -> bool:
     return model.n_draws > 0 and (factors is None or factors.cols.shape[2] > model.design.size + 2)
 
 
+def _restarts_suit(model: Imputation) -> bool:
+    if model.restarts is None:
+        return True
+    return model.rows is not None and model.restarts.shape[1] == model.rows.intervals().sum()
+
+
 _PARAMETERS = fields(
     means=_finite("mixtures", "m", COMPONENTS),
     precisions=_finite("mixtures", "triangle", COMPONENTS),
@@ -343,6 +349,9 @@ _IMPUTATION = record(
     row_steps=such_that(count(), lambda steps: 1 <= steps <= 16, "is out of range"),
     seed=count(),
     rows=optional(DENSE_ROWS),
+    restarts=optional(
+        such_that(floats("mixtures", "intervals", core=np.float32), np.isfinite, "is not finite")
+    ),
 )
 
 
@@ -486,7 +495,13 @@ MODELS: dict[str, dict[str, Spec]] = {
         "_feature_priors": _by_side(list, _FEATURE_PRIOR),
     },
     "BayesianImputer": {
-        **_completion(such_that(_IMPUTATION, _has_draws, "has too few draws or factors")),
+        **_completion(
+            such_that(
+                such_that(_IMPUTATION, _has_draws, "has too few draws or factors"),
+                _restarts_suit,
+                "has values for other intervals than its rows have",
+            )
+        ),
         **_SAMPLED,
         "mixture_weight_": _NUMBER,
     },

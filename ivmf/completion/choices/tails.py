@@ -134,14 +134,18 @@ class Tails:
         low, high = self.edges_of(cells) + OUTWARD * self.deviations[cells.cols]
         return values.clip(low, high)
 
+    def tolerated(self, cells: Cells) -> Floats:
+        """Return the variance that the draws' centres may have, for each cell, at no discount."""
+        variances: Floats = (DISAGREEMENT * self.deviations[cells.cols]) ** 2
+        return variances
+
     def credence(self, cells: Cells, centres: Floats) -> Floats:
         """Return the share that counts of each cell's depth beyond what is `trusted`.
 
         It is under 1 if the draws' `centres` vary clearly more than the whole column does: the
         model then knows less of the cell than the column alone tells.
         """
-        tolerated = (DISAGREEMENT * self.deviations[cells.cols]) ** 2
-        shares: Floats = 1 / np.maximum(centres.var(axis=1) / tolerated, 1)
+        shares: Floats = 1 / np.maximum(centres.var(axis=1) / self.tolerated(cells), 1)
         return shares
 
     def discount(self, cells: Cells, values: Floats, credence: Floats) -> Floats:

@@ -21,7 +21,7 @@ def save(path: str | os.PathLike[str], fit: Fit, data: bool, write: Callable[[Fi
     if isinstance(fit.rows, AxisPart):
         _save_parts(path, fit, fit.rows, data, write)
     elif not data:
-        model = replace(fit.model, rows=None) if isinstance(fit.model, Imputation) else fit.model
+        model = fit.model.with_rows(None) if isinstance(fit.model, Imputation) else fit.model
         write(replace(fit, model=model, training=None))
     elif fit.training_rows().n_rows < fit.rows.size:
         raise ValueError(NOT_HELD)

@@ -29,8 +29,10 @@ def sample_imputer(
     seeds = np.random.default_rng(problem.seed).integers(2**63, size=n_chains).tolist()
     rows, runs = model.known_rows()[:-1], list[tuple[float, Sampled]]()
     if weight > 0:
-        mixtures, run = sample_mixtures(rows, problem, choices, seeds)
-        model = replace(model, mixtures=mixtures[_evenly(choices.mixture_draws, len(mixtures))])
+        mixtures, values, run = sample_mixtures(rows, problem, choices, seeds)
+        slots = _evenly(choices.mixture_draws, len(mixtures))
+        restarts = values[slots] if values.size else None
+        model = replace(model, mixtures=mixtures[slots], restarts=restarts)
         i, j = np.ascontiguousarray(run.outliers.T, np.int32)
         suspects = Cells(i, j, problem.cells.shape, lo=rows.lo[i, j], hi=rows.hi[i, j])
         deviations = model.deviations(suspects, problem.threads)

@@ -58,6 +58,10 @@ class DenseRows(Evidence):
         """Return, at the place of each cell that is not measured, its number among those."""
         return np.cumsum(self.lo < self.hi).reshape(self.lo.shape) - 1
 
+    def intervals(self) -> Mask:
+        """Say which cells are censored or ranged."""
+        return self.known() & (self.lo < self.hi)
+
     def select(self, marks: Mask) -> Cells:
         """Return the marked cells, in row order."""
         rows, cols = (index.astype(np.int32) for index in np.nonzero(marks))
@@ -109,11 +113,16 @@ class Mixtures:
         return _core.condition_rows(*rows.arrays, self.witnesses, draws, seed, threads)
 
     def draw(
-        self, rows: DenseRows, seed: int, threads: int, steps: int = SETTLING_STEPS
+        self,
+        rows: DenseRows,
+        seed: int,
+        threads: int,
+        steps: int = SETTLING_STEPS,
+        restarts: Floats | None = None,
     ) -> tuple[Floats, Floats, Floats]:
         """Return a joint draw of those cells under each draw, and then their `normals`."""
         draws = list(map(self._draw, range(len(self))))
-        return _core.draw_rows(*rows.arrays, self.witnesses, draws, steps, seed, threads)
+        return _core.draw_rows(*rows.arrays, self.witnesses, draws, restarts, steps, seed, threads)
 
 
 @dataclass(frozen=True)
@@ -132,6 +141,9 @@ class Imputation(Posterior):
     row_steps: int  # that a row takes to follow the factors from one draw to the next
     seed: int
     rows: DenseRows | None = None
+    # The chains' values in the fitted rows' intervals, as float32: (mixtures, those cells). A draw
+    # that starts from them takes one step, and does not lag behind the parameters.
+    restarts: Floats | None = None
 
     normals_at_once = 1 << 19
 
@@ -155,7 +167,11 @@ class Imputation(Posterior):
         n, m = cells.shape
         terms = np.vstack([self.design.terms(covariates, n), self.design.terms(None, 1)])
         evidence = replace(self.tails.evidence(cells), shape=(n + 1, m))
-        return replace(self, rows=DenseRows.of(evidence, terms))
+        return self.with_rows(DenseRows.of(evidence, terms))
+
+    def with_rows(self, rows: DenseRows | None) -> Self:
+        """Return the model of other rows, or of none. It keeps nothing of the present ones."""
+        return replace(self, rows=rows, restarts=None)
 
     def known_rows(self) -> DenseRows:
         """Return the rows that this predicts for."""
@@ -213,7 +229,7 @@ class Imputation(Posterior):
         copies.lo[hidden], copies.hi[hidden] = -np.inf, np.inf
         asked = replace(cells, rows=numbers.astype(np.int32))
         # A cell that was left out is no faint one.
-        return replace(self.without_curve(), rows=copies)._as_they_stand(asked, threads)
+        return self.without_curve().with_rows(copies)._as_they_stand(asked, threads)
 
     def normals(self, cells: Cells, threads: int) -> tuple[Floats, Floats]:
         """Return each cell's normals given its own interval and its row's other cells."""
@@ -255,7 +271,21 @@ class Imputation(Posterior):
         """Return the posterior of only these cells' rows, and the cells as its own."""
         needed, numbers = np.unique(cells.rows, return_inverse=True)
         own = replace(cells, rows=numbers.astype(np.int32))
-        return replace(self, rows=self.known_rows()[needed]), own
+        return self.with_rows(self.known_rows()[needed]), own
+
+    @cached_property
+    def _interval_numbers(self) -> Integers:
+        """At the place of each interval, its number among the `restarts`, and elsewhere -1."""
+        intervals = self.known_rows().intervals()
+        return np.where(intervals, np.cumsum(intervals).reshape(intervals.shape) - 1, -1)
+
+    def _restarts_of(self, slots: Integers, cells: Cells) -> Floats | None:
+        """Return the `restarts` of these draws, for only the cells' rows."""
+        if self.restarts is None:
+            return None
+        numbers = self._interval_numbers[np.unique(cells.rows)]
+        own: Floats = self.restarts[np.ix_(slots, numbers[numbers >= 0])]
+        return own
 
     def about(self, cells: Cells) -> tuple[Self, Cells]:  # noqa: D102
         return (self, cells) if self._cache else self._of_rows(cells)
@@ -263,30 +293,35 @@ class Imputation(Posterior):
     def draw_jointly(  # noqa: D102
         self, cells: Cells, slots: Integers, random: np.random.Generator, threads: int
     ) -> Floats:
-        posterior, cells = self._of_rows(cells)
+        posterior, own = self._of_rows(cells)
         rows, values = posterior.known_rows(), np.empty((len(slots), len(cells)))
         order = np.argsort(slots, kind="stable")  # Rows then follow one chain after another.
         first, second = np.split(order, [np.count_nonzero(slots < self._n_mixtures)])
         if self.mixtures and len(first):
-            values[first] = _draw_mixtures(
-                self.mixtures[slots[first]], rows, cells, random, threads
-            )
+            mixtures, restarts = self.mixtures[slots[first]], self._restarts_of(slots[first], cells)
+            values[first] = _draw_mixtures(mixtures, restarts, rows, own, random, threads)
         if self.factors and len(second):
             factors, known = self.factors.pick(slots[second] - self._n_mixtures), rows.known()
             with blas_threads(1):
                 factors = factors.draw_rows(
                     rows.select(known), rows.terms, threads, self.row_steps, random
                 )
-            values[second] = factors.draw_jointly(cells, np.arange(len(second)), random, threads)
+            values[second] = factors.draw_jointly(own, np.arange(len(second)), random, threads)
         return values
 
 
 def _draw_mixtures(
-    mixtures: Mixtures, rows: DenseRows, cells: Cells, random: np.random.Generator, threads: int
+    mixtures: Mixtures,
+    restarts: Floats | None,
+    rows: DenseRows,
+    cells: Cells,
+    random: np.random.Generator,
+    threads: int,
 ) -> Floats:
     """Draw some hidden cells of the `rows` under each of the `mixtures`, as (draws, cells)."""
     at = rows.hidden_numbers()[cells.rows, cells.cols]
-    drawn, centres, spreads = mixtures.draw(rows, int(random.integers(2**63)), threads)
+    seed = int(random.integers(2**63))
+    drawn, centres, spreads = mixtures.draw(rows, seed, threads, restarts=restarts)
     values: Floats = drawn.take(at, 0).T
     # The model draws with no regard to the support, or to what a row's sum leaves.
     slot, cell = np.nonzero((values < cells.lo) | (values > cells.hi))

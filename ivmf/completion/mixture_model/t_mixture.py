@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ivmf import _core
 from ivmf._runtime import communicator
 from ivmf._runtime.iteration import State, iterate
-from ivmf._typing import Floats
+from ivmf._typing import Floats, Integers
 from ivmf.completion.choices.sampling import FEWEST_KEPT, ImputerChoices
 from ivmf.completion.data.covariates import Design
 from ivmf.completion.data.dataset import Problem
@@ -34,6 +34,8 @@ _BY_ROW = ("values", "outlier", "component")
 # The rows that a growing chain takes in settle for this many steps before one is kept.
 JOINING_STEPS = 2
 MONITORED_ROWS, JUDGED_DRAWS = 50, 32
+# The values in the intervals are kept with the draws if they take up to 64 MB.
+MOST_RESTARTS = 1 << 24
 # With fewer rows than this, a chain is never split.
 FEWEST_TO_SPLIT = 3 * COMPONENTS
 NORMAL_FREEDOM, FIRST_FREEDOM = 100.0, 8.0
@@ -46,6 +48,7 @@ class MixtureRun(State):
 
     chains: list[MixtureChain]
     draws: dict[str, Floats]
+    restarts: Floats  # Likewise, the values in the rows' intervals.
     keep: int
     end: int
 
@@ -88,13 +91,21 @@ def _split(chain: MixtureChain, terms: Floats, random: np.random.Generator) -> N
         chain[name][:] = chain[name][:, :1]
 
 
-def _keep(run: MixtureRun, step: int) -> None:
-    """Keep the chains' parameters, if this is one of the evenly spaced sweeps up to the end."""
+def _restart_places(rows: DenseRows, order: Integers, n_draws: int) -> Integers:
+    """Return where the intervals are in a chain whose rows have this order, if they are few."""
+    i, j = np.nonzero(rows.intervals())
+    places: Integers = np.argsort(order)[i] * rows.lo.shape[1] + j
+    return places if n_draws * len(places) <= MOST_RESTARTS else places[:0].copy()
+
+
+def _keep(run: MixtureRun, step: int, places: Integers) -> None:
+    """Keep a draw of each chain, if this is one of the evenly spaced sweeps up to the end."""
     count = run.draws["means"].shape[1]
     slot, next_slot = ((step + i - run.keep) * count // (run.end - run.keep) for i in (0, 1))
     if 0 <= slot < next_slot <= count:
         for name, draws in run.draws.items():
             draws[:, slot] = [chain[name] for chain in run.chains]
+        run.restarts[:, slot] = [chain["values"].take(places) for chain in run.chains]
 
 
 def _witnesses(choices: ImputerChoices) -> int:
@@ -153,24 +164,27 @@ def _mixing(
 
 def sample_mixtures(
     rows: DenseRows, problem: Problem, choices: ImputerChoices, seeds: list[int]
-) -> tuple[Mixtures, Sampled]:
-    """Run a chain for each seed. The outliers are all the cells that most chains set aside.
+) -> tuple[Mixtures, Floats, Sampled]:
+    """Run a chain for each seed, and return the draws, their restarts and what the run showed.
 
-    Every process has all the rows, and runs some of the chains.
+    The outliers are all the cells that most chains set aside. Every process has all the rows, and
+    runs some of the chains.
     """
     (n, m), group, threads = rows.lo.shape, communicator.current(), problem.threads
     design, tails, plan = choices.design, choices.tails, choices.schedule
     per_process = -(-len(seeds) // group.size)
     own = seeds[group.rank * per_process :][:per_process]
     order = np.random.default_rng(seeds[0]).permutation(n)
+    count = min(max(-(-choices.mixture_draws // len(seeds)), JUDGED_DRAWS), plan.end - plan.keep)
+    places = _restart_places(rows, order, len(seeds) * count)
     rows, groups = rows[order], design.groups
     rounding = np.where(tails.fully_censored[:-1], FULLY_CENSORED_VARIANCE, _rounding(rows))
-    count = min(max(-(-choices.mixture_draws // len(seeds)), JUDGED_DRAWS), plan.end - plan.keep)
     chains, parameters = [_start(rows, design) for _ in own], shapes(m, design.size).items()
     room: dict[str, Floats] = {
         name: np.zeros((len(own), count, *size)) for name, size in parameters
     }
-    run = MixtureRun(chains=chains, draws=room, keep=plan.keep, end=plan.end)
+    restarts = np.zeros((len(own), count, len(places)), np.float32)
+    run = MixtureRun(chains=chains, draws=room, restarts=restarts, keep=plan.keep, end=plan.end)
 
     def kept() -> dict[str, Floats]:
         return {name: group.concatenate(draws) for name, draws in run.draws.items()}
@@ -194,7 +208,7 @@ def sample_mixtures(
                 *used.arrays, witnesses, groups, rounding, views, own, step, warming, threads
             )
             run.losses.append(float(_residual_variances(run.chains[0], size).mean()))
-            _keep(run, step)
+            _keep(run, step, places)
         if step + 1 == run.end:
             mixing = _mixing(kept(), rows, choices, seeds[0], threads)
             run.converged = mixing.ok
@@ -206,6 +220,5 @@ def sample_mixtures(
     variances = np.reshape([_residual_variances(chain, n) for chain in run.chains], (-1, m))
     noise = np.append(np.sqrt(group.concatenate(variances).mean(axis=0)), 1)
     mixing = mixing or _mixing(kept(), rows, choices, seeds[0], threads)
-    return _pooled(kept(), choices), Sampled(
-        np.array(group.broadcast(run.losses)), mixing, np.argwhere(suspects), noise
-    )
+    shown = Sampled(np.array(group.broadcast(run.losses)), mixing, np.argwhere(suspects), noise)
+    return _pooled(kept(), choices), np.concatenate(group.concatenate(run.restarts)), shown

@@ -60,8 +60,8 @@ def test_grades_and_counts_are_drawn_as_they_occur_and_as_often(model, kind):
     lo, hi = (end[hidden, 0] for end in model.complete_interval())
     assert {*draws.flat, *lo, *hi} <= set(column)
     assert np.mean((lo <= column[hidden]) & (column[hidden] <= hi)) > 0.88
-    for level in range(5):  # The share among 113 hidden cells has a standard error of 0.04.
-        assert np.mean(draws <= level) == pytest.approx(np.mean(column[hidden] <= level), abs=0.1)
+    for level in range(5):  # The gaps fall at random, so they are like the measured cells.
+        assert np.mean(draws <= level) == pytest.approx(np.mean(column[~hidden] <= level), abs=0.07)
         chances = model.predict_proba(np.flatnonzero(hidden), 0, above=level)
         assert chances.mean() == pytest.approx(np.mean(draws > level), abs=0.02)
 

@@ -99,7 +99,9 @@ def test_a_component_that_drifts_under_a_limit_takes_no_answer_with_it():
     model = BayesianImputer(floor={0: -0.7}, max_iter=100, random_state=0).fit(X)
     # No measured cell holds the dim rows' components, so chains can end as far apart as this.
     means = model._fit.model.mixtures.parameters["means"]
-    means[:, 0] -= (means[:, 1] > 1) * np.geomspace(10, 100, len(means))[:, None]
+    drifts = np.geomspace(10, 100, len(means))[:, None]
+    means[:, 0] -= (means[:, 1] > 1) * drifts
+    model._fit.model.restarts[:, : dim.sum()] -= drifts
 
     estimates, lo, hi = (each[dim, 0] for each in (model.complete(), *model.complete_interval()))
     assert np.median(estimates) == pytest.approx(-1.5, abs=X[:, 0].std())

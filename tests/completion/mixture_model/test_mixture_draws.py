@@ -1,14 +1,17 @@
 """Rows drawn from a mixture of multivariate t whose parameters are known."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
+import ivmf
+from ivmf.completion.mixture_model import t_mixture
 from ivmf.completion.mixture_model.imputation import COMPONENTS, MEASURED_CELLS, DenseRows, Mixtures
 
 INF = np.inf
 
 
-def draws(means, covariances, freedom, lo, hi, count, among=1):
+def draws(means, covariances, freedom, lo, hi, count, among=1, restarts=None):
     """Draw one row's hidden cells, as (count, cells, among), with components of equal shares."""
     precisions = np.linalg.inv(covariances)
     parameters = {
@@ -24,7 +27,7 @@ def draws(means, covariances, freedom, lo, hi, count, among=1):
     ends = (np.tile(np.array(end, float), (count, 1)) for end in (lo, hi))
     lo, hi = ends
     rows = DenseRows(np.empty((count, 0)), lo=lo, hi=hi)
-    return mixtures[[0] * among].draw(rows, 0, 1)[0].reshape(count, -1, among)
+    return mixtures[[0] * among].draw(rows, 0, 1, restarts=restarts)[0].reshape(count, -1, among)
 
 
 def test_hidden_cells_have_the_distribution_that_rejection_gives(kernel):
@@ -53,6 +56,40 @@ def test_hidden_cells_have_the_distribution_that_rejection_gives(kernel):
         for each in (first, last):
             assert stats.ks_2samp(each, exact @ direction).pvalue > 0.001
         assert abs(np.corrcoef(before, last)[0, 1]) < 0.15
+
+
+def test_rows_that_restart_from_exact_draws_stay_exact_where_steps_alone_would_lag():
+    # The two cells are nearly opposite, so each holds the other still.
+    covariance, count = np.array([[1, -0.999], [-0.999, 1]]), 2000
+    same = np.zeros((COMPONENTS, 2)), np.tile(covariance, (COMPONENTS, 1, 1))
+    exact = stats.multivariate_t([0, 0], covariance, 10, seed=0).rvs(4 * count)
+    exact = exact[(exact < 2).all(axis=1)]
+    restarts = np.float32(exact[: 2 * count]).reshape(2, -1)
+    warm, cold = (
+        draws(*same, 10, [-INF, -INF], [2, 2], count, 2, each)[:, 0].T for each in (restarts, None)
+    )
+    others = exact[2 * count :, 0]
+    assert all(stats.ks_2samp(each, others).pvalue > 0.001 for each in warm)
+    assert abs(np.corrcoef(warm)[0, 1]) < 0.1
+    assert cold.std() < 0.6 * others.std()
+
+
+@pytest.mark.parametrize("room", [t_mixture.MOST_RESTARTS, 0])
+def test_each_row_is_drawn_near_its_own_value_with_and_without_restarts(
+    room, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(t_mixture, "MOST_RESTARTS", room)
+    random = np.random.default_rng(0)
+    truth = random.normal(size=(2500, 1)) + random.normal(0, 0.1, (2500, 4))
+    model = ivmf.BayesianImputer(floor={0: -0.5, 1: 0}, random_state=0)
+    drawn = model.fit(truth.clip([-0.5, 0, -INF, -INF])).sample(20)
+    assert (model._fit.model.restarts is not None) == bool(room)
+    assert (drawn.mean(axis=0) - truth)[truth[:, 1] < 0, 1].std() < 0.15
+
+    model.save(path := tmp_path / "model.npz", data=True)
+    np.testing.assert_array_equal(ivmf.load(path).sample(20), drawn)
+    model.save(path)
+    assert ivmf.load(path)._fit.model.restarts is None
 
 
 def test_an_outlier_that_only_shows_once_a_missing_value_is_filled_is_set_aside():
