@@ -23,10 +23,15 @@ void sparse_times_panel(SparseRows a, SparsePanels panels) {
         numbers[k] = by_row.data[i * by_row.row_stride + k * by_row.col_stride];
       IVMF_UNROLL for (int v = 0; v < kVectors; ++v) own[v] = load(line(numbers, 0, v));
     } else {
-      for (Index c = first; c < end; ++c) {
-        IVMF_UNROLL for (int v = 0; v < kVectors; ++v) own[v] +=
+      const auto add = [&](Index c, Vector<double>* sums) IVMF_INLINE_LAMBDA {
+        IVMF_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] +=
             a.values[c] * load(line(panels.in, a.cols[c], v));
-      }
+      };
+      Vector<double> odd[kVectors] = {};  // Two sums run side by side.
+      Index c = first;
+      for (; c + 1 < end; c += 2) add(c, own), add(c + 1, odd);
+      if (c < end) add(c, own);
+      IVMF_UNROLL for (int v = 0; v < kVectors; ++v) own[v] += odd[v];
     }
 
     if constexpr (kForm == kPlainProduct) {

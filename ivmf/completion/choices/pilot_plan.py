@@ -77,7 +77,7 @@ def decide_factor_model(
     plausible = 0.0
     if outliers and is_one_quantity and not layout.is_narrow:
         plausible, why["outliers"] = choose_plausible(data.cells, common)
-    vectors, why["pattern"] = choose_pattern(problem, pattern, layout.is_narrow)
+    scores, why["pattern"] = choose_pattern(problem, pattern, layout.is_narrow)
     lengths, why["sweeps"] = choose_run_lengths(max_iter, RUN_LENGTHS, cells.size)
     terms = sum(each.terms.shape[1] for each in data.features if each)
     ladder = choose_ladder(
@@ -110,7 +110,7 @@ def decide_factor_model(
         tails=tails,
         outliers=outliers,
         plausible=plausible,
-        pattern_vectors=vectors,
+        pattern=scores,
         run_lengths=lengths,
         mixed_share=0.9,
         burn_in=burn_in,

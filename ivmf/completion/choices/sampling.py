@@ -22,7 +22,7 @@ from ivmf.completion.data.covariates import Design
 from ivmf.completion.data.dataset import Dataset, Problem
 from ivmf.completion.data.distributed import whole_frame
 from ivmf.completion.data.evidence import Interpretation
-from ivmf.completion.data.pattern import Pattern
+from ivmf.completion.data.pattern import Pattern, Scores
 
 # A matrix with fewer known cells than this share holds ratings or the like, and no outlier.
 LEAST_DENSITY_FOR_OUTLIERS = 0.1
@@ -73,7 +73,7 @@ class FactorChoices(Choices):
 
     tails: Tails
     outliers: bool  # Whether a measured cell may be one.
-    pattern_vectors: tuple[int, int]  # How many inform the priors of the rows, and the columns.
+    pattern: Scores | None  # They inform the priors of the rows, or the columns.
     run_lengths: list[int]
     mixed_share: float  # Of the predictions, which must have mixed for a run to end.
     draws_per_chain: int
@@ -134,7 +134,7 @@ def decide_imputer(
         **vars(replace(common, rank=rank)),
         tails=tails,
         outliers=outliers,
-        pattern_vectors=(0, 0),
+        pattern=None,
         run_lengths=lengths,
         # Chains always disagree on the components of some rows, and pooling them is the remedy.
         mixed_share=2 / 3 if weight else 0.9,
@@ -184,23 +184,25 @@ def choose_outliers(cells: Cells, allowed: bool) -> tuple[bool, str]:
 
 def choose_pattern(
     problem: Problem, use: bool | Literal["auto"], is_narrow: bool
-) -> tuple[tuple[int, int], str]:
-    """Return how many vectors of the pattern inform the rows' and the columns' priors, and why."""
+) -> tuple[Scores | None, str]:
+    """Return the scores of the pattern that inform the rows' and the columns' priors, and why."""
     occupied = problem.cells.occupied()
     wanted = BASE_VECTORS + VECTORS_PER_CELL * problem.cells.size / sum(occupied)
     count = int(min(wanted, MOST_VECTORS, min(occupied) // LINES_PER_VECTOR))
     if use != "auto":
-        return (count * use, count * use), f"{count * use} vectors, as pattern={use}"
+        scores = Pattern(problem).scores(count) if count * use else None
+        return scores, f"{count * use} vectors, as pattern={use}"
     if is_narrow or not count:
-        return (0, 0), "not used in a narrow table or a tiny matrix"
+        return None, "not used in a narrow table or a tiny matrix"
     if (pattern := Pattern(problem)).density > MOST_PATTERN_DENSITY:
-        return (0, 0), "not used, as most cells are known"
+        return None, "not used, as most cells are known"
     strengths = [pattern.strength(axis, count) for axis in (0, 1)]
     by_row, by_col = (count * (each >= LEAST_STRUCTURE) for each in strengths)
     if not (by_row or by_col):
-        return (0, 0), "not used, as the cells look missing at random"
+        return None, "not used, as the cells look missing at random"
     why = "as it is {:.1f} and {:.1f} times as strong as chance would make it".format(*strengths)
-    return (by_row, by_col), f"{by_row} vectors for the rows and {by_col} for the columns, {why}"
+    scores = pattern.scores(count, (by_row > 0, by_col > 0))
+    return scores, f"{by_row} vectors for the rows and {by_col} for the columns, {why}"
 
 
 def choose_run_lengths(

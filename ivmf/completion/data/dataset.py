@@ -256,3 +256,8 @@ class Problem:
     verbose: bool = False
     covariates: pd.DataFrame | None = None  # Of all rows, for a model that uses them.
     features: tuple[Features | None, ...] = (None, None)
+
+    def with_unseen(self) -> Self:
+        """Add an unseen row and column, which have no cells."""
+        partition = self.partition.with_unseen()
+        return replace(self, cells=replace(self.cells, shape=partition.shape), partition=partition)

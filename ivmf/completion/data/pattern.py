@@ -22,18 +22,21 @@ ITERATIONS = 2
 
 
 class Scores(NamedTuple):
-    """A process's share of each side's scores. A row's are its unit pattern times `vectors`."""
+    """A process's share of the scores of each side that has any, with its unseen line.
 
-    rows: Floats
-    cols: Floats
-    vectors: Floats
+    A row's are its unit pattern times `vectors`.
+    """
+
+    sides: tuple[Floats | None, Floats | None]
+    vectors: Floats | None
 
 
 class Pattern:
     """The 0/1 matrix of this process's cells, with unit rows and, transposed, with unit columns."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, partition = problem, problem.partition
+        self.problem = problem = problem.with_unseen()
+        partition = problem.partition
         self.groups = partition.over_lines(0), partition.over_lines(1)
         ones = partition.local(problem.cells).pattern()
         self.sides = unit_rows(ones, self.groups[1]), unit_rows(ones.T, self.groups[0])
@@ -48,15 +51,17 @@ class Pattern:
         own = times(self.sides[axis], vectors, self.problem.threads)
         return self.groups[1 - axis].reduce_scatter(own)
 
-    def scores(self, count: int) -> Scores:
+    def scores(self, count: int, wanted: tuple[bool, bool] = (True, True)) -> Scores:
         """Summarise which cells each row and each column has, by leading singular vectors.
 
         The rows' scores span the left singular vectors, so they are the columns' vectors too.
         """
         vectors = self._leading(0, count, ITERATIONS)
-        by_row = self._scores(0, vectors)
-        left = orthonormal(self.groups[1].concatenate(by_row), self.groups[0])
-        return Scores(by_row, self._scores(1, left), vectors)
+        by_row, by_col = self._scores(0, vectors), None
+        if wanted[1]:
+            left = orthonormal(self.groups[1].concatenate(by_row), self.groups[0])
+            by_col = self._scores(1, left)
+        return Scores((by_row, by_col), vectors) if wanted[0] else Scores((None, by_col), None)
 
     @property
     def density(self) -> float:

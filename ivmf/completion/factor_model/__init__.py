@@ -15,7 +15,7 @@ from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Integers
 from ivmf.completion.choices.sampling import FactorChoices
 from ivmf.completion.data.dataset import Problem
-from ivmf.completion.data.pattern import Pattern
+from ivmf.completion.data.pattern import Scores
 from ivmf.completion.detection import Curve
 from ivmf.completion.factor_model.blanks import TrainingBlanks
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
@@ -63,12 +63,15 @@ class FactorModel:
     def __init__(
         self, problem: Problem, choices: FactorChoices, pinned: Floats | None = None
     ) -> None:
-        partition, cells = problem.partition.with_unseen(), choices.tails.evidence(problem.cells)
-        problem = replace(problem, cells=replace(cells, shape=partition.shape), partition=partition)
+        problem = replace(problem, cells=choices.tails.evidence(problem.cells)).with_unseen()
         self.problem, self.pinned = problem, pinned
-        self.priors, self.vectors = _priors(problem, choices)
+        scores, self.vectors = choices.pattern or Scores((None, None), None)
+        self.priors = [
+            Prior() if own is None and features is None else SideInformation(problem, axis, own)
+            for axis, (own, features) in enumerate(zip(scores, problem.features, strict=True))
+        ]
         if pinned is not None and pinned.size:
-            self.priors[1] = EffectsPrior(partition, pinned.shape[1])
+            self.priors[1] = EffectsPrior(problem.partition, pinned.shape[1])
         self.blanks = TrainingBlanks(problem, choices.curve) if choices.curve else None
         # The regressions that serve lines after the fit, by axis and kind, and their sizes.
         self.regressions = {
@@ -184,18 +187,6 @@ def _burn_in(length: int) -> int:
     """Return a third of a run or, if half of it allows, enough to get past the broad priors."""
     settled = WARM_UP + WARM_UP // 4
     return max(length // 3, settled if length >= 2 * settled else 0)
-
-
-def _priors(problem: Problem, choices: FactorChoices) -> tuple[list[Prior], Floats | None]:
-    """Return the priors of the rows and the columns, and any vectors of the rows' pattern."""
-    counts = choices.pattern_vectors
-    found = Pattern(problem).scores(max(counts)) if any(counts) else None
-    scores = [found[axis] if found and counts[axis] else None for axis in (0, 1)]
-    priors = [
-        Prior() if own is None and features is None else SideInformation(problem, axis, own)
-        for axis, (own, features) in enumerate(zip(scores, problem.features, strict=True))
-    ]
-    return priors, found.vectors if found and counts[0] else None
 
 
 def _mixing(run: FactorRun, problem: Problem, share: float) -> Convergence:

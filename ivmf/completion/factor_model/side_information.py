@@ -46,7 +46,9 @@ class Block:
 
     def explained(self, effects: Floats) -> Floats:
         """Return the block's part of each line's mean."""
-        part: Floats = self.covariates @ effects
+        part: Floats = (
+            effects.T @ self.covariates.T
+        ).T  # BLAS is quickest with the thin side first.
         part -= self.centre @ effects
         return part
 
@@ -95,7 +97,7 @@ class Regression:
     ) -> tuple[Floats, Floats, Floats]:
         weighted = lines * self.weights[:, None]
         own = self.weights @ lines, np.einsum("ij,ij->j", weighted, lines)
-        sums = communicator.current().sum(np.vstack([*own, block.covariates.T @ weighted]))
+        sums = communicator.current().sum(np.vstack([*own, (weighted.T @ block.covariates).T]))
         total, squares = sums[0], sums[1] + penalty
         # Shocks are turned onto the axes, so a draw does not depend on the axes' arbitrary signs.
         crossed = sums[2:] - np.outer(block.centre, total)
