@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -98,10 +99,52 @@ def _wide(n: int, m: int) -> Contest:
     )
 
 
+def _forms(n: int) -> Iterator[Contest]:
+    """A variable as users have it, against the same in the form that is quickest to read."""
+    logs, others = _logs(n, 8)
+    table = table_of(logs, np.quantile(logs, 0.3, axis=0), site=others["site"])
+    table.attrs.clear()
+    shares = np.random.default_rng(1).random(n)
+    times = pd.Timestamp("2001-01-01") + pd.to_timedelta((1e7 * shares).round(), "min")
+    forms = {
+        "a measurement": ({"dose": shares}, "a covariate", {"depth": shares}),
+        "times as text": ({"date": times.strftime("%d/%m/%Y %H:%M")}, "datetimes", {"date": times}),
+    }
+
+    def on(variable: dict, _: int) -> np.ndarray:
+        return analysis.regress(table.assign(**variable), *variable)["estimate"].to_numpy()
+
+    for name, (usual, other, quickest) in forms.items():
+        yield Contest(
+            f"Regression of {n:,} x 8 cells on {name}",
+            partial(on, usual),
+            {f"on {other}": partial(on, quickest)},
+            lambda ours, peer: (np.allclose(ours, peer), "the same estimates"),
+        )
+
+
+def _many_classes(classes: int) -> Contest:
+    logs, _ = _logs(n := 15 * classes, 20)
+    table = table_of(logs, np.quantile(logs, 0.3, axis=0), batch=names(np.arange(n) % classes))
+
+    def same_tests(ours: pd.DataFrame, peer: pd.DataFrame) -> tuple[bool, str]:
+        return np.allclose(ours.loc["batch", "p_value"], peer["p_value"]), "the same joint tests"
+
+    return Contest(
+        f"Regression of {n:,} x 20 cells on {classes} classes, with an interval for each",
+        lambda _: analysis.regress(table, "batch", subject=None),
+        {"compare, without those": lambda _: analysis.compare(table, "batch", subject=None)},
+        same_tests,
+    )
+
+
 def regressions(quick: bool) -> Iterator[Contest]:
-    """Without and with a subject, on a narrow and a wider table, and then on a very wide one."""
+    """Without and with a subject, on narrow and wide tables, and on awkward variables."""
     for m in (10,) if quick else (10, 100):
         yield _censored(100, m)
     for m, share in [(10, 0.4)] if quick else [(10, 0.4), (200, 0), (200, 0.4)]:
         yield _with_subjects(12, 8, m, share)
     yield _wide(100, 500 if quick else 20_000)
+    for n, classes in [(500, 10)] + [(50_000, 100)] * (not quick):
+        yield from _forms(n)
+        yield _many_classes(classes)

@@ -123,6 +123,15 @@ def test_a_date_in_any_notation_counts_in_years(dates):
     assert_allclose(numbers(TABLE.assign(date=dates), "date"), years, 1e-5)
 
 
+@pytest.mark.parametrize(
+    "notation", ["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M:%S %p", "%d.%m.%Y  %H:%M +02:00"]
+)
+def test_the_time_of_day_counts(notation):
+    times = pd.Timestamp("2021-03-11") + pd.to_timedelta(ROWS * 7, "h")
+    expected = numbers(TABLE.assign(t=ROWS * 7 / 24 / 365.25), "t")
+    assert_allclose(numbers(TABLE.assign(date=times.strftime(notation)), "date"), expected, 1e-5)
+
+
 def test_dates_and_numbers_can_be_classes():
     table = TABLE.assign(date=np.where(ROWS < 24, "2021-03-01", "2021-09-01"))
     assert regress(table, "C(date)").index[0] == ("C(date)[T.2021-09-01]", "y0")

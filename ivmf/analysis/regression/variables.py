@@ -12,6 +12,7 @@ from ivmf._typing import Integers
 _YEAR = pd.Timedelta(days=365.25)
 _YEAR_FIRST = re.compile(r"\d{4}(?:-\d\d|[-/.]\d\d?[-/.]\d\d?(?:[ T].*)?)")
 _YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)(?: .*)?")
+_DAY_AND_TIME = re.compile(r"(?P<day>.*?)(?: +(?P<time>\d\d?:\d\d.*))?$", re.DOTALL)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _MONTH_NAMED = re.compile(rf"\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}", re.I)
 _SPREADSHEET_DAYS = 10_000, 80_000  # from 1927 to 2119
@@ -82,7 +83,7 @@ def read_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
         return _numbered_dates(column)
     if (notation := _notation(texts := _texts(column))) is None:
         return None
-    dates = _in_either_order(texts) if notation == _YEAR_LAST else _parsed(texts, day_first=False)
+    dates = _year_last(texts) if notation == _YEAR_LAST else _parsed(texts, day_first=False)
     if dates is None:
         raise ValueError(
             f"the dates in {column.name!r}, such as {texts.iloc[0]!r}, do not show whether the day "
@@ -125,6 +126,16 @@ def _notation(texts: "pd.Series[str]") -> re.Pattern[str] | None:
 
 def _parsed(texts: "pd.Series[str]", *, day_first: bool) -> "pd.Series[pd.Timestamp]":
     return pd.to_datetime(texts, format="mixed", errors="coerce", utc=True, dayfirst=day_first)
+
+
+def _year_last(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp] | None":
+    """pandas is slow with such dates, so each day is read once, and apart from its times."""
+    parts = texts.str.extract(_DAY_AND_TIME)
+    codes, days = pd.factorize(parts["day"])
+    if (dates := _in_either_order(pd.Series(days, dtype=object))) is None:
+        return None
+    times = _parsed("1970-01-01 " + parts["time"].fillna("00:00"), day_first=False)
+    return pd.Series(dates.array[codes], texts.index) + (times - pd.Timestamp(0, tz="UTC"))
 
 
 def _in_either_order(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp] | None":
