@@ -52,6 +52,7 @@ class Imputations:
         self.model = copy(model)  # The original is free to be fitted again, or deleted.
         self._fit, self._training = predictor.fit, predictor.fit.training_rows()
         self.rows, self.columns = self._fit.rows.index, self._fit.cols.index
+        self._roles = self._fit.columns.roles(self._fit.cols)
         if self._training.n_rows < len(self.rows):
             raise ValueError("this process holds only some of the rows: fit the table without MPI")
         transform = self._fit.transform
@@ -131,11 +132,6 @@ class Imputations:
         return (
             self.scaled if self.varying.all() else long_axis_first(self.scaled[..., self.varying])
         )
-
-    @cached_property
-    def _roles(self) -> "pd.Series[str]":
-        roles: pd.Series[str] = self.model.columns_["role"]
-        return roles
 
     def whole(self, columns: Iterable[Any], copies: int = 1) -> pd.DataFrame:
         """Return these measurements among the other columns, which are repeated `copies` times."""

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.special import bdtr
 
 from ivmf._typing import Floats, Mask
@@ -107,6 +106,8 @@ def _curve_on_scale(table: Imputations) -> DetectionCurve:
 
 def _along_curve(table: Imputations, random: np.random.Generator) -> dict[int, list[_Trial]]:
     """Hide cells as the detection curve would, with all thresholds raised until it hides enough."""
+    from scipy.optimize import brentq  # slow to import
+
     curve, shown = _curve_on_scale(table), table.measured & table.under_curve
     values = np.where(shown, table.to_scale(table.lo), np.nan)
     margins = (values - curve.thresholds.to_numpy()[:, None])[shown]

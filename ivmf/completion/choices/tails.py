@@ -117,11 +117,13 @@ class Tails:
 
         cpp/algorithms/cell_posterior.h undoes this, to find quantiles and probabilities.
         """
-        inner = values.clip(*self.edges_of(cells))
+        inner = values.clip(*(edges := self.edges_of(cells)))
         depths = values - inner
-        room = np.where(depths < 0, cells.lo, cells.hi) - inner
-        used = np.divide(depths, room, out=np.zeros(depths.shape), where=depths != 0)
-        stretched: Floats = inner + depths * factors / (1 + used * (factors - 1))
+        if (np.isfinite(edges) & np.isfinite([cells.lo, cells.hi])).any():
+            room = np.where(depths < 0, cells.lo, cells.hi) - inner
+            used = np.divide(depths, room, out=np.zeros(depths.shape), where=depths != 0)
+            factors = factors / (1 + used * (factors - 1))
+        stretched: Floats = inner + depths * factors
         return stretched
 
     @property

@@ -153,21 +153,24 @@ class Columns:
         counts[:, -1] = np.maximum(n - counts.sum(axis=1), 0)
         return cls(others, counts)
 
+    def roles(self, cols: Axis) -> pd.Series[str]:
+        """Return the role of each column, by its name."""
+        names, roles = cols.names.tolist(), ["measurement"] * cols.size
+        for at, (name, role) in self.others.items():
+            names.insert(at, name)
+            roles.insert(at, role)
+        return pd.Series(roles, pd.Index(names, tupleize_cols=False))
+
     def describe(self, cols: Axis, chosen: dict[str, Any]) -> pd.DataFrame:
         """Return a line for each column, with what was `chosen` for each measurement."""
-        table = pd.DataFrame({"role": "measurement"} | chosen)
-        kinds = ["measured", "ranged", "bounded", "missing"]
-        table[kinds] = self.counts
-        names = cols.names.tolist()
-        if self.others:
-            everything = np.arange(cols.size + len(self.others))
-            table.index = pd.Index(np.delete(everything, list(self.others)))
-            table = table.reindex(everything).fillna(dict.fromkeys(kinds, 0))
-            table = table.astype(dict.fromkeys(kinds, int))
-        for at, (name, role) in self.others.items():
-            table.loc[at, "role"] = role
-            names.insert(at, name)
-        return table.set_axis(pd.Index(names, tupleize_cols=False))
+        roles, kinds = self.roles(cols), ["measured", "ranged", "bounded", "missing"]
+        places = np.delete(np.arange(len(roles)), list(self.others))
+        counts = np.zeros((len(roles), len(kinds)), self.counts.dtype)
+        counts[places] = self.counts
+        table = pd.DataFrame(chosen, places).reindex(range(len(roles)))
+        table.insert(0, "role", roles.tolist())
+        table[kinds] = counts
+        return table.set_axis(roles.index)
 
 
 @dataclass(frozen=True, eq=False)
