@@ -19,6 +19,7 @@ from contextlib import (
     redirect_stdout,
 )
 from functools import partial
+from importlib import import_module
 
 import ivmf
 from ivmf.cli import messages
@@ -127,6 +128,8 @@ def _import_command(
         return recommend
     from ivmf.cli import batch
 
+    if getattr(options, "report", False):
+        import_module("ivmf.report")
     return partial(batch.run, kind=batch.kind_of_job(options), started=started, warned=warned)
 
 
