@@ -19,6 +19,9 @@ from ivmf.analysis.regression.subjects import Subjects
 _NOTHING = 1e-9
 # If the residuals show a smaller share of an estimate's variance, the model is believed in part.
 _LEAST_SHOWN = 0.25
+# Units with under this share of the mean weight are left out of a small, costly part of the degrees
+# of freedom. In a contrast of two among many classes, that is nearly all of them.
+_FAINT = 0.01
 
 
 class Scatter(NamedTuple):
@@ -99,10 +102,13 @@ class Whitened:
         ratio = 1 + (squares.sum(axis=1) - shown) / np.maximum(shown, _LEAST_SHOWN)
 
         # The degrees of freedom are 2 / the variance that this sum would have under the model.
-        absorbed = absorbed * np.sqrt(correction * scale)[..., None, None]
+        counted = np.flatnonzero((weights > _FAINT / weights.shape[1]).any(axis=0))
+        absorbed = absorbed.take(counted, 1)
+        absorbed *= np.sqrt(correction * scale)[:, counted, None, None]
         stacked = absorbed.reshape(len(absorbed), -1, absorbed.shape[-1])
         within = np.sum(correction**2 * weights * (2 * left - weights), axis=1)
-        products = stacked.mT @ stacked
+        is_tall = stacked.shape[1] > stacked.shape[2]
+        products = stacked.mT @ stacked if is_tall else stacked @ stacked.mT
         df = 1 / (within + np.einsum("ckl,ckl->c", products, products))
 
         outlier_p = self._outlier_p(np.where(is_shown, squares / weights, 0), weights)
