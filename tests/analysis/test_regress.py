@@ -112,6 +112,8 @@ DAYS = pd.Timestamp("2019-01-13") + pd.to_timedelta(ROWS * 29, "D")
         DAYS.strftime("%d/%m/%Y"),
         DAYS.strftime("%m/%d/%y"),
         DAYS.strftime("%d-%b-%Y"),
+        DAYS.strftime("%d%b%Y"),
+        DAYS.strftime("%Y%m%d"),
         DAYS.strftime("%Y%m%d").astype(int),
         [datetime.date(day.year, day.month, day.day) for day in DAYS],
         (DAYS - pd.Timestamp("1899-12-30")).days,
@@ -124,12 +126,26 @@ def test_a_date_in_any_notation_counts_in_years(dates):
 
 
 @pytest.mark.parametrize(
-    "notation", ["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M:%S %p", "%d.%m.%Y  %H:%M +02:00"]
+    "notation",
+    [
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M:%S %p",
+        "%d.%m.%Y  %H:%M +02:00",
+        "%d.%m.%Y, %H:%M",
+        "%d-%b-%y %H:%M",
+        "%b %d, %Y %I:%M %p",
+    ],
 )
 def test_the_time_of_day_counts(notation):
     times = pd.Timestamp("2021-03-11") + pd.to_timedelta(ROWS * 7, "h")
     expected = numbers(TABLE.assign(t=ROWS * 7 / 24 / 365.25), "t")
     assert_allclose(numbers(TABLE.assign(date=times.strftime(notation)), "date"), expected, 1e-5)
+
+
+@pytest.mark.parametrize("slip", ["03/25/2020", "2020-03-04", "25/03/202", "25/03/2020 25:61"])
+def test_a_date_that_is_unlike_the_rest_is_named(slip):
+    with pytest.raises(ValueError, match=f"{slip!r} is none, or is written unlike the rest"):
+        regress(TABLE.assign(date=[*DAYS.strftime("%d/%m/%Y")[1:], slip]), "date")
 
 
 def test_dates_and_numbers_can_be_classes():

@@ -1,6 +1,7 @@
 """A table's column as a variable of a formula: numbers, or classes."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,15 @@ from ivmf._inputs.roles import words_of
 from ivmf._typing import Integers
 
 _YEAR = pd.Timedelta(days=365.25)
-_YEAR_FIRST = re.compile(r"\d{4}(?:-\d\d|[-/.]\d\d?[-/.]\d\d?(?:[ T].*)?)")
-_YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)(?: .*)?")
-_DAY_AND_TIME = re.compile(r"(?P<day>.*?)(?: +(?P<time>\d\d?:\d\d.*))?$", re.DOTALL)
+_YEAR_FIRST = re.compile(r"\d{4}(?:-\d\d|[-/.]\d\d?[-/.]\d\d?(?:[ ,T].*)?)")
+_YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)(?:[ ,].*)?")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_MONTH_NAMED = re.compile(rf"\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}", re.I)
+_TIME = r"\d\d?:\d\d.*"
+_MONTH_NAMED = re.compile(
+    rf"(?:\d\d?[-/ ]?{_MONTH}[-/ ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[ ,]+{_TIME})?", re.I
+)
+_DAY_AND_TIME = re.compile(rf"(?P<day>.*?)(?:[ ,]+(?P<time>{_TIME}))?$", re.DOTALL)
+_YEARS = 1678, 2261  # that pandas holds at any resolution
 _SPREADSHEET_DAYS = 10_000, 80_000  # from 1927 to 2119
 _INSPECTED = 100
 # Fewer times than this are the stages of an experiment, and no sample of occasions.
@@ -81,9 +86,15 @@ def read_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
         return pd.to_datetime(column, utc=True)
     if column.dtype.kind in "biufm":
         return _numbered_dates(column)
-    if (notation := _notation(texts := _texts(column))) is None:
+    texts = _texts(column)
+    if len(texts) and all(map(str.isdecimal, texts)):
+        return _numbered_dates(column.astype(object).map(texts.astype(float)))
+    if (notation := _notation(texts)) is None:
         return None
-    dates = _year_last(texts) if notation == _YEAR_LAST else _parsed(texts, day_first=False)
+    if notation == _YEAR_FIRST:
+        dates: pd.Series[pd.Timestamp] | None = _parsed(texts)
+    else:
+        dates = _days_and_times(texts, _in_either_order if notation == _YEAR_LAST else _parsed)
     if dates is None:
         raise ValueError(
             f"the dates in {column.name!r}, such as {texts.iloc[0]!r}, do not show whether the day "
@@ -91,8 +102,9 @@ def read_dates(column: "pd.Series[Any]") -> "pd.Series[pd.Timestamp] | None":
         )
     if dates.isna().any():
         raise ValueError(
-            f"{column.name!r} holds dates, but {texts[dates.isna()].iloc[0]!r} is none: correct "
-            f"it, or write C({column.name}) in the formula to make each value a class"
+            f"{column.name!r} holds dates, but {texts[dates.isna()].iloc[0]!r} is none, or is "
+            f"written unlike the rest: correct it, or write C({column.name}) in the formula to "
+            "make each value a class"
         )
     return pd.Series(dates.reindex(column.astype(object)).array)
 
@@ -124,25 +136,33 @@ def _notation(texts: "pd.Series[str]") -> re.Pattern[str] | None:
     return None
 
 
-def _parsed(texts: "pd.Series[str]", *, day_first: bool) -> "pd.Series[pd.Timestamp]":
-    return pd.to_datetime(texts, format="mixed", errors="coerce", utc=True, dayfirst=day_first)
+def _parsed(texts: "pd.Series[str]", *, day_first: bool = False) -> "pd.Series[pd.Timestamp]":
+    dates = pd.to_datetime(texts, format="mixed", errors="coerce", utc=True, dayfirst=day_first)
+    return dates.where(dates.dt.year.between(*_YEARS))
 
 
-def _year_last(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp] | None":
-    """pandas is slow with such dates, so each day is read once, and apart from its times."""
+def _days_and_times(
+    texts: "pd.Series[str]", read_days: "Callable[[pd.Series[str]], pd.Series[Any] | None]"
+) -> "pd.Series[pd.Timestamp] | None":
+    """Read each day and each time once, since pandas is slow unless the year comes first."""
     parts = texts.str.extract(_DAY_AND_TIME)
-    codes, days = pd.factorize(parts["day"])
-    if (dates := _in_either_order(pd.Series(days, dtype=object))) is None:
+    by_day, days = pd.factorize(parts["day"])
+    by_time, times = pd.factorize(parts["time"].fillna("00:00"))
+    if (dates := read_days(pd.Series(days, dtype=object))) is None:
         return None
-    times = _parsed("1970-01-01 " + parts["time"].fillna("00:00"), day_first=False)
-    return pd.Series(dates.array[codes], texts.index) + (times - pd.Timestamp(0, tz="UTC"))
+    clocks = _parsed("1970-01-01 " + pd.Series(times, dtype=object)) - pd.Timestamp(0, tz="UTC")
+    return pd.Series(dates.array[by_day], texts.index) + pd.Series(
+        clocks.array[by_time], texts.index
+    )
 
 
 def _in_either_order(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp] | None":
-    """Read dates such as 25/03/2021, if just one order of the day and the month fits them all."""
+    """Read dates such as 25/03/2021 in the order that more of them fit. The others are NaT."""
     first = pd.to_numeric(texts.str.extract(r"^(\d+)")[0])
-    by_day, by_month = _parsed(texts, day_first=True), _parsed(texts, day_first=False)
+    by_day, by_month = _parsed(texts, day_first=True), _parsed(texts)
     # pandas swaps the two wherever it must, so each order is checked.
-    readings = (by_day, by_day.dt.day), (by_month, by_month.dt.month)
-    fitting = [dates for dates, leading in readings if (leading == first)[dates.notna()].all()]
-    return fitting[0] if len(fitting) == 1 or (by_day.equals(by_month) and fitting) else None
+    by_day = by_day.where(by_day.dt.day == first)
+    by_month = by_month.where(by_month.dt.month == first)
+    if by_day.count() == by_month.count() and not by_day.equals(by_month):
+        return None
+    return by_day if by_day.count() > by_month.count() else by_month
