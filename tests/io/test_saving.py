@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import runpy
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -93,6 +94,20 @@ def test_what_format_2_worked_out_from_draws_and_settings_is_kept(tmp_path):
         each.transform_interval(GAPS[:1]) for each in (model, coarse)
     )
     assert (coarse_hi - coarse_lo).loc["a", "z"] > 1.2 * (hi - lo).loc["a", "z"]
+
+
+def test_an_imputer_without_its_rows_keeps_no_limit_of_a_cell(tmp_path):
+    values = np.random.default_rng(0).lognormal(size=(30, 3))
+    X, floor = values.clip(0.5), np.where(values < 0.5, 0.5, np.nan)
+    with warnings.catch_warnings(action="ignore"):
+        model = ivmf.BayesianImputer(floor=floor, ceiling=[50, 60, 70], random_state=0).fit(X)
+    np.testing.assert_array_equal(reloaded(model, tmp_path).floor, floor)
+    model.save(tmp_path / "bare.npz")
+    bare = ivmf.load(tmp_path / "bare.npz")
+    assert not bare.floor.size and bare.ceiling == [50, 60, 70] and model.floor is floor
+    with pytest.raises(ValueError, match="floor"):
+        bare.transform(X)
+    np.testing.assert_array_equal(bare.set_params(floor=floor).transform(X), model.transform(X))
 
 
 def test_the_schema_lists_just_what_each_estimator_stores():

@@ -1,6 +1,7 @@
 """What the models with a posterior add: credible intervals, probabilities and draws."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
@@ -269,8 +270,8 @@ class BayesianMixin(_Host):
     def _draw(self, n: int, random_state: Any) -> Floats:
         """Return completions of the measurements, as (draws, rows, columns)."""
         predictor = self._predictor()
-        if n < 1:
-            raise ValueError(f"n must be at least 1, not {n!r}")
+        if not isinstance(n, Integral) or n < 1:
+            raise ValueError(f"n must be at least 1, and a whole number, not {n!r}")
         size = 16 * n * self._fit.training_rows().n_rows * self._fit.cols.size
         require_memory(size, f"sample({n})", "draw fewer at once")
         random = np.random.default_rng(

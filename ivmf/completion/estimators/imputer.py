@@ -1,8 +1,11 @@
 """Bayesian imputation of dense tables."""
 
+import os
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 
 from ivmf._runtime.advice import worded
@@ -138,6 +141,15 @@ class BayesianImputer(BayesianMixin, CompletionModel):
             filled = list(filled) if pd.api.types.is_list_like(filled) else [filled]
         roles = {"covariates": named, "measurements": filled}
         return Reading(self.log, self.floor, self.ceiling, takes_covariates=True, **roles)
+
+    def _write(self, path: str | os.PathLike[str], **instead: Any) -> None:
+        """A limit for each cell tells of the rows, so without those it is saved with no rows."""
+        model, m = copy(self), self._fit.cols.size
+        for name in ("floor", "ceiling") if instead["_fit"].training is None else ():
+            limit = getattr(self, name)
+            if not isinstance(limit, pd.Series) and np.shape(limit) not in ((), (m,)):
+                setattr(model, name, np.empty((0, m)))
+        CompletionModel._write(model, path, **instead)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model.
