@@ -17,12 +17,6 @@
 
 namespace ivmf {
 
-inline Lanes same(double x) {
-  Lanes lanes;
-  std::fill_n(lanes.of, kComponents, x);
-  return lanes;
-}
-
 inline Index packed(Index i, Index j) { return triangle(std::max(i, j)) + std::min(i, j); }
 
 // What may show that a measured cell is an outlier. The values drawn for intervals follow that

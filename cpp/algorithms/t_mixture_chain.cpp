@@ -18,6 +18,12 @@ constexpr double kClosed = -1e12;                // the log of a share that no r
 constexpr double kEffectShape = 0.5, kEffectRate = 0.005;
 constexpr double kLeastEffectPrecision = 0.25;  // or an effect that no cell shows has any size
 
+Lanes same(double x) {
+  Lanes lanes;
+  std::fill_n(lanes.of, kComponents, x);
+  return lanes;
+}
+
 // The log of the multivariate gamma function of freedom / 2, but for a constant.
 double log_gamma(double freedom, Index size) {
   double sum = 0;

@@ -72,11 +72,15 @@ struct Following {
   std::vector<Components> draws;
   py::array_t<float> centres, spreads;
   HiddenNormals normals;
+  Index intervals = 0;
 
   Following(const Table& table, Dicts dicts) {
     for (const py::dict& draw : dicts) draws.push_back(components_of<false>(draw, table));
     Index hidden = 0;
-    for (Index c = 0; c < table.rows * table.cols; ++c) hidden += !(table.lo[c] == table.hi[c]);
+    for (Index c = 0; c < table.rows * table.cols; ++c) {
+      const Evidence cell{table.lo[c], table.hi[c]};
+      hidden += !cell.is_exact(), intervals += cell.is_interval();
+    }
     centres = py::array_t<float>({hidden, std::ssize(draws)});
     spreads = py::array_t<float>({hidden, std::ssize(draws)});
     normals = {centres.mutable_data(), spreads.mutable_data()};
@@ -93,16 +97,12 @@ py::tuple condition(Array lo, Array hi, Array covariates, int witnesses, Dicts d
   return py::make_tuple(out.centres, out.spreads);
 }
 
-py::tuple draw(Array lo, Array hi, Array covariates, int witnesses, Dicts draws,
-               const std::optional<py::array>& restarts, Index steps, std::uint64_t seed,
-               int threads) {
+py::tuple draw(Array lo, Array hi, Array covariates, int witnesses, Dicts draws, Optional restarts,
+               Index steps, std::uint64_t seed, int threads) {
   const Table table = table_of(lo, hi, covariates, witnesses);
-  Index intervals = 0;
-  for (Index c = 0; c < table.rows * table.cols; ++c)
-    intervals += Evidence{table.lo[c], table.hi[c]}.is_interval();
-  const float* kept =
-      restarts ? contiguous<const float>(*restarts, {std::ssize(draws), intervals}) : nullptr;
   const Following out(table, draws);
+  const float* kept =
+      restarts ? contiguous<const float>(*restarts, {std::ssize(draws), out.intervals}) : nullptr;
   py::array values = fill(out.centres.size(), [&](double* to) {
     draw_rows(table, out.draws, kept, steps, seed, out.normals, to, checked_threads(threads),
               SignalPoll());

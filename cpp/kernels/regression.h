@@ -29,10 +29,9 @@ struct Evaluation {
   double& information(Index i, Index j) const { return out.information[i * size + j]; }
   const double* regressor(Index k) const { return cells.design + k * cells.stride; }
 
-  template <class... Arrays>
-  IVMF_INLINE double sum_of_products(const Arrays*... arrays) const {
+  IVMF_INLINE double sum_of_products(const double* a, const double* b) const {
     Doubles sum = {};
-    for (Index c = 0; c < cells.stride; c += kWidth) sum += (load(arrays + c) * ...);
+    for (Index c = 0; c < cells.stride; c += kWidth) sum += load(a + c) * load(b + c);
     return sum_lanes<double>(sum);
   }
 

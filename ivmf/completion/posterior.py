@@ -145,7 +145,7 @@ class Posterior(ABC):
         if len(far := np.flatnonzero(shares)):
             assured = np.array([cells.hi[far], cells.lo[far]])
             # A cell whose mean is extreme has about half its draws there, or more.
-            if (often := shares[far] > 0.2 * are_draws).any():
+            if (often := shares[far] > (0.2 if are_draws else 0)).any():
                 posterior, own = self.about(cells[far[often]])
                 find = partial(self._assured, threads=threads)
                 assured[:, often] = posterior.summarise(find, own, threads)

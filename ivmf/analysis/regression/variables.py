@@ -151,9 +151,8 @@ def _days_and_times(
     if (dates := read_days(pd.Series(days, dtype=object))) is None:
         return None
     clocks = _parsed("1970-01-01 " + pd.Series(times, dtype=object)) - pd.Timestamp(0, tz="UTC")
-    return pd.Series(dates.array[by_day], texts.index) + pd.Series(
-        clocks.array[by_time], texts.index
-    )
+    moments: pd.Series[pd.Timestamp] = dates.take(by_day) + clocks.array[by_time]
+    return moments.set_axis(texts.index)
 
 
 def _in_either_order(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp] | None":

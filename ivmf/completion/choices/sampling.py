@@ -73,7 +73,7 @@ class FactorChoices(Choices):
 
     tails: Tails
     outliers: bool  # Whether a measured cell may be one.
-    pattern: Scores | None  # They inform the priors of the rows, or the columns.
+    pattern: Scores  # They inform the priors of the rows, or the columns.
     run_lengths: list[int]
     mixed_share: float  # Of the predictions, which must have mixed for a run to end.
     draws_per_chain: int
@@ -134,7 +134,7 @@ def decide_imputer(
         **vars(replace(common, rank=rank)),
         tails=tails,
         outliers=outliers,
-        pattern=None,
+        pattern=Scores(),
         run_lengths=lengths,
         # Chains always disagree on the components of some rows, and pooling them is the remedy.
         mixed_share=2 / 3 if weight else 0.9,
@@ -184,22 +184,22 @@ def choose_outliers(cells: Cells, allowed: bool) -> tuple[bool, str]:
 
 def choose_pattern(
     problem: Problem, use: bool | Literal["auto"], is_narrow: bool
-) -> tuple[Scores | None, str]:
+) -> tuple[Scores, str]:
     """Return the scores of the pattern that inform the rows' and the columns' priors, and why."""
     occupied = problem.cells.occupied()
     wanted = BASE_VECTORS + VECTORS_PER_CELL * problem.cells.size / sum(occupied)
     count = int(min(wanted, MOST_VECTORS, min(occupied) // LINES_PER_VECTOR))
     if use != "auto":
-        scores = Pattern(problem).scores(count) if count * use else None
+        scores = Pattern(problem).scores(count) if count * use else Scores()
         return scores, f"{count * use} vectors, as pattern={use}"
     if is_narrow or not count:
-        return None, "not used in a narrow table or a tiny matrix"
+        return Scores(), "not used in a narrow table or a tiny matrix"
     if (pattern := Pattern(problem)).density > MOST_PATTERN_DENSITY:
-        return None, "not used, as most cells are known"
+        return Scores(), "not used, as most cells are known"
     strengths = [pattern.strength(axis, count) for axis in (0, 1)]
     by_row, by_col = (count * (each >= LEAST_STRUCTURE) for each in strengths)
     if not (by_row or by_col):
-        return None, "not used, as the cells look missing at random"
+        return Scores(), "not used, as the cells look missing at random"
     why = "as it is {:.1f} and {:.1f} times as strong as chance would make it".format(*strengths)
     scores = pattern.scores(count, (by_row > 0, by_col > 0))
     return scores, f"{by_row} vectors for the rows and {by_col} for the columns, {why}"

@@ -59,7 +59,8 @@ class Cells(Evidence):
         return cls(rows, cols, shape, lo=np.full(len(rows), -np.inf), hi=np.full(len(rows), np.inf))
 
     def __getitem__(self, chosen: Any) -> Self:
-        if isinstance(chosen, np.ndarray) and chosen.dtype == bool and len(self) <= _LONGEST_LISTED:
+        is_mask = isinstance(chosen, np.ndarray) and chosen.dtype == bool
+        if is_mask and chosen.shape == self.rows.shape and len(self) <= _LONGEST_LISTED:
             chosen = np.flatnonzero(chosen)
         return replace(super().__getitem__(chosen), rows=self.rows[chosen], cols=self.cols[chosen])
 

@@ -27,8 +27,9 @@ class Scores(NamedTuple):
     A row's are its unit pattern times `vectors`.
     """
 
-    sides: tuple[Floats | None, Floats | None]
-    vectors: Floats | None
+    rows: Floats | None = None
+    cols: Floats | None = None
+    vectors: Floats | None = None
 
 
 class Pattern:
@@ -61,7 +62,7 @@ class Pattern:
         if wanted[1]:
             left = orthonormal(self.groups[1].concatenate(by_row), self.groups[0])
             by_col = self._scores(1, left)
-        return Scores((by_row, by_col), vectors) if wanted[0] else Scores((None, by_col), None)
+        return Scores(by_row, by_col, vectors) if wanted[0] else Scores(cols=by_col)
 
     @property
     def density(self) -> float:

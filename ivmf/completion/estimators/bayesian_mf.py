@@ -251,7 +251,7 @@ class BayesianMF(BayesianMixin, FactorsMixin, CompletionModel):
             continued = last and continue_matrix(problem, choices, self._earlier(last))
             found = continued or sample_matrix(problem, choices)
         run, choices = found.run, found.choices
-        self.pattern_ = choices.pattern is not None
+        self.pattern_ = any(each is not None for each in choices.pattern)
         self.noise_ = (run.noise * choices.transform.spread)[:-1]
         self._settled: Settled = found.settled
         self._feature_priors: list[FeaturePrior | None] = found.feature_priors

@@ -15,7 +15,6 @@ from ivmf._runtime.memory import require_memory
 from ivmf._typing import Floats, Integers
 from ivmf.completion.choices.sampling import FactorChoices
 from ivmf.completion.data.dataset import Problem
-from ivmf.completion.data.pattern import Scores
 from ivmf.completion.detection import Curve
 from ivmf.completion.factor_model.blanks import TrainingBlanks
 from ivmf.completion.factor_model.draws import FactorDraws, PatternPrior
@@ -65,7 +64,7 @@ class FactorModel:
     ) -> None:
         problem = replace(problem, cells=choices.tails.evidence(problem.cells)).with_unseen()
         self.problem, self.pinned = problem, pinned
-        scores, self.vectors = choices.pattern or Scores((None, None), None)
+        *scores, self.vectors = choices.pattern
         self.priors = [
             Prior() if own is None and features is None else SideInformation(problem, axis, own)
             for axis, (own, features) in enumerate(zip(scores, problem.features, strict=True))

@@ -46,9 +46,8 @@ class Block:
 
     def explained(self, effects: Floats) -> Floats:
         """Return the block's part of each line's mean."""
-        part: Floats = (
-            effects.T @ self.covariates.T
-        ).T  # BLAS is quickest with the thin side first.
+        # BLAS is quickest with the thin side first.
+        part: Floats = (effects.T @ self.covariates.T).T
         part -= self.centre @ effects
         return part
 

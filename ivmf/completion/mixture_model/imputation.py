@@ -30,6 +30,11 @@ MOST_SINGLY, LEFT_OUT_ONE_IN = 64, 10
 SETTLING_STEPS = 16
 
 
+def _numbered(marks: Mask) -> Integers:
+    """Number the marked places of a table in row order. The others get -1."""
+    return np.where(marks, np.cumsum(marks).reshape(marks.shape) - 1, -1)
+
+
 @dataclass(frozen=True)
 class DenseRows(Evidence):
     """The evidence at every place of a table, and the terms of each row's covariates."""
@@ -56,7 +61,7 @@ class DenseRows(Evidence):
 
     def hidden_numbers(self) -> Integers:
         """Return, at the place of each cell that is not measured, its number among those."""
-        return np.cumsum(self.lo < self.hi).reshape(self.lo.shape) - 1
+        return _numbered(self.lo < self.hi)
 
     def intervals(self) -> Mask:
         """Say which cells are censored or ranged."""
@@ -275,9 +280,8 @@ class Imputation(Posterior):
 
     @cached_property
     def _interval_numbers(self) -> Integers:
-        """At the place of each interval, its number among the `restarts`, and elsewhere -1."""
-        intervals = self.known_rows().intervals()
-        return np.where(intervals, np.cumsum(intervals).reshape(intervals.shape) - 1, -1)
+        """At the place of each interval, its number among the `restarts`."""
+        return _numbered(self.known_rows().intervals())
 
     def _restarts_of(self, slots: Integers, cells: Cells) -> Floats | None:
         """Return the `restarts` of these draws, for only the cells' rows."""

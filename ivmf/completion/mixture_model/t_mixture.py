@@ -94,8 +94,10 @@ def _split(chain: MixtureChain, terms: Floats, random: np.random.Generator) -> N
 def _restart_places(rows: DenseRows, order: Integers, n_draws: int) -> Integers:
     """Return where the intervals are in a chain whose rows have this order, if they are few."""
     i, j = np.nonzero(rows.intervals())
+    if n_draws * len(i) > MOST_RESTARTS:
+        return np.empty(0, np.intp)
     places: Integers = np.argsort(order)[i] * rows.lo.shape[1] + j
-    return places if n_draws * len(places) <= MOST_RESTARTS else places[:0].copy()
+    return places
 
 
 def _keep(run: MixtureRun, step: int, places: Integers) -> None:
