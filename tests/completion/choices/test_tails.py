@@ -131,8 +131,10 @@ def test_values_off_a_short_dilution_series_are_plausible(model):
 
 
 def test_gaps_in_a_short_dilution_series_lie_near_a_mode():
+    """The share near a mode varies by 0.02 from one seed to another, so many fits are pooled."""
     cells, mics, hidden = dilution_series()
-    filled = BayesianImputer(random_state=0).fit(cells).complete()[hidden]
+    fits = [BayesianImputer(random_state=seed).fit(cells) for seed in range(16)]
+    filled = np.array([fit.complete()[hidden] for fit in fits])
     assert np.mean((filled <= 2) | (filled > 8)) > 0.9
     assert np.mean((filled > 4) == (mics[hidden] > 4)) > 0.8
 
