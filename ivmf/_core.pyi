@@ -79,6 +79,7 @@ class SgdGrid:
         p_lines: _Floats,
         q: _Floats,
         q_lines: _Floats,
+        capped: bool,
         seed: int,
         threads: int,
         prepare: Callable[[int], None] | None,

@@ -82,8 +82,9 @@ SgdGrid::SgdGrid(Cells cells, const bool* keep, double centre, const SgdLayout& 
   }
 }
 
-void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, std::uint64_t seed,
-                        int threads, const std::function<void(Index)>& prepare) const {
+void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, bool capped,
+                        std::uint64_t seed, int threads,
+                        const std::function<void(Index)>& prepare) const {
   const SgdKernel descend = kernels().sgd[loss];
   std::vector<Index> diagonals(side_);
   std::iota(diagonals.begin(), diagonals.end(), 0);
@@ -93,7 +94,7 @@ void SgdGrid::run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, std
 #pragma omp parallel for schedule(dynamic) num_threads(std::clamp<Index>(bands_, 1, threads))
     for (Index band = 0; band < bands_; ++band) {
       const Index* start = &block_starts_[(first_band_ + band + diagonal) % side_ * bands_ + band];
-      descend(cells_.data() + start[0], start[1] - start[0], p, q, width);
+      descend(cells_.data() + start[0], start[1] - start[0], p, q, width, capped);
     }
   }
 }

@@ -37,8 +37,8 @@ class SgdGrid {
 
   // Visits every cell once. `seed` sets the order of the diagonals, and each goes to `prepare`
   // before its round. That may throw to stop the epoch.
-  void run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, std::uint64_t seed,
-                 int threads, const std::function<void(Index)>& prepare) const;
+  void run_epoch(SgdLoss loss, SgdFactor p, SgdFactor q, Index width, bool capped,
+                 std::uint64_t seed, int threads, const std::function<void(Index)>& prepare) const;
 
   Index rows() const { return rows_; }
   Index cols() const { return cols_; }

@@ -217,8 +217,8 @@ ivmf_status sgd_epoch(const ivmf_grid* grid, ivmf_matrix p, ivmf_matrix q, doubl
     PaddedFactor left(p, grid->row_counts, step, alpha);
     PaddedFactor right(q, grid->col_counts, step, alpha);
     require(!overlap(p, q), "p and q overlap");
-    grid->blocks.run_epoch(kDistance, left.factor(), right.factor(), left.width(), seed,
-                           checked_threads(threads), [](Index) {});
+    grid->blocks.run_epoch(kDistance, left.factor(), right.factor(), left.width(), /*capped=*/false,
+                           seed, checked_threads(threads), [](Index) {});
     require(left.finite() && right.finite(), "SGD diverged: take a smaller step");
     left.write_back();
     right.write_back();

@@ -32,7 +32,8 @@ void bind_sgd(py::module_& module) {
     });
   };
   const auto run_epoch = [](const SgdGrid& grid, bool both_ends, Array p, Array p_lines, Array q,
-                            Array q_lines, std::uint64_t seed, int threads, py::object prepare) {
+                            Array q_lines, bool capped, std::uint64_t seed, int threads,
+                            py::object prepare) {
     const Index width = p.shape(1);
     require(width > 0 && width % kSgdPadding == 0, "the factors are not padded");
     const auto factor = [&](Array rows, Array lines, Index count) {
@@ -48,7 +49,7 @@ void bind_sgd(py::module_& module) {
       prepare(diagonal);
     };
     without_gil([&] {
-      grid.run_epoch(both_ends ? kBothEnds : kDistance, left, right, width, seed,
+      grid.run_epoch(both_ends ? kBothEnds : kDistance, left, right, width, capped, seed,
                      checked_threads(threads), before_round);
     });
   };
@@ -61,8 +62,8 @@ void bind_sgd(py::module_& module) {
   py::class_<SgdGrid>(module, "SgdGrid")
       .def(py::init(make), "rows"_a, "cols"_a, "lo"_a, "hi"_a, "keep"_a, "centre"_a, "layout"_a,
            "first_band"_a, "end_band"_a, "seed"_a, "threads"_a)
-      .def("run_epoch", run_epoch, "both_ends"_a, "p"_a, "p_lines"_a, "q"_a, "q_lines"_a, "seed"_a,
-           "threads"_a, "prepare"_a);
+      .def("run_epoch", run_epoch, "both_ends"_a, "p"_a, "p_lines"_a, "q"_a, "q_lines"_a,
+           "capped"_a, "seed"_a, "threads"_a, "prepare"_a);
 }
 
 // Runs update(sweep), and returns its number for each line of `own`.

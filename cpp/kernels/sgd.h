@@ -1,6 +1,8 @@
 // Stochastic gradient steps on one block of cells. For a cell with error e at each of its ends,
 //
 //   p = keep p + step * (mean of e q over the ends)       q = keep q + step * e p
+//
+// To first order, that removes the share step ‖q‖² + step ‖p‖² of the error: the step's reach.
 #pragma once
 
 #include "kernels/simd.h"
@@ -16,7 +18,8 @@ IVMF_INLINE void prefetch_line(SgdFactor factor, Index line, Index width) {
 
 // kWidth is the width where that is known at compile time, and otherwise 0.
 template <SgdLoss loss, Index kWidth>
-void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right, Index any_width) {
+void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right, Index any_width,
+             bool capped) {
   constexpr int kEnds = loss == kBothEnds ? 2 : 1, kStep = kLanes<float>;
   const Index width = kWidth ? kWidth : any_width;
   for (const SgdCell* next = cells; next < cells + count; ++next) {
@@ -31,16 +34,23 @@ void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right,
     // Copies, or each store to a factor would make the compiler read them again.
     const SgdLine row = *row_line, cols[] = {col_lines[0], col_lines[kEnds - 1]};
 
-    float errors[kEnds];
+    float errors[kEnds], moves[kEnds];
     IVMF_UNROLL for (int end = 0; end < kEnds; ++end) {
-      Vector<float> products = load(p) * load(q + end * width);
-      for (Index k = kStep; k < width; k += kStep)
-        products += load(p + k) * load(q + end * width + k);
+      Vector<float> products = {}, p_squares = {}, q_squares = {};
+      for (Index k = 0; k < width; k += kStep) {
+        const Vector<float> old_p = load(p + k), old_q = load(q + end * width + k);
+        products += old_p * old_q;
+        p_squares += old_p * old_p;
+        q_squares += old_q * old_q;
+      }
       const float estimate = sum_lanes<float>(products) + (row.bias + cols[end].bias);
       const float target = loss == kDistance ? min(max(estimate, cell.lo), cell.hi)
                            : end == 0        ? cell.lo
                                              : cell.hi;
-      errors[end] = target - estimate;
+      const float reach = sum_lanes<float>(row.step * q_squares + cols[end].step * p_squares);
+      moves[end] = errors[end] = target - estimate;
+      if (capped && reach > 1) [[unlikely]]
+        moves[end] /= reach;
     }
 
     for (Index k = 0; k < width; k += kStep) {
@@ -48,8 +58,8 @@ void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right,
       Vector<float> new_p = row.keep * old_p;
       IVMF_UNROLL for (int end = 0; end < kEnds; ++end) {
         const Vector<float> old_q = load(q + end * width + k);
-        new_p += row.step / kEnds * errors[end] * old_q;
-        store(q + end * width + k, cols[end].keep * old_q + cols[end].step * errors[end] * old_p);
+        new_p += row.step / kEnds * moves[end] * old_q;
+        store(q + end * width + k, cols[end].keep * old_q + cols[end].step * moves[end] * old_p);
       }
       store(p + k, new_p);
     }
@@ -69,12 +79,12 @@ void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right,
 }
 
 template <SgdLoss loss>
-void sgd(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q, Index width) {
+void sgd(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q, Index width, bool capped) {
   const SgdKernel unrolled = width == 16   ? descend<loss, 16>
                              : width == 32 ? descend<loss, 32>
                              : width == 64 ? descend<loss, 64>
                                            : descend<loss, 0>;
-  unrolled(cells, count, p, q, width);
+  unrolled(cells, count, p, q, width, capped);
 }
 
 }  // namespace

@@ -151,9 +151,10 @@ enum SgdLoss {
   kSgdLosses
 };
 
-// One gradient step for each cell, in order.
-using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q,
-                           Index width);
+// One gradient step for each cell, in order. If `capped`, the factors' step is shortened where it
+// would carry the estimate past its target.
+using SgdKernel = void (*)(const SgdCell* cells, Index count, SgdFactor p, SgdFactor q, Index width,
+                           bool capped);
 
 // Vectors and matrices of a row solve are padded with zeros to a multiple of this.
 constexpr Index kSolvePadding = 8;

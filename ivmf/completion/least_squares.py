@@ -4,6 +4,7 @@ The other solvers are in penalised/. This one also serves the trial fits of choi
 are in cpp/algorithms/als.cpp.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -127,6 +128,11 @@ class Solver:
         """Return the values that `factors` give these cells."""
         local = self.partition.local(cells)
         return product(*factors, local.rows, local.cols, self.threads)
+
+    def errors(self, point: Point) -> Callable[[Cells], Floats]:
+        """Return a function that gives the residuals of any cells, whose squares are their loss."""
+        p, q = map(np.ascontiguousarray, self.factors(point))
+        return lambda cells: cells.distances(self.predict((p, q), cells))
 
 
 def carry_mean(p: Floats, q: Floats, mean: float) -> None:

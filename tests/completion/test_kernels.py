@@ -232,25 +232,30 @@ def test_clamping_moves_entries_into_their_cells_and_no_others():
 
 @pytest.mark.parametrize("width", [16, 32, 48, 64])
 @pytest.mark.parametrize("both_ends", [False, True])
-def test_an_sgd_epoch_takes_the_textbook_step(kernel, width, both_ends):
+@pytest.mark.parametrize("capped", [False, True])
+def test_an_sgd_epoch_takes_the_textbook_step(kernel, width, both_ends, capped):
     """No two cells share a line here, so their order cannot matter."""
     rng, n, ends = np.random.default_rng(width), 9, 1 + both_ends
     rows, cols = np.arange(n, dtype=np.int32), rng.permutation(n).astype(np.int32)
     lo = rng.normal(size=n)
     hi = lo + rng.random(n)
     p, q = (rng.normal(0, 0.2, (size, width)).astype(np.float32) for size in (n, n * ends))
+    p[:3] *= 10
     p_lines, q_lines = (rng.uniform(0, 0.1, (len(f), 6)).astype(np.float32) for f in (p, q))
     p0, q0 = p.copy(), q.reshape(n, ends, width)[cols]
     a, b = p_lines.copy(), q_lines.reshape(n, ends, 6)[cols]
     cells = Cells(rows, cols, (n, n), lo=lo + 3, hi=hi + 3)
     grid = Grid(Problem(cells, Partition.by_bands(cells), 0, 1), None, 3.0, ends)
-    grid.run_epoch((p, p_lines), (q, q_lines), 0)
+    grid.run_epoch((p, p_lines), (q, q_lines), 0, capped=capped)
 
     values = np.einsum("ik,iek->ie", p0, q0) + a[:, :1] + b[..., 0]
     targets = np.stack([lo, hi], axis=1) if both_ends else np.clip(values, lo[:, None], hi[:, None])
     errors = targets - values
-    new_p = a[:, 2:3] * p0 + a[:, 3:4] * (errors[..., None] * q0).mean(axis=1)
-    new_q = b[..., 2:3] * q0 + b[..., 3:4] * errors[..., None] * p0[:, None]
+    reach = a[:, 3:4] * (q0**2).sum(axis=2) + b[..., 3] * (p0**2).sum(axis=1, keepdims=True)
+    assert reach.min() < 1 < reach.max()
+    moves = errors / np.maximum(reach, 1) if capped else errors
+    new_p = a[:, 2:3] * p0 + a[:, 3:4] * (moves[..., None] * q0).mean(axis=1)
+    new_q = b[..., 2:3] * q0 + b[..., 3:4] * moves[..., None] * p0[:, None]
     new_bias = b[..., 4] * b[..., 0] + b[..., 5] * errors
     np.testing.assert_allclose(p, new_p, atol=1e-6)
     np.testing.assert_allclose(q.reshape(n, ends, width)[cols], new_q, atol=1e-6)
@@ -266,7 +271,7 @@ def test_an_epoch_over_many_blocks_visits_each_kept_cell_once(kernel):
     p_lines, q_lines = np.zeros((300, 6), np.float32), np.zeros((70, 6), np.float32)
     cells = Cells(rows, cols, (300, 70), lo=ones, hi=ones)
     grid = Grid(Problem(cells, Partition.by_bands(cells), 0, 2), keep, 0.0, 1)
-    grid.run_epoch((p, p_lines), (q, q_lines), 0)
+    grid.run_epoch((p, p_lines), (q, q_lines), 0, capped=False)
     np.testing.assert_array_equal(p_lines[:, 1], np.bincount(rows[keep], minlength=300))
     np.testing.assert_array_equal(q_lines[:, 1], np.bincount(cols[keep], minlength=70))
 

@@ -33,15 +33,17 @@ class PMF(PenalisedMixin, CompletionModel):
     n_components : int, optional
         The rank, which is at most the matrix's smaller side. By default 10; under ten columns,
         held-out cells choose it.
-    align : bool, default=True
-        Align the lower column factor to the upper one between epochs.
+    align : bool, default=False
+        Align the lower column factor to the upper one between epochs. That suits narrow ranges
+        only: a component that sets the widths has opposite signs at the two ends, and is lost.
     biases : bool or "auto", default=True
         Add a bias for each row and column. "auto" does so if held-out cells favour it.
     alpha : float or "auto", default="auto"
         The weight, in the data's units, in ``½ Σ error² + ½ alpha (‖P‖² + ‖Q‖²)``. "auto" chooses
         it on held-out cells.
     learning_rate : float or "auto", default="auto"
-        The first step, for data scaled to unit variance.
+        The first step, for data scaled to unit variance. "auto" is 0.1, and shortens any step that
+        would overshoot its cell.
     adaptive : bool, default=True
         Shrink each row's and each column's step as its errors add up.
     early_stopping : bool, default=True
@@ -97,7 +99,7 @@ class PMF(PenalisedMixin, CompletionModel):
 
     n_components: int | None = None
     _: KW_ONLY
-    align: bool = True
+    align: bool = False
     biases: bool | Literal["auto"] = True
     alpha: float | Literal["auto"] = "auto"
     learning_rate: float | Literal["auto"] = "auto"

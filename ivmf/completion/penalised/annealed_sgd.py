@@ -14,7 +14,7 @@ from ivmf._typing import Floats, Mask
 from ivmf.completion.data.cells import Cells
 from ivmf.completion.data.dataset import Problem
 from ivmf.completion.least_squares import SIDES, Form, Point
-from ivmf.completion.penalised.sgd import FORMED, LEARNING_RATE, SGD
+from ivmf.completion.penalised.sgd import FORMED, SGD
 
 # In each epoch, a line remembers this share of its errors.
 RECALL = 0.7
@@ -73,13 +73,11 @@ class AnnealedSGD(SGD):
         return super().step(point, alpha)
 
     def _steps(self, point: Point, errors: Floats) -> tuple[Floats, Floats]:
-        """The rate, which one large value can lower, is here only the most that is stable."""
-        steps = LEARNING_RATE / np.sqrt(1 + self.damping * errors)
+        steps, _ = super()._steps(point, errors)
         if self.cools:
-            cooled = max(FEWEST_EPOCHS + point["epoch"] - point["end"], 0)
-            steps = np.minimum(steps, self.rate) * COOLING**cooled
+            steps = steps * COOLING ** max(FEWEST_EPOCHS + point["epoch"] - point["end"], 0)
             return steps, steps
-        return np.minimum(max(point["boost"], 1) * steps, self.rate), np.minimum(steps, self.rate)
+        return np.minimum(max(point["boost"], 1) * steps, self.rate), steps
 
     def settled(self, point: Point, losses: list[float], tol: float) -> bool:  # noqa: D102
         return bool(point["epoch"] >= point["end"])

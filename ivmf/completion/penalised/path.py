@@ -88,11 +88,11 @@ class Path:
 
     def squared_distance(self, solver: Solver, point: Point, cells: Cells) -> float:
         """Return the sum of the squared distances of `cells` from the solver's values."""
-        p, q = map(np.ascontiguousarray, solver.factors(point))
+        errors = solver.errors(point)
 
         def squares(part: Cells) -> Any:
             weights = 1 if self.yardstick is None else self.yardstick[part.cols]
-            return np.square(part.distances(solver.predict((p, q), part)) * weights).sum()
+            return np.square(errors(part) * weights).sum()
 
         return float(cells.total(squares))
 

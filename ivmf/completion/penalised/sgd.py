@@ -1,5 +1,7 @@
 """PMF, I-PMF, AI-PMF and the squared hinge by SGD. The epochs are in cpp/algorithms/sgd.cpp."""
 
+import math
+from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -83,10 +85,9 @@ class SGD(Solver):
         self.grid = Grid(problem, keep, self.centre, self.ends)
         self.counts = dict(zip(SIDES, self.grid.counts, strict=True))
         self.n_cells = int(self.counts["cols"].sum()) // self.ends
-        # A step is stable while it is under 1 / ‖q‖², and ‖q‖² grows to about the largest value.
-        if learning_rate == "auto":
-            learning_rate = min(LEARNING_RATE, 0.4 / (cells.largest(self.centre) or 1))
-        self.rate = learning_rate
+        # A rate low enough for the largest values would slow all other cells, so steps are capped.
+        self.capped = learning_rate == "auto"
+        self.rate = LEARNING_RATE if learning_rate == "auto" else learning_rate
 
     def _normals(self, name: str, random: np.random.Generator) -> Floats:
         """Draw this process's lines of a factor."""
@@ -180,7 +181,7 @@ class SGD(Solver):
             lines[:, BIAS_KEEP] = 1 - BIAS_WEIGHT * decay * lines[:, BIAS_STEP]
             lines[:, SQUARED_ERROR] = 0
         rows, cols = ((point[name], point[f"{name} lines"]) for name in SIDES)
-        self.grid.run_epoch(rows, cols, self.seed + point["epoch"])
+        self.grid.run_epoch(rows, cols, self.seed + point["epoch"], capped=self.capped)
         point["epoch"] += 1
         with np.errstate(over="ignore", invalid="ignore"):
             errors = point["rows lines"][:, SQUARED_ERROR].sum(dtype=float)
@@ -212,6 +213,19 @@ class SGD(Solver):
 
     def factors(self, point: Point) -> tuple[Floats, Floats]:  # noqa: D102
         return self._with_biases(point, "rows"), self._column_ends(point).mean(axis=1)
+
+    def errors(self, point: Point) -> Callable[[Cells], Floats]:
+        """Where both ends are data, a cell's error is the root mean square of theirs."""
+        if self.ends == 1:
+            return super().errors(point)
+        rows = self._with_biases(point, "rows")
+        lower, upper = np.ascontiguousarray(self._column_ends(point).swapaxes(0, 1))
+
+        def of_both(cells: Cells) -> Floats:
+            lo, hi = (self.predict((rows, cols), cells) for cols in (lower, upper))
+            return np.hypot(cells.lo - lo, cells.hi - hi) / math.sqrt(2)
+
+        return of_both
 
     def column_radii(self, point: Point) -> Floats:  # noqa: D102
         ends = self._column_ends(point)

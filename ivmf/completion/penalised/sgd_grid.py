@@ -51,9 +51,12 @@ class Grid:
             place[:], rest = rest[: len(place)], rest[len(place) :]
 
     def run_epoch(
-        self, rows: tuple[Floats, Floats], cols: tuple[Floats, Floats], seed: int
+        self, rows: tuple[Floats, Floats], cols: tuple[Floats, Floats], seed: int, *, capped: bool
     ) -> None:
-        """Visit every cell once. Each side is a factor and its table of lines, updated in place."""
+        """Visit every cell once. Each side is a factor and its table of lines, updated in place.
+
+        If `capped`, a step is shortened where it would carry a cell's estimate past its value.
+        """
         group, last = communicator.current(), None
 
         def prepare(diagonal: int) -> None:
@@ -63,7 +66,7 @@ class Grid:
             last = diagonal
 
         self._blocks.run_epoch(
-            *(self._ends == 2, *rows, *cols),
+            *(self._ends == 2, *rows, *cols, capped),
             *(seed, self._threads, prepare if group.size > 1 else None),
         )
         if group.size > 1:

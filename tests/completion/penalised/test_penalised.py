@@ -153,12 +153,38 @@ def test_interval_pmf_fits_both_ends_and_predicts_the_midpoint(align):
     assert relative_error(spread - spread.mean(axis=0), rad - rad.mean(axis=0)) < 0.1
 
 
-def test_alignment_does_not_harm_a_component_that_sets_the_width():
+@pytest.mark.parametrize("shape", [(80, 40), (300, 100)], ids=["a table", "a matrix"])
+@pytest.mark.parametrize("width", [0.1, 3, 50])
+@pytest.mark.parametrize("seed", range(3))
+def test_pmf_recovers_both_ends_of_ranges_of_any_width(shape, width, seed):
+    rng = np.random.default_rng(seed)
+    mid = np.outer(*(rng.normal(size=side) for side in shape))
+    rad = width * np.outer(rng.uniform(0, 1, shape[0]), rng.uniform(0.5, 1, shape[1]))
+    noise = np.where(rng.random(shape) < 0.2, NAN, rng.normal(0, 0.1, shape))
+    model = PMF(3, random_state=seed).fit(IntervalArray(mid - rad + noise, mid + rad + noise))
+    lo, hi = model.predict_range(*np.indices(shape))
+    assert np.sqrt(np.mean(np.square([lo - (mid - rad), hi - (mid + rad)]))) < 0.1
+
+
+@pytest.mark.parametrize("shape", [(3000, 20), (1000, 100)], ids=["a table", "a matrix"])
+def test_a_few_wide_ranges_are_fitted_too(shape):
     rng = np.random.default_rng(0)
-    mid = np.outer(rng.normal(size=80), rng.normal(size=40))
-    rad = np.outer(rng.uniform(0, 3, 80), rng.uniform(0.5, 1, 40))
+    mid = np.outer(rng.normal(size=shape[0]), rng.uniform(0.5, 1, shape[1]))
+    rad = np.full(shape, 0.1)
+    rad[:10, :10] = 15
     model = PMF(3, random_state=0).fit(IntervalArray(mid - rad, mid + rad))
-    assert relative_error(model.predict(*np.indices(mid.shape)), mid) < 0.02
+    lo, hi = model.predict_range(*np.indices((10, 10)))
+    np.testing.assert_allclose(hi - lo, 30, rtol=0.1)
+
+
+def test_a_few_huge_values_do_not_slow_the_search_to_a_halt():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        truth = rng.lognormal(0, 1.5, (1000, 3)) @ rng.lognormal(0, 1.5, (3, 500))
+        hidden = rng.random(truth.shape) < 0.8
+        X = np.where(hidden, NAN, truth + rng.normal(0, 0.1, truth.shape))
+        filled = PMF(3, log=False, random_state=seed).fit(X).complete()
+        assert relative_error(filled[hidden], truth[hidden]) < 0.05
 
 
 def test_held_out_loss_falls_to_the_noise_at_the_true_rank():
@@ -189,7 +215,7 @@ def planted(shape, rank, size, noise, mean=0.0):
 @pytest.mark.parametrize(
     ("shape", "rank", "size", "noise", "mean", "most"),
     [
-        ((1000, 800), 6, 120_000, lambda rng, n: 0.5 * rng.standard_t(2.5, n), 0, 0.5),
+        ((1000, 800), 6, 120_000, lambda rng, n: 0.5 * rng.standard_t(2.5, n), 0, 0.46),
         ((1000, 800), 6, 120_000, lambda rng, n: rng.normal(0, 0.5, n), 20, 0.25),
         ((1000, 500), 3, 90_000, lambda rng, n: rng.normal(0, 2.5, n), 0, 0.8),
         ((8000, 100), 4, 150_000, lambda rng, n: rng.normal(0, 0.5, n), 0, 0.4),
