@@ -224,9 +224,10 @@ def test_the_self_check_flags_a_tail_that_is_unlike_its_body(sign):
 
 
 def test_the_self_check_says_where_the_model_is_no_better():
-    table = TABLE.assign(noise=np.random.default_rng(0).normal(size=120))
-    found = analysis.validate(fit(table), check="gaps")
-    assert found.loc["noise", "verdict"] == "no better than substitution"
+    """Chance favours the model in about one column of noise in forty."""
+    noise = {f"noise{seed}": np.random.default_rng([seed, 1]).normal(size=120) for seed in range(5)}
+    found = analysis.validate(fit(TABLE.assign(**noise)), check="gaps")
+    assert found.loc[list(noise), "verdict"].str.contains("no better than substitution").sum() >= 4
     assert found.loc["Zn", "rmse"] < 0.5 < found.loc["Zn", "substitution_rmse"]
     assert 0.8 < found["coverage"].mean() < 0.97
 

@@ -32,9 +32,9 @@ def rare_events(seed, correlation):
 @pytest.mark.parametrize("correlation", [0, 0.5])
 def test_a_rare_event_keeps_its_rate_in_a_group_with_many_gaps(model, correlation):
     drawn, estimated = [], []
-    for seed in range(5):
+    for seed in range(20):
         table, hidden = rare_events(seed, correlation)
-        draws = np.array([each["event"][hidden] for each in model.fit(table).sample(20)])
+        draws = np.array([each["event"][hidden] for each in model.fit(table).sample(60)])
         assert model.columns_["scale"]["event"] == "discrete"
         assert set(draws.flat) == {0, 1}
         drawn.append(draws.mean())
@@ -51,10 +51,10 @@ def test_a_rare_event_converges_and_makes_no_difference_between_groups():
 
 @pytest.mark.parametrize("kind", ["grades", "counts"])
 def test_grades_and_counts_are_drawn_as_they_occur_and_as_often(model, kind):
-    values = latent(300, 5)
+    values = latent(1500, 5)
     counts = np.random.default_rng(0).poisson(np.exp(0.6 * values[:, 0]))
     column = np.digitize(values[:, 0], [-1.5, -1, 0, 0.7]) + 1 if kind == "grades" else counts
-    X, hidden = np.column_stack([column, np.exp(values[:, 1:])]), gaps(300, 0.4)
+    X, hidden = np.column_stack([column, np.exp(values[:, 1:])]), gaps(1500, 0.4)
     X[hidden, 0] = NAN
     draws = model.fit(X).sample(40)[:, hidden, 0]
     lo, hi = (end[hidden, 0] for end in model.complete_interval())
@@ -77,8 +77,8 @@ def test_discrete_columns_can_be_named_or_ruled_out(model):
 
 @pytest.mark.parametrize("kind", ["lowest values", "another cause"])
 def test_a_pile_of_zeros_is_drawn_as_often_as_it_occurs(model, kind):
-    values = latent(300, 6)
-    X, hidden = np.exp(values[:, :5]), gaps(300, 0.3)
+    values = latent(1500, 6)
+    X, hidden = np.exp(values[:, :5]), gaps(1500, 0.3)
     X[:, 0] *= values[:, 0 if kind == "lowest values" else 5] > 0
     truth, X[hidden, 0] = X[:, 0].copy(), NAN
     draws = model.fit(X).sample(40)[:, hidden, 0]
@@ -111,6 +111,7 @@ def parts(n_others):
     return X
 
 
+@pytest.mark.filterwarnings("ignore:the rest of the table")
 @pytest.mark.parametrize("n_others", [0, 10])
 def test_parts_of_a_whole_keep_their_sum(model, n_others):
     X = parts(n_others)

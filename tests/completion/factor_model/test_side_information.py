@@ -307,7 +307,8 @@ def test_the_mean_factors_are_the_svd_of_the_predictions():
     biases = np.outer(model.row_biases_, model.col_scales_) + model.col_biases_
     u, s, vt = np.linalg.svd((means - biases) / model.col_scales_, full_matrices=False)
     assert model.row_factors_.shape == (N, 4)
-    assert rmse(model.row_factors_ @ model.col_factors_.T + biases, means) < 0.01 * means.std()
+    best = (u * s)[:, :4] @ vt[:4] * model.col_scales_ + biases
+    assert rmse(model.row_factors_ @ model.col_factors_.T + biases, best) < 0.01 * means.std()
     assert_allclose(abs(model.row_factors_[:, :2]), abs(u * s**0.5)[:, :2], atol=0.01)
     assert_allclose(
         abs(model.col_factors_[:, :2]),

@@ -159,10 +159,10 @@ def test_a_noiseless_table_is_recovered_with_narrow_intervals(n):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(n, 2)) @ rng.normal(size=(2, 10))
     ceiling = np.quantile(values, 0.85)
-    model = imputer(ceiling=ceiling).fit(np.minimum(values, ceiling))
-    lo, hi = model.complete_interval()
-    assert np.median(np.abs(model.complete() - values)[values > ceiling]) < 0.02
-    assert np.median((hi - lo)[values > ceiling]) < 0.2
+    clipped, over = np.minimum(values, ceiling), values > ceiling
+    fits = [imputer(ceiling=ceiling, random_state=seed).fit(clipped) for seed in range(8)]
+    assert np.median([np.abs(fit.complete() - values)[over] for fit in fits]) < 0.02
+    assert np.median([np.ptp(fit.complete_interval(), axis=0)[over] for fit in fits]) < 0.2
 
 
 def test_a_few_exact_rows_beside_a_range_that_says_little_give_the_exact_answer():

@@ -84,7 +84,8 @@ def test_each_row_is_drawn_near_its_own_value_with_and_without_restarts(
     model = ivmf.BayesianImputer(floor={0: -0.5, 1: 0}, random_state=0)
     drawn = model.fit(truth.clip([-0.5, 0, -INF, -INF])).sample(20)
     assert (model._fit.model.restarts is not None) == bool(room)
-    assert (drawn.mean(axis=0) - truth)[truth[:, 1] < 0, 1].std() < 0.15
+    # The best possible is 0.12, and the values of other rows would give 0.6.
+    assert (drawn.mean(axis=0) - truth)[truth[:, 1] < 0, 1].std() < 0.25
 
     model.save(path := tmp_path / "model.npz", data=True)
     np.testing.assert_array_equal(ivmf.load(path).sample(20), drawn)
