@@ -1,8 +1,6 @@
 // Stochastic gradient steps on one block of cells. For a cell with error e at each of its ends,
 //
 //   p = keep p + step * (mean of e q over the ends)       q = keep q + step * e p
-//
-// To first order, that removes the share step ‖q‖² + step ‖p‖² of the error: the step's reach.
 #pragma once
 
 #include "kernels/simd.h"
@@ -14,6 +12,16 @@ IVMF_INLINE void prefetch_line(SgdFactor factor, Index line, Index width) {
   for (Index k = 0; k < width; k += kSgdPadding)
     __builtin_prefetch(factor.rows + line * width + k, 1);
   __builtin_prefetch(factor.lines + line, 1);
+}
+
+// Returns the share of a cell's error that a step removes, to first order.
+IVMF_INLINE float reach(const float* p, float p_step, const float* q, float q_step, Index width) {
+  Vector<float> p_squares = {}, q_squares = {};
+  for (Index k = 0; k < width; k += kLanes<float>) {
+    p_squares += load(p + k) * load(p + k);
+    q_squares += load(q + k) * load(q + k);
+  }
+  return sum_lanes<float>(p_step * q_squares + q_step * p_squares);
 }
 
 // kWidth is the width where that is known at compile time, and otherwise 0.
@@ -36,21 +44,18 @@ void descend(const SgdCell* cells, Index count, SgdFactor left, SgdFactor right,
 
     float errors[kEnds], moves[kEnds];
     IVMF_UNROLL for (int end = 0; end < kEnds; ++end) {
-      Vector<float> products = {}, p_squares = {}, q_squares = {};
-      for (Index k = 0; k < width; k += kStep) {
-        const Vector<float> old_p = load(p + k), old_q = load(q + end * width + k);
-        products += old_p * old_q;
-        p_squares += old_p * old_p;
-        q_squares += old_q * old_q;
-      }
+      Vector<float> products = load(p) * load(q + end * width);
+      for (Index k = kStep; k < width; k += kStep)
+        products += load(p + k) * load(q + end * width + k);
       const float estimate = sum_lanes<float>(products) + (row.bias + cols[end].bias);
       const float target = loss == kDistance ? min(max(estimate, cell.lo), cell.hi)
                            : end == 0        ? cell.lo
                                              : cell.hi;
-      const float reach = sum_lanes<float>(row.step * q_squares + cols[end].step * p_squares);
       moves[end] = errors[end] = target - estimate;
-      if (capped && reach > 1) [[unlikely]]
-        moves[end] /= reach;
+      if (capped) {
+        const float share = reach(p, row.step, q + end * width, cols[end].step, width);
+        if (share > 1) moves[end] /= share;
+      }
     }
 
     for (Index k = 0; k < width; k += kStep) {

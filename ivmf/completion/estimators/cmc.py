@@ -60,8 +60,8 @@ class CMC(PenalisedMixin, CompletionModel):
         ``(0, inf)`` for a table's columns with nothing negative, and the ends of a rating scale.
         Measured cells are never altered.
     learning_rate : float or "auto", default="auto"
-        For SGD, the first step, for data scaled to unit variance. "auto" is 0.1, and shortens any
-        step that would overshoot its cell.
+        For SGD, the first step, for data scaled to unit variance. "auto" is 0.1, and is shortened
+        at cells whose large values would make it unstable.
     adaptive : bool, default=True
         For SGD, shrink each row's and each column's step as its errors add up.
     early_stopping : bool, default=True

@@ -42,8 +42,8 @@ class PMF(PenalisedMixin, CompletionModel):
         The weight, in the data's units, in ``½ Σ error² + ½ alpha (‖P‖² + ‖Q‖²)``. "auto" chooses
         it on held-out cells.
     learning_rate : float or "auto", default="auto"
-        The first step, for data scaled to unit variance. "auto" is 0.1, and shortens any step that
-        would overshoot its cell.
+        The first step, for data scaled to unit variance. "auto" is 0.1, and is shortened at cells
+        whose large values would make it unstable.
     adaptive : bool, default=True
         Shrink each row's and each column's step as its errors add up.
     early_stopping : bool, default=True

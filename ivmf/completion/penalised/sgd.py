@@ -27,6 +27,9 @@ from ivmf.linalg import align
 BIAS, SQUARED_ERROR, KEEP, STEP, BIAS_KEEP, BIAS_STEP = range(6)
 
 LEARNING_RATE = 0.1
+# A step is stable while it is under 1 / ‖q‖², and ‖q‖² grows to about the largest value. Up to
+# this value, steps need no cap, which costs a fifth of an epoch's time.
+SAFE = 4.0
 # A line's step has halved once its squared errors add up to three times this.
 MEMORY = 12.0
 # A bias has the regressor 1, which is large beside a factor's entries.
@@ -86,7 +89,8 @@ class SGD(Solver):
         self.counts = dict(zip(SIDES, self.grid.counts, strict=True))
         self.n_cells = int(self.counts["cols"].sum()) // self.ends
         # A rate low enough for the largest values would slow all other cells, so steps are capped.
-        self.capped = learning_rate == "auto"
+        # A range's ends can lie at any distance from the midpoints, which set the scale.
+        self.capped = learning_rate == "auto" and (both_ends or cells.largest(self.centre) > SAFE)
         self.rate = LEARNING_RATE if learning_rate == "auto" else learning_rate
 
     def _normals(self, name: str, random: np.random.Generator) -> Floats:
