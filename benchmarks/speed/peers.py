@@ -11,7 +11,7 @@ Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def libmf(triples: np.ndarray, rank: int, epochs: int, threads: int) -> Predictor:
-    """Run PyPI's libmf with a step and a penalty of 0.05."""
+    """Run PyPI's libmf with a step and a penalty of 0.05. On two threads it sometimes deadlocks."""
     from libmf.mf import MF
 
     penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": 0.05, "lambda_q2": 0.05}
