@@ -160,6 +160,8 @@ def roles_of(frame: pd.DataFrame, *, by_name: bool) -> list[Role]:
             numbers.append(at)
         elif labels[at] not in declared:
             roles[at] = _role_by_cells(frame.iloc[:, at])
+            if at == 0 and roles[at] == "measurement":
+                _refuse_ranges_like_ids(frame.iloc[:, at])
     if "measurement" not in roles:  # a matrix of yes and no
         roles = ["measurement" if d.kind == "b" else r for d, r in zip(dtypes, roles, strict=True)]
 
@@ -175,8 +177,18 @@ def roles_of(frame: pd.DataFrame, *, by_name: bool) -> list[Role]:
     return [declared.get(label, role) for label, role in zip(labels, roles, strict=True)]
 
 
+def _refuse_ranges_like_ids(column: pd.Series[Any]) -> None:
+    """In a first column, `21-1001` is as likely a sample's id as a range."""
+    if column.is_unique and column.astype(str).str.fullmatch(r"\d+-\d+").all():
+        raise ValueError(
+            f"the first column, {column.name!r}, holds ranges that are all different: use "
+            f"frame.set_index({column.name!r}) if they label the rows, or read the file with "
+            "read_table and index_col=False if they are data"
+        )
+
+
 def _role_by_cells(column: pd.Series[Any]) -> Role:
-    """Text such as `<5` is a measurement. Bands such as `30-39` and `70+` are classes."""
+    """Text such as `<5` is a measurement. A few bands such as `30-39` and `70+` are classes."""
     import pandas as pd
 
     from ivmf._inputs.grammar import HAS_COMMA, HAS_PLUS, Kind, parse
@@ -184,16 +196,19 @@ def _role_by_cells(column: pd.Series[Any]) -> Role:
     if column.dtype.kind in "mM":
         return "ignored"
     distinct = column.dropna().unique().tolist()
+    as_labels = role_of_labels(len(distinct), column.count())
     if isinstance(column.dtype, pd.CategoricalDtype):
         is_measured = isinstance(column.dtype.categories, pd.IntervalIndex)
     else:
         some = distinct[:1000]
         lo, hi, kind, marks = parse([str(c) for c in some if not isinstance(c, pd.Interval)])
         is_number = (kind == Kind.VALUE) | (marks & HAS_COMMA > 0)
-        is_band = (marks & HAS_PLUS > 0) | ((lo < hi) & np.isfinite(lo) & np.isfinite(hi))
+        is_range = (lo < hi) & np.isfinite(lo) & np.isfinite(hi)
+        are_few = as_labels == "covariate" or len(distinct) == 1
+        is_band = (marks & HAS_PLUS > 0) | (is_range & are_few)
         n_labels = int(np.sum(is_band | (~is_number & (kind > Kind.BEYOND))))
         n_numbers = int(np.sum(is_number & ~is_band)) + len(some) - len(kind)
         is_text = any(isinstance(cell, str) for cell in some)
         is_label = is_text and named_for(str(column.name)) in ("code", "setting")
         is_measured = n_numbers >= max(n_labels, is_text) and not is_label
-    return "measurement" if is_measured else role_of_labels(len(distinct), column.count())
+    return "measurement" if is_measured else as_labels

@@ -33,3 +33,20 @@ def test_text_that_needs_a_readers_options_is_refused(cell):
         ValueError, match=f"row 1, column 'Pb' holds '{re.escape(cell)}'.*read_table"
     ):
         ivmf.IntervalArray(pd.DataFrame({"Pb": ["<2.5", cell, "4"]}))
+
+
+@pytest.mark.parametrize("form", ["{}-{}", "[{}, {}]", "{} to {}"])
+def test_ranges_as_text_are_measurements_unless_they_are_a_few_bands_or_ids(form):
+    lo = np.arange(1.0, 13)
+    ranges, bands = ([form.format(k, k + 2) for k in starts] for starts in (lo, [10, 20] * 6))
+    frame = pd.DataFrame({"wind": ranges, "rain": lo**0.5, "age": bands, "sample": ranges})
+    with warnings.catch_warnings(action="ignore"):
+        model = ivmf.BayesianImputer(max_iter=20, random_state=0).fit(frame)
+    assert model.columns_["role"].tolist() == ["measurement", "measurement", "covariate", "ignored"]
+    assert model.complete()["wind"].between(lo, lo + 2).all()
+
+
+def test_a_first_column_that_could_be_ids_or_ranges_is_refused():
+    frame = pd.DataFrame({"a": [f"21-{1001 + k}" for k in range(12)], "b": np.arange(12.0) ** 0.5})
+    with pytest.raises(ValueError, match=r"first column, 'a'.*set_index\('a'\).*index_col=False"):
+        ivmf.CMC().fit(frame)
