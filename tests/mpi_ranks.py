@@ -109,6 +109,9 @@ def fits(part):
     many = np.random.default_rng(0).integers(0, (N, M), (140_000, 2)).T  # for a grid of 4 x 4
     repeats = ivmf.Observations.from_positions(*many, np.nan_to_num(table)[*many])
     found["SGD"] = ivmf.PMF(3, max_iter=5, random_state=0).fit(part(repeats)).predict(i, j)
+    ranges = ivmf.Observations.from_positions(*many, repeats.lo, repeats.lo + 1 + many[1] % 3)
+    model = ivmf.PMF(3, max_iter=5, random_state=0).fit(part(ranges))
+    found["SGD of ranges"] = np.array(model.predict_range(i, j))
     order = part(np.lexsort((cols, rows)))
     cells = ivmf.Observations.from_positions(rows[order], cols[order], values[order])
     model = ivmf.BayesianMF(3, ceiling=4, max_iter=30, random_state=0).fit(cells)

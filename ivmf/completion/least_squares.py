@@ -47,6 +47,8 @@ class Form(NamedTuple):
     col_biases: bool = False
 
     def __str__(self) -> str:
+        if self.col_biases and not self.row_biases:
+            return f"rank {self.rank} with column biases"
         return f"rank {self.rank} {'with' if self.row_biases else 'without'} biases"
 
     def parameters(self, shape: tuple[int, int]) -> int:

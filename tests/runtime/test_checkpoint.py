@@ -28,7 +28,7 @@ SHORT = {"max_iter": 12, "random_state": 0}
 FITS = {
     "als": (ivmf.CMC(2, ceiling=6, **SHORT), GAPS),
     "sgd": (ivmf.CMC(2, ceiling=6, solver="sgd", **SHORT), GAPS),
-    "aligned pmf": (ivmf.PMF(2, **SHORT), RANGES),
+    "aligned pmf": (ivmf.PMF(2, align=True, **SHORT), RANGES),
     "trace": (ivmf.CMC(penalty="trace", ceiling=6, **SHORT), GAPS),
     "double trace": (ivmf.CMC(penalty="double_trace", ceiling=6, alpha=1, **SHORT), GAPS),
     "exact": (ivmf.CMC(penalty="exact", **SHORT), GAPS),

@@ -124,7 +124,7 @@ def choose_solver(cells: Cells, common: Choices, folds: int, both_ends: bool) ->
             return "als", "ALS, as an epoch of SGD takes too few steps in rows and columns so short"
     if not is_narrow and folds == 1:
         return "annealed_sgd", "annealed SGD, as the noise of long steps averages out in many cells"
-    return "sgd", "SGD with shrinking steps, as the cells or the columns are few"
+    return "sgd", "SGD with shrinking steps, as the cells or columns are too few to anneal"
 
 
 def _with_biases(

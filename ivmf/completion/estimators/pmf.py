@@ -21,7 +21,7 @@ class PMF(PenalisedMixin, CompletionModel):
     """Probabilistic matrix factorization by stochastic gradient descent.
 
     On points this is PMF. On ranges both ends are data: each has its own column factor, the row
-    factor is shared, and `predict` gives the midpoint of `predict_range`. That is I-PMF or, with
+    factor is shared, and `predict` gives the midpoint of the fitted ends. That is I-PMF or, with
     `align`, the AI-PMF of Li et al. (IEEE TKDE, doi:10.1109/TKDE.2019.2942310). For censored cells
     use `CMC` or `BayesianMF`.
 
@@ -172,7 +172,8 @@ class PMF(PenalisedMixin, CompletionModel):
         """Return the fitted lower and upper end for each (row, column) pair.
 
         They estimate the range that the cell would hold, and are no measure of uncertainty. Ends
-        that cross meet at the value of `predict`, as both do if the data were points.
+        that cross meet at the value of `predict`, as both do if the data were points. Each end is
+        then held inside the column's support.
 
         Parameters
         ----------

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -52,6 +53,15 @@ def cache_aligned(rows: Floats) -> Floats:
     return copy
 
 
+def _mean_radii(cells: Cells) -> Floats:
+    """Return the mean half-width in each column or, where it has no cell, in all."""
+    m, counts = cells.shape[1], cells.count(1)
+    sums = cells.total(lambda part: np.bincount(part.cols, (part.hi - part.lo) / 2, m))
+    overall = sums.sum() / max(counts.sum(), 1)
+    radii: Floats = np.where(counts > 0, sums / np.maximum(counts, 1), overall)
+    return radii.astype(np.float32)  # which hides the order of the processes' sums
+
+
 class SGD(Solver):
     """Minimises the objective of `ALS` or, if `both_ends` are data, that of I-PMF, in float32.
 
@@ -85,6 +95,12 @@ class SGD(Solver):
         # Within an epoch, a line takes a step for each of its cells.
         self.steps_per_weight = int(np.clip(STEPS_OF_LINE * sum(cells.shape) / cells.size, 8, 15))
         self.damping = adaptive * (1 + abs(self.offset)) ** 2 / MEMORY
+        # Like the mean, a column's usual width is taken out first, so that no penalty shrinks it.
+        self.radii: Floats = np.zeros(cells.shape[1])
+        if both_ends and form.col_biases:
+            self.radii = _mean_radii(cells if keep is None else cells[keep])
+            own = self.radii[cells.cols]
+            problem = replace(problem, cells=replace(cells, lo=cells.lo + own, hi=cells.hi - own))
         self.grid = Grid(problem, keep, self.centre, self.ends)
         self.counts = dict(zip(SIDES, self.grid.counts, strict=True))
         self.n_cells = int(self.counts["cols"].sum()) // self.ends
@@ -207,9 +223,11 @@ class SGD(Solver):
 
     def _column_ends(self, point: Point) -> Floats:
         """Return the column factors, of shape (columns, ends, rank + 1)."""
-        cols = self._with_biases(point, "cols")
-        cols[:, -1] += self.centre
-        return cols.reshape(-1, self.ends, self.rank + 1)
+        cols = self._with_biases(point, "cols").reshape(-1, self.ends, self.rank + 1)
+        cols[..., -1] += self.centre
+        cols[:, 0, -1] -= self.radii
+        cols[:, -1, -1] += self.radii
+        return cols
 
     def _with_biases(self, point: Point, name: str) -> Floats:
         parts = point[name][:, : self.rank], point[f"{name} lines"][:, BIAS, None]

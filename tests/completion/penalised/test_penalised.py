@@ -167,6 +167,17 @@ def test_pmf_recovers_both_ends_of_ranges_of_any_width(shape, width, seed):
     assert np.sqrt(np.mean(np.square([lo - (mid - rad), hi - (mid + rad)]))) < 0.1 + width / 100
 
 
+@pytest.mark.parametrize("shape", [(200, 8), (300, 120)], ids=["a table", "a matrix"])
+def test_widening_a_column_by_a_constant_moves_only_its_ends(shape):
+    X = low_rank(*shape, 2, noise=0.1)[1]
+    places, extra = np.indices(shape), np.geomspace(1, 1000, shape[1])
+    (lo, hi), wider = (
+        PMF(2, random_state=0).fit(IntervalArray(X - rad, X + rad)).predict_range(*places)
+        for rad in (0.5, 0.5 + extra)
+    )
+    np.testing.assert_allclose(wider, [lo - extra, hi + extra], atol=1e-3)
+
+
 @pytest.mark.parametrize("shape", [(3000, 20), (1000, 100)], ids=["a table", "a matrix"])
 def test_a_few_wide_ranges_are_fitted_too(shape):
     rng = np.random.default_rng(0)
