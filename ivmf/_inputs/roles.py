@@ -133,11 +133,12 @@ def as_dates(column: pd.Series[Any]) -> pd.Series[Any] | None:
     return dates if 0 < dates.count() == column.count() else None
 
 
-def roles_of(frame: pd.DataFrame, *, by_name: bool) -> list[Role]:
+def roles_of(frame: pd.DataFrame, *, by_name: bool, refuse: bool = True) -> list[Role]:
     """Return each column's role: as ``frame.attrs["roles"]`` declares it, or by what it holds.
 
     With `by_name`, numbers named like a year, a date, a depth or a coordinate are covariates, and
-    those named like an id or a class count as labels.
+    those named like an id or a class count as labels. A first column that may hold ids or ranges
+    is an error if `refuse`.
 
     Examples
     --------
@@ -160,7 +161,7 @@ def roles_of(frame: pd.DataFrame, *, by_name: bool) -> list[Role]:
             numbers.append(at)
         elif labels[at] not in declared:
             roles[at] = _role_by_cells(frame.iloc[:, at])
-            if at == 0 and roles[at] == "measurement":
+            if refuse and at == 0 and roles[at] == "measurement":
                 _refuse_ranges_like_ids(frame.iloc[:, at])
     if "measurement" not in roles:  # a matrix of yes and no
         roles = ["measurement" if d.kind == "b" else r for d, r in zip(dtypes, roles, strict=True)]

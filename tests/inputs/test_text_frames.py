@@ -50,3 +50,18 @@ def test_a_first_column_that_could_be_ids_or_ranges_is_refused():
     frame = pd.DataFrame({"a": [f"21-{1001 + k}" for k in range(12)], "b": np.arange(12.0) ** 0.5})
     with pytest.raises(ValueError, match=r"first column, 'a'.*set_index\('a'\).*index_col=False"):
         ivmf.CMC().fit(frame)
+
+
+@pytest.mark.parametrize(
+    ("named", "role"),
+    [
+        ({"measurements": ["a", "b", "c"]}, "measurement"),
+        ({"measurements": ["b", "c"]}, "ignored"),
+    ],
+)
+def test_such_a_column_is_not_refused_once_the_measurements_are_named(named, role):
+    k = np.arange(1, 13)
+    frame = pd.DataFrame({"a": [f"{lo}-{lo + 2}" for lo in k], "b": k**0.5, "c": k**0.7})
+    with warnings.catch_warnings(action="ignore"):
+        model = ivmf.BayesianImputer(max_iter=20, random_state=0, **named).fit(frame)
+    assert model.columns_["role"]["a"] == role

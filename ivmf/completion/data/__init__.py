@@ -48,7 +48,7 @@ class Reading:
 
     def roles(self, frame: pd.DataFrame) -> list[Role]:
         """Return what each column is for."""
-        roles = roles_of(frame, by_name=self.takes_covariates)
+        roles = roles_of(frame, by_name=self.takes_covariates, refuse=self.measurements is None)
         for kind, named in (("measurement", self.measurements), ("covariate", self.covariates)):
             if named is not None:
                 roles = [
