@@ -153,6 +153,14 @@ def test_interval_pmf_fits_both_ends_and_predicts_the_midpoint(align):
     assert relative_error(spread - spread.mean(axis=0), rad - rad.mean(axis=0)) < 0.1
 
 
+def test_a_component_that_sets_the_width_does_not_harm_the_midpoints():
+    rng = np.random.default_rng(0)
+    mid = np.outer(rng.normal(size=80), rng.normal(size=40))
+    rad = np.outer(rng.uniform(0, 3, 80), rng.uniform(0.5, 1, 40))
+    model = PMF(3, random_state=0).fit(IntervalArray(mid - rad, mid + rad))
+    assert relative_error(model.predict(*np.indices(mid.shape)), mid) < 0.02
+
+
 @does_not_converge
 @pytest.mark.parametrize("shape", [(80, 40), (300, 100)], ids=["a table", "a matrix"])
 @pytest.mark.parametrize("width", [0.1, 3, 50])
